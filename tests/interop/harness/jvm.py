@@ -1,0 +1,57 @@
+"""Command lines and files for the official Java programs."""
+
+import os
+import socket
+from collections.abc import Mapping
+from pathlib import Path
+
+from harness.sandbox import LOOPBACK
+from harness.toolchain import Release
+
+Settings = Mapping[str, str | int | bool]
+
+_SMALL_AND_QUICK = ("-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData")
+
+# The message store unmaps its files through JDK internals.
+_OPENED_PACKAGES = ("java.nio", "sun.nio.ch", "jdk.internal.ref", "jdk.internal.misc")
+
+
+def java_command(release: Release, home: Path, main: str, properties: Settings) -> list[str]:
+    """The command that runs `main` with all its files in `home`, and no way to an outside host."""
+    _furnish(home)
+    confinement = {
+        "user.home": str(home),
+        "java.io.tmpdir": str(home),
+        "rocketmq.home.dir": ".",
+        "jdk.net.hosts.file": "hosts",
+        "tls.config.file": "tls.properties",
+        # Without a NameServer address, a client asks a public domain for one.
+        "rocketmq.namesrv.domain": LOOPBACK,
+    }
+    return [
+        "java",
+        *_SMALL_AND_QUICK,
+        *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in _OPENED_PACKAGES),
+        *property_flags({**confinement, **properties}),
+        *("-cp", f"{release.classpath}{os.pathsep}{release.drivers}", main),
+    ]
+
+
+def property_flags(properties: Settings) -> list[str]:
+    return [f"-D{line}" for line in properties_text(properties).splitlines()]
+
+
+def properties_text(settings: Settings) -> str:
+    return "".join(f"{key}={java_text(value)}\n" for key, value in settings.items())
+
+
+def java_text(value: str | int | bool) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _furnish(home: Path) -> None:
+    (home / "hosts").write_text(f"{LOOPBACK} localhost {socket.gethostname()}\n")
+    # 4.9 does not start without its logging files.
+    (home / "conf").mkdir(exist_ok=True)
+    for program in ("namesrv", "broker", "tools"):
+        (home / "conf" / f"logback_{program}.xml").write_text("<configuration/>")

@@ -1,0 +1,82 @@
+"""A NameServer under test: the official one, or Waypost."""
+
+from abc import ABC, abstractmethod
+from contextlib import closing
+from typing import Any
+
+from harness.checks import wait_until
+from harness.connection import Connection
+from harness.jvm import Settings, java_command, properties_text, property_flags
+from harness.registration import Registration
+from harness.requests import Code, Status, request, route
+from harness.sandbox import LOOPBACK, Process, Sandbox
+from harness.toolchain import V5, waypost_binary
+from harness.wire import Frame
+
+_CONFIG_FILE = "namesrv.properties"
+_KV_FILE = "kvConfig.json"
+_BOOT_LINE = "The Name Server boot success. serializeType=JSON"
+
+
+class NameServer(ABC):
+    """`settings` go in the -c file and `properties` are given with -D. Starts at once."""
+
+    process: Process
+
+    def __init__(
+        self, sandbox: Sandbox, settings: Settings | None = None, properties: Settings | None = None
+    ) -> None:
+        self._sandbox = sandbox
+        self._properties = properties or {}
+        self._folder = sandbox.folder(type(self).__name__)
+        self.port = sandbox.port()
+        self.address = f"{LOOPBACK}:{self.port}"
+        self.kv_file = self._folder / _KV_FILE
+        # Paths are relative so that 319, which shows them, says nothing about this machine.
+        place = {"bindAddress": LOOPBACK, "listenPort": self.port, "kvConfigPath": _KV_FILE}
+        (self._folder / _CONFIG_FILE).write_text(properties_text(place | dict(settings or {})))
+        self.start()
+
+    @abstractmethod
+    def _program(self) -> list[str]: ...
+
+    def start(self) -> None:
+        self.process = self._sandbox.start([*self._program(), "-c", _CONFIG_FILE], self._folder)
+        self.process.wait_for_output(_BOOT_LINE)
+
+    def connect(self) -> Connection:
+        """A connection that stays open until it is closed, or the scenario ends."""
+        return self._sandbox.cleanup.enter_context(closing(Connection.to_port(self.port)))
+
+    def call(self, frame: Frame) -> Frame:
+        with closing(Connection.to_port(self.port)) as connection:
+            return connection.call(frame)
+
+    def route(self, topic: str) -> Any:
+        """The topic's route, or None if it has none."""
+        reply = self.call(route(topic))
+        return None if reply.code == Status.TOPIC_NOT_EXIST else reply.json()
+
+    def members(self, broker_name: str) -> dict[int, str]:
+        reply = self.call(request(Code.MEMBER_GROUP, clusterName="any", brokerName=broker_name))
+        addresses = reply.json()["brokerMemberGroup"]["brokerAddrs"]
+        return {int(broker_id): address for broker_id, address in addresses.items()}
+
+    def await_unregistrations(self) -> None:
+        """Java answers a 104 before it acts. Its queue is in order, so send a marker through."""
+        marker = Registration("marker", "marker", f"{LOOPBACK}:1")
+        with closing(Connection.to_port(self.port)) as connection:
+            connection.call(marker.register())
+            connection.call(marker.unregister())
+            wait_until(lambda: not self.members(marker.name), "the marker is unregistered")
+
+
+class JavaNameServer(NameServer):
+    def _program(self) -> list[str]:
+        main = "org.apache.rocketmq.namesrv.NamesrvStartup"
+        return java_command(V5, self._folder, main, self._properties)
+
+
+class Waypost(NameServer):
+    def _program(self) -> list[str]:
+        return [str(waypost_binary()), *property_flags(self._properties)]
