@@ -1,1 +1,3 @@
 //! A drop-in replacement for the Apache RocketMQ NameServer.
+
+mod wire;

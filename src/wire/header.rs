@@ -1,0 +1,96 @@
+//! A decoded header, whichever form it came in.
+
+use std::borrow::Cow;
+use std::str::FromStr;
+
+use smallvec::SmallVec;
+
+use super::{Frame, FrameError, HeaderForm, binary_header, json_header};
+
+pub(super) const RESPONSE_FLAG: i32 = 1;
+pub(super) const ONEWAY_FLAG: i32 = 2;
+
+/// Far more than any request has; it keeps the search for a field short.
+const MAX_FIELDS: usize = 128;
+
+/// A header that borrows its text from the frame wherever it can.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Header<'a> {
+    pub code: i32,
+    pub version: i32,
+    pub opaque: i32,
+    pub flag: i32,
+    pub remark: Option<Cow<'a, str>>,
+    pub fields: Fields<'a>,
+}
+
+impl<'a> Header<'a> {
+    #[inline]
+    pub fn decode(frame: &Frame<'a>) -> Result<Self, FrameError> {
+        match frame.form {
+            HeaderForm::Json => json_header::decode(frame.header),
+            HeaderForm::Binary => binary_header::decode(frame.header),
+        }
+    }
+
+    pub fn is_response(&self) -> bool {
+        self.flag & RESPONSE_FLAG != 0
+    }
+
+    pub fn is_oneway(&self) -> bool {
+        self.flag & ONEWAY_FLAG != 0
+    }
+}
+
+/// The `extFields` of a header. Those of a signed, zoned look-up fit without an allocation.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Fields<'a>(SmallVec<[(Cow<'a, str>, Cow<'a, str>); 10]>);
+
+/// A field that a request needs and lacks.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FieldError {
+    #[error("the field {0} is missing")]
+    Missing(&'static str),
+    #[error("the field {0} is not a whole number in range")]
+    NotANumber(&'static str),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("it has more than {MAX_FIELDS} fields")]
+pub(super) struct TooManyFields;
+
+impl<'a> Fields<'a> {
+    #[inline]
+    pub(super) fn push(&mut self, name: Cow<'a, str>, value: Cow<'a, str>) -> Result<(), TooManyFields> {
+        if self.0.len() == MAX_FIELDS {
+            return Err(TooManyFields);
+        }
+        self.0.push((name, value));
+        Ok(())
+    }
+
+    /// Of a repeated name the last value counts, as in Java's map.
+    #[inline]
+    pub fn get(&self, name: &str) -> Option<&Cow<'a, str>> {
+        self.0.iter().rfind(|(key, _)| key == name).map(|(_, value)| value)
+    }
+
+    #[inline]
+    pub fn require(&self, name: &'static str) -> Result<&Cow<'a, str>, FieldError> {
+        self.get(name).ok_or(FieldError::Missing(name))
+    }
+
+    pub fn number<T: FromStr>(&self, name: &'static str) -> Result<Option<T>, FieldError> {
+        self.get(name).map(|text| text.parse().map_err(|_| FieldError::NotANumber(name))).transpose()
+    }
+
+    pub fn require_number<T: FromStr>(&self, name: &'static str) -> Result<T, FieldError> {
+        self.number(name)?.ok_or(FieldError::Missing(name))
+    }
+
+    /// As `Boolean.parseBoolean`: any other text than `true` is false.
+    #[inline]
+    pub fn switch(&self, name: &str) -> Option<bool> {
+        self.get(name).map(|text| text.eq_ignore_ascii_case("true"))
+    }
+}

@@ -1,0 +1,7 @@
+//! JSON as fastjson writes and reads it, which is not quite the standard.
+
+mod read;
+mod write;
+
+pub use read::{Text, describe, integer, or_default, parse};
+pub use write::{JsonForm, Pairs};

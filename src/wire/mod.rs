@@ -1,0 +1,35 @@
+//! The remoting protocol: bytes in, values out. Nothing here knows a socket or a route table.
+//!
+//! [`frame::split`] cuts a frame off a stream and [`Header::decode`] reads its header; [`Head`] writes one.
+
+mod binary_header;
+pub mod body;
+pub mod code;
+pub mod frame;
+mod head;
+mod header;
+pub mod json;
+pub mod json_header;
+pub mod registration;
+
+pub use frame::{Frame, FrameError, HeaderForm};
+pub use head::Head;
+pub use header::{FieldError, Fields, Header};
+pub use json::JsonForm;
+
+/// Ordinals of RocketMQ releases, as the `version` of a header gives them.
+pub mod version {
+    /// 3.0.11 wrapped the topics of a registration in an outer object.
+    pub const WRAPPED_REGISTRATION: i32 = 37;
+    /// 4.9.4 reads standard JSON.
+    pub const STANDARD_JSON: i32 = 401;
+    /// 5.0.0 appends static-topic mappings to a compressed registration.
+    pub const COMPRESSED_MAPPINGS: i32 = 413;
+    /// Releases after 5.3.1 understand `GO_AWAY`.
+    pub const GO_AWAY: i32 = 476;
+    /// 5.5.1, the release that Waypost announces.
+    pub const OWN: i32 = 515;
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,55 @@
+//! The body of a registration (`RegisterBrokerBody`): a broker's topics, plain or compressed.
+
+mod compressed;
+mod digest;
+mod plain;
+mod topics;
+
+use std::collections::BTreeMap;
+
+pub use digest::{BodyDigest, checksum};
+pub use topics::{Queues, TopicTable};
+
+use super::body::{DataVersion, QueueMapping};
+use super::json;
+
+/// The first byte of a zlib stream as Java writes it.
+const ZLIB_MARK: u8 = 0x78;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RegistrationBody {
+    pub data_version: DataVersion,
+    pub topics: TopicTable,
+    /// By topic.
+    pub mappings: BTreeMap<String, QueueMapping>,
+    pub filter_servers: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BodyError {
+    #[error("{}", json::describe(.0))]
+    Json(#[from] serde_json::Error),
+    #[error("the zlib stream is damaged: {0}")]
+    Zlib(#[from] std::io::Error),
+    #[error("it inflates beyond maxInflatedBytes ({0})")]
+    InflatesTooFar(usize),
+    #[error("it ends within {0}")]
+    CutOff(&'static str),
+    #[error("the topic line {0:?} is not `name read write perm filterType`")]
+    BadTopicLine(String),
+    #[error("a queue mapping has no topic")]
+    MappingWithoutTopic,
+}
+
+impl RegistrationBody {
+    /// Reads the body of a request from a sender of the given release.
+    ///
+    /// The first byte tells the form, since many 5.x brokers say `compressed=false` whatever they send.
+    pub fn decode(body: &[u8], version: i32, max_inflated_bytes: usize) -> Result<Self, BodyError> {
+        match body.first() {
+            None => Ok(Self::default()),
+            Some(&ZLIB_MARK) => compressed::decode(body, version, max_inflated_bytes),
+            Some(_) => plain::decode(body, version),
+        }
+    }
+}

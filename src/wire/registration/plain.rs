@@ -1,0 +1,106 @@
+//! The JSON form of a registration.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::de::{self, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use super::{BodyError, Queues, RegistrationBody, TopicTable};
+use crate::wire::body::{DataVersion, QueueMapping};
+use crate::wire::json::{self, Text};
+use crate::wire::version;
+
+/// What Java's `TopicConfig` starts with.
+const DEFAULT_QUEUE_COUNT: i32 = 16;
+
+pub(super) fn decode(body: &[u8], version: i32) -> Result<RegistrationBody, BodyError> {
+    let Outer { filter_server_list, topic_config_serialize_wrapper: inner } =
+        if version < version::WRAPPED_REGISTRATION {
+            Outer { topic_config_serialize_wrapper: json::parse(body)?, ..Outer::default() }
+        } else {
+            json::parse(body)?
+        };
+    Ok(RegistrationBody {
+        data_version: inner.data_version,
+        topics: inner.topic_config_table,
+        mappings: inner.topic_queue_mapping_info_map,
+        filter_servers: filter_server_list,
+    })
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Outer {
+    #[serde(deserialize_with = "json::or_default")]
+    filter_server_list: Vec<String>,
+    topic_config_serialize_wrapper: Inner,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Inner {
+    #[serde(deserialize_with = "json::or_default")]
+    data_version: DataVersion,
+    #[serde(deserialize_with = "json::or_default")]
+    topic_config_table: TopicTable,
+    #[serde(deserialize_with = "json::or_default")]
+    topic_queue_mapping_info_map: BTreeMap<String, QueueMapping>,
+}
+
+#[derive(Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct TopicConfig<'a> {
+    #[serde(borrow)]
+    topic_name: Option<Text<'a>>,
+    #[serde(deserialize_with = "json::integer")]
+    read_queue_nums: i32,
+    #[serde(deserialize_with = "json::integer")]
+    write_queue_nums: i32,
+    #[serde(deserialize_with = "json::integer")]
+    perm: i32,
+    #[serde(deserialize_with = "json::integer")]
+    topic_sys_flag: i32,
+}
+
+impl Default for TopicConfig<'_> {
+    fn default() -> Self {
+        let Queues { read, write, perm, sys_flag } = Queues::read_write(DEFAULT_QUEUE_COUNT);
+        Self {
+            topic_name: None,
+            read_queue_nums: read,
+            write_queue_nums: write,
+            perm,
+            topic_sys_flag: sys_flag,
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for TopicTable {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for TopicTable {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object of topic configs")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        // A route is filed under `topicName`, whatever the key says.
+        while let Some((IgnoredAny, config)) = map.next_entry::<_, TopicConfig>()? {
+            let Text(name) = config.topic_name.ok_or_else(|| de::Error::missing_field("topicName"))?;
+            let queues = Queues {
+                read: config.read_queue_nums,
+                write: config.write_queue_nums,
+                perm: config.perm,
+                sys_flag: config.topic_sys_flag,
+            };
+            self.push(&name, queues);
+        }
+        Ok(self)
+    }
+}

@@ -1,0 +1,93 @@
+//! A broker's topics, held flat: a registration may have tens of thousands.
+
+use crate::wire::body::{QueueData, perm};
+
+/// What a route says of a topic on one broker group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Queues {
+    pub read: i32,
+    pub write: i32,
+    pub perm: i32,
+    pub sys_flag: i32,
+}
+
+impl Queues {
+    /// `count` queues to read and write.
+    pub fn read_write(count: i32) -> Self {
+        Self { read: count, write: count, perm: perm::READ | perm::WRITE, sys_flag: 0 }
+    }
+
+    pub fn is_writable(self) -> bool {
+        self.perm & perm::WRITE != 0
+    }
+
+    pub fn read_only(self) -> Self {
+        Self { perm: self.perm & !perm::WRITE, ..self }
+    }
+
+    pub fn on(self, broker_name: &str) -> QueueData {
+        QueueData {
+            broker_name: broker_name.to_owned(),
+            perm: self.perm,
+            read_queue_nums: self.read,
+            topic_sys_flag: self.sys_flag,
+            write_queue_nums: self.write,
+        }
+    }
+}
+
+impl From<&QueueData> for Queues {
+    fn from(data: &QueueData) -> Self {
+        Self {
+            read: data.read_queue_nums,
+            write: data.write_queue_nums,
+            perm: data.perm,
+            sys_flag: data.topic_sys_flag,
+        }
+    }
+}
+
+/// Topics in the order sent. Of a repeated name, the last entry counts.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TopicTable {
+    names: String,
+    /// Where each name ends in `names`, and its queues.
+    entries: Vec<(usize, Queues)>,
+}
+
+impl TopicTable {
+    pub fn push(&mut self, name: &str, queues: Queues) {
+        self.names.push_str(name);
+        self.entries.push((self.names.len(), queues));
+    }
+
+    pub fn count(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn get(&self, index: usize) -> (&str, Queues) {
+        let start = index.checked_sub(1).map_or(0, |before| self.entries[before].0);
+        let (end, queues) = self.entries[index];
+        (&self.names[start..end], queues)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, Queues)> {
+        (0..self.count()).map(|index| self.get(index))
+    }
+
+    pub fn make_read_only(&mut self) {
+        for (_, queues) in &mut self.entries {
+            *queues = queues.read_only();
+        }
+    }
+}
+
+impl<Name: AsRef<str>> FromIterator<(Name, Queues)> for TopicTable {
+    fn from_iter<I: IntoIterator<Item = (Name, Queues)>>(topics: I) -> Self {
+        let mut table = Self::default();
+        for (name, queues) in topics {
+            table.push(name.as_ref(), queues);
+        }
+        table
+    }
+}
