@@ -1,3 +1,11 @@
 //! A drop-in replacement for the Apache RocketMQ NameServer.
 
 mod wire;
+
+#[cfg(test)]
+mod captured_log;
+mod config;
+mod durable;
+mod kv;
+
+pub use config::{Config, ConfigError};

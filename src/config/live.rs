@@ -1,0 +1,107 @@
+//! The settings of a running server: listing them (319) and changing them (318).
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::fs;
+use std::io::ErrorKind;
+use std::path::Path;
+use std::sync::Arc;
+
+use arc_swap::{ArcSwap, Guard};
+
+use super::key::Key;
+use super::table::Update;
+use super::{Config, Settings, properties};
+use crate::durable;
+
+/// Far more than all settings together, and little enough that a peer cannot bloat the file.
+const UPDATE_BYTES_MAX: usize = 64 * 1024;
+
+#[derive(Debug)]
+pub(crate) struct LiveConfig(ArcSwap<Settings>);
+
+#[derive(Debug)]
+pub(crate) struct Updated {
+    /// The known keys that the request named. Unknown ones are dropped, as upstream.
+    pub keys: Vec<String>,
+    /// Set if the change could not be saved: for the remark and the log.
+    pub warning: Option<String>,
+}
+
+/// Displays as the remark of the reply.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub(crate) enum UpdateError {
+    #[error("Can not update config in black list.")]
+    Forbidden,
+    #[error("{0}")]
+    Invalid(String),
+}
+
+impl LiveConfig {
+    pub(crate) fn new(config: Config) -> Self {
+        Self(ArcSwap::from_pointee(config.settings))
+    }
+
+    pub(crate) fn current(&self) -> Guard<Arc<Settings>> {
+        self.0.load()
+    }
+
+    pub(crate) fn to_properties(&self) -> String {
+        self.current().to_properties()
+    }
+
+    /// Applies all of `body` or none of it. It blocks on the disk, and only one thread may call it.
+    pub(crate) fn update(&self, body: &[u8]) -> Result<Updated, UpdateError> {
+        if body.len() > UPDATE_BYTES_MAX {
+            return Err(UpdateError::Invalid(format!("an update may have at most {UPDATE_BYTES_MAX} bytes")));
+        }
+        let entries =
+            properties::parse(body).map_err(|_| UpdateError::Invalid("string2Properties error".into()))?;
+        let mut settings = Settings::clone(&self.current());
+        if entries.iter().any(|entry| is_forbidden(&settings, &entry.key)) {
+            return Err(UpdateError::Forbidden);
+        }
+        let mut changes = BTreeMap::new();
+        for entry in &entries {
+            let Some(key) = Key::find(&entry.key) else { continue };
+            if !key.is_secret(&settings) {
+                let value = key.value_in(&entry.value);
+                key.set(&mut settings, value).map_err(UpdateError::Invalid)?;
+                changes.insert(key.name(), (key, value));
+            }
+        }
+        let keys: Vec<String> = changes.keys().map(ToString::to_string).collect();
+        if keys.is_empty() {
+            return Ok(Updated { keys, warning: None });
+        }
+        let path = &settings.config_store_path;
+        let warning = save(path, changes.into_values()).err().map(|cause| {
+            format!(
+                "applied in memory, but will not survive a restart: cannot write {}: {cause}",
+                path.display()
+            )
+        });
+        self.0.store(Arc::new(settings));
+        Ok(Updated { keys, warning })
+    }
+}
+
+fn is_forbidden(settings: &Settings, name: &str) -> bool {
+    let canonical = |name| Key::find(name).map_or(name, |key| key.name());
+    name.starts_with("tls.")
+        || matches!(Key::find(name), Some(Key::Setting(row)) if row.update == Update::Refused)
+        || settings.config_black_list.split(';').any(|listed| canonical(listed.trim()) == canonical(name))
+}
+
+/// The file is read afresh, since someone may have edited it after the start.
+fn save<'a>(path: &Path, changes: impl Iterator<Item = (Key, &'a str)>) -> Result<(), Box<dyn Error>> {
+    let previous = match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => None,
+        content => Some(content?),
+    };
+    let mut next = previous.clone().unwrap_or_default();
+    for (key, value) in changes {
+        next = properties::assign(&next, key, value)?;
+    }
+    Ok(durable::replace(path, previous.as_deref(), &next)?)
+}

@@ -1,0 +1,99 @@
+//! Settings from files and the command line, with a warning for whatever may not do what its author meant.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use tracing::warn;
+
+use super::key::{Key, abridged};
+use super::properties::{self, Entry};
+use super::{ConfigError, Settings};
+
+impl Settings {
+    /// These settings, overridden by the file that `tls.config.file` names (`TlsHelper.buildSslContext`).
+    pub(crate) fn with_tls_file(&self) -> Result<Self, ConfigError> {
+        let mut settings = self.clone();
+        let path = &self.tls_config_file;
+        if fs::metadata(path).is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+            if *path != Self::default().tls_config_file {
+                warn!("tls.config.file {path:?} does not exist, and is skipped as on the Java server");
+            }
+            return Ok(settings);
+        }
+        let mut entries = read(path)?;
+        entries.retain(|Entry { line, key, .. }| {
+            let belongs = Key::find(key).map(Key::name).is_none_or(|name| {
+                name.starts_with("tls.")
+                    && !["tls.server.mode", "tls.enable", "tls.config.file"].contains(&name)
+            });
+            if !belongs {
+                let place = place(path, *line);
+                warn!("{place}: {key} is ignored in this file, as on the Java server; set it with -D or -c");
+            }
+            belongs
+        });
+        settings.apply_file(path, &entries)?;
+        Ok(settings)
+    }
+
+    pub(super) fn apply_file(&mut self, path: &Path, entries: &[Entry]) -> Result<(), ConfigError> {
+        let mut without_effect = BTreeSet::new();
+        let mut lines_by_key = HashMap::new();
+        for Entry { line, key, value } in entries {
+            let place = place(path, *line);
+            match self.apply(&format!("{place}: "), key, value)? {
+                Some(Key::Setting(row)) => {
+                    if let Some(earlier) = lines_by_key.insert(row.key, line) {
+                        warn!("{place}: {key} is also set on line {earlier}; the later one counts");
+                    }
+                }
+                Some(Key::WithoutEffect(name)) => without_effect.extend([name]),
+                None => {}
+            }
+        }
+        warn_without_effect(&Vec::from_iter(without_effect));
+        Ok(())
+    }
+
+    /// `origin` starts each message. `None`: the key is unknown.
+    pub(super) fn apply(&mut self, origin: &str, name: &str, text: &str) -> Result<Option<Key>, ConfigError> {
+        let Some(key) = Key::find(name) else {
+            // With a separator such as a full-width colon, a password would be part of the key.
+            let name = abridged(name).split_inclusive(|c: char| !c.is_ascii()).next().unwrap_or_default();
+            warn!("{origin}unknown key {name:?} is ignored; the nearest known key is {}", Key::nearest(name));
+            return Ok(None);
+        };
+        let value = key.value_in(text);
+        key.set(self, value).map_err(|cause| ConfigError(format!("{origin}{cause}")))?;
+        match key {
+            Key::WithoutEffect(_) => {}
+            _ if value != text => warn!(
+                "{origin}{name} is read as {value:?}, but the Java server ignores a line with a comment after \
+                 the value (a switch becomes false); move the comment to a line of its own"
+            ),
+            _ if value.contains(" #") && !key.is_secret(self) => {
+                warn!("{origin}{name} is {value:?}: as on the Java server, # starts no comment here");
+            }
+            _ => {}
+        }
+        Ok(Some(key))
+    }
+}
+
+pub(super) fn read(path: &Path) -> Result<Vec<Entry>, ConfigError> {
+    let bytes =
+        fs::read(path).map_err(|cause| ConfigError(format!("cannot read {}: {cause}", path.display())))?;
+    properties::parse(&bytes).map_err(|cause| ConfigError(format!("{}: {cause}", place(path, cause.line))))
+}
+
+pub(super) fn warn_without_effect(keys: &[&str]) {
+    if !keys.is_empty() {
+        warn!("these Netty and thread-pool settings have no effect in Waypost: {}", keys.join(", "));
+    }
+}
+
+fn place(path: &Path, line: usize) -> String {
+    format!("{}:{line}", path.display())
+}

@@ -1,0 +1,77 @@
+//! Settings. One table gives their parsing, their defaults, `-p`, requests 318 and 319, and the check of
+//! `docs/configuration.md`.
+
+mod allow_list;
+mod key;
+mod live;
+mod load;
+mod properties;
+mod table;
+#[cfg(test)]
+mod tests;
+mod value;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+pub(crate) use self::allow_list::AllowList;
+use self::key::Key;
+pub(crate) use self::live::{LiveConfig, UpdateError, Updated};
+pub(crate) use self::table::Settings;
+pub(crate) use self::value::{EngineKind, Secret, SerializeType, Word};
+
+/// The settings of a server, under the keys that `docs/configuration.md` lists.
+///
+/// The default is a stock `mqnamesrv`: port 9876 on every IPv4 address, with its files under `~/namesrv`.
+/// Warnings, such as for an unknown key, go to [`tracing`].
+///
+/// ```
+/// let mut config = waypost::Config::default();
+/// config.set("bindAddress", "127.0.0.1")?;
+/// config.set("listenPort", "0")?;
+/// assert!(config.set("listenPort", "any").is_err());
+/// # Ok::<(), waypost::ConfigError>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    settings: Settings,
+}
+
+/// A file or a value that cannot be read. The message names the file, the line and the key.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(String);
+
+impl Config {
+    /// Reads a Java properties file, as `mqnamesrv -c` does. `mqadmin updateNamesrvConfig` will edit it.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        Self::default().with_file(path.as_ref())
+    }
+
+    /// Changes one setting, as `-Dkey=value` does. After an error nothing has changed.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<(), ConfigError> {
+        if let Some(Key::WithoutEffect(name)) = self.settings.apply("", key.trim(), value.trim())? {
+            load::warn_without_effect(&[name]);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn with_file(mut self, path: &Path) -> Result<Self, ConfigError> {
+        self.settings.apply_file(path, &load::read(path)?)?;
+        self.settings.config_store_path = path.to_owned();
+        Ok(self)
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.settings
+    }
+}
+
+impl Settings {
+    /// Unescaped `key=value` lines in key order, as upstream's 319 has them, but without secrets.
+    pub(crate) fn to_properties(&self) -> String {
+        let mut values: BTreeMap<_, _> = self.without_effect.clone();
+        values.extend(table::ROWS.iter().filter_map(|row| Some((row.key, (row.show)(self)?))));
+        values.iter().map(|(key, value)| format!("{key}={value}\n")).collect()
+    }
+}

@@ -1,0 +1,184 @@
+//! The types of settings: how each is read from text and shown again.
+
+use std::fmt::{self, Display};
+use std::net::IpAddr;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+pub(super) trait Value: Sized {
+    /// Whether `#` can be no part of a value, so that it must start a comment.
+    const ENDS_AT_COMMENT: bool = true;
+
+    /// The error says what was expected.
+    fn parse(text: &str) -> Result<Self, String>;
+
+    /// `None` for a secret.
+    fn show(&self) -> Option<String>;
+}
+
+macro_rules! numbers {
+    ($($type:ty: $expected:literal),*) => {$(
+        impl Value for $type {
+            fn parse(text: &str) -> Result<Self, String> {
+                text.parse().map_err(|_| $expected.to_owned())
+            }
+
+            fn show(&self) -> Option<String> {
+                Some(self.to_string())
+            }
+        }
+    )*};
+}
+
+numbers! {
+    u16: "expected a number from 0 to 65535",
+    u64: "expected a whole number, in digits alone",
+    usize: "expected a whole number, in digits alone"
+}
+
+/// Types with a few named values, which are read in any case.
+macro_rules! choices {
+    ($($type:ty { $($name:literal => $value:expr),* })*) => {$(
+        impl Value for $type {
+            fn parse(text: &str) -> Result<Self, String> {
+                $(if text.eq_ignore_ascii_case($name) {
+                    return Ok($value);
+                })*
+                Err(format!("expected {}", [$($name),*].join(" or ")))
+            }
+
+            fn show(&self) -> Option<String> {
+                [$(($name, $value)),*].iter().find(|(_, value)| value == self).map(|(name, _)| name.to_string())
+            }
+        }
+    )*};
+}
+
+choices! {
+    bool { "true" => true, "false" => false }
+    SerializeType { "JSON" => SerializeType::Json, "ROCKETMQ" => SerializeType::RocketMq }
+    EngineKind { "snapshot" => EngineKind::Snapshot, "rwlock" => EngineKind::RwLock }
+}
+
+/// The form of the headers that this process writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SerializeType {
+    Json,
+    RocketMq,
+}
+
+impl Display for SerializeType {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.show().unwrap_or_default())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum EngineKind {
+    Snapshot,
+    RwLock,
+}
+
+impl Value for String {
+    const ENDS_AT_COMMENT: bool = false;
+
+    fn parse(text: &str) -> Result<Self, String> {
+        Ok(text.to_owned())
+    }
+
+    fn show(&self) -> Option<String> {
+        Some(self.clone())
+    }
+}
+
+impl Value for PathBuf {
+    const ENDS_AT_COMMENT: bool = false;
+
+    fn parse(text: &str) -> Result<Self, String> {
+        if text.is_empty() { Err("expected a path".to_owned()) } else { Ok(text.into()) }
+    }
+
+    fn show(&self) -> Option<String> {
+        Some(self.display().to_string())
+    }
+}
+
+/// An empty value unsets.
+impl<T: Value> Value for Option<T> {
+    const ENDS_AT_COMMENT: bool = T::ENDS_AT_COMMENT;
+
+    fn parse(text: &str) -> Result<Self, String> {
+        (!text.is_empty()).then(|| T::parse(text)).transpose()
+    }
+
+    fn show(&self) -> Option<String> {
+        self.as_ref().map_or(Some(String::new()), T::show)
+    }
+}
+
+/// Keywords that upstream does not check when it reads them. The module that uses them judges them.
+#[derive(Clone, Debug)]
+pub(crate) struct Word(pub String);
+
+impl Value for Word {
+    fn parse(text: &str) -> Result<Self, String> {
+        Ok(Self(text.to_owned()))
+    }
+
+    fn show(&self) -> Option<String> {
+        Some(self.0.clone())
+    }
+}
+
+/// A password, which no listing, log line or error shows.
+#[derive(Clone, Default)]
+pub(crate) struct Secret(Option<String>);
+
+impl Secret {
+    pub(crate) fn expose(&self) -> Option<&str> {
+        self.0.as_deref()
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("<secret>")
+    }
+}
+
+impl Value for Secret {
+    const ENDS_AT_COMMENT: bool = false;
+
+    fn parse(text: &str) -> Result<Self, String> {
+        Value::parse(text).map(Self)
+    }
+
+    fn show(&self) -> Option<String> {
+        None
+    }
+}
+
+pub(super) fn within<T: PartialOrd + Display>(range: RangeInclusive<T>) -> impl Fn(&T) -> Result<(), String> {
+    move |value| {
+        let expected = || format!("expected a number from {} to {}", range.start(), range.end());
+        range.contains(value).then_some(()).ok_or_else(expected)
+    }
+}
+
+pub(super) fn host(text: &str) -> Result<(), String> {
+    let is_name = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
+    let without_zone = text.split_once('%').map_or(text, |(address, _)| address);
+    if is_name || without_zone.parse::<IpAddr>().is_ok() {
+        return Ok(());
+    }
+    Err("expected an IP address or a host name, with no port and no brackets".to_owned())
+}
+
+pub(super) fn no_controller(enabled: &bool) -> Result<(), String> {
+    if *enabled {
+        return Err(
+            "Waypost has no Controller: run `mqcontroller` on its own, and set this to false".to_owned()
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,105 @@
+//! The KV store, which is the only state that a name server keeps on disk.
+//!
+//! Readers load an immutable table. A write copies the namespace that it touches, saves the whole table, and
+//! publishes it only then, so nobody reads a value that a crash could take back.
+
+mod file;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arc_swap::{ArcSwap, Guard};
+use serde::{Deserialize, Serialize};
+
+use crate::durable;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum KvError {
+    #[error("cannot read {}: {cause}", path.display())]
+    Read { path: PathBuf, cause: io::Error },
+    #[error("{} is damaged: {cause}. It was left as it is: repair it, or replace it with a backup", path.display())]
+    Damaged { path: PathBuf, cause: String },
+    #[error("cannot write {}: {cause}", path.display())]
+    Write { path: PathBuf, cause: io::Error },
+    #[error("the KV store would grow to {bytes} bytes, which is more than maxKvBytes ({max_bytes})")]
+    Full { bytes: usize, max_bytes: usize },
+}
+
+/// Every namespace at one moment. It serializes as upstream's `kvConfig.json`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with a configTable")]
+pub(crate) struct KvTable {
+    #[serde(rename = "configTable", default)]
+    namespaces: BTreeMap<String, Arc<BTreeMap<String, String>>>,
+}
+
+impl KvTable {
+    pub(crate) fn get(&self, namespace: &str, key: &str) -> Option<&str> {
+        self.namespace(namespace)?.get(key).map(String::as_str)
+    }
+
+    /// A namespace goes on existing after its last key is deleted, as upstream.
+    pub(crate) fn namespace(&self, namespace: &str) -> Option<&BTreeMap<String, String>> {
+        self.namespaces.get(namespace).map(Arc::as_ref)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct KvStore {
+    path: PathBuf,
+    max_bytes: usize,
+    table: ArcSwap<KvTable>,
+    writing: Mutex<()>,
+}
+
+impl KvStore {
+    /// Creates nothing until the first write. A file larger than `max_bytes` is served, but cannot grow.
+    pub(crate) fn open(path: &Path, max_bytes: usize) -> Result<Self, KvError> {
+        let table = ArcSwap::from_pointee(file::load(path)?);
+        Ok(Self { path: path.to_owned(), max_bytes, table, writing: Mutex::new(()) })
+    }
+
+    pub(crate) fn table(&self) -> Guard<Arc<KvTable>> {
+        self.table.load()
+    }
+
+    /// Blocks until the value is on disk. After an error nothing has changed.
+    pub(crate) fn put(&self, namespace: &str, key: &str, value: &str) -> Result<(), KvError> {
+        self.write(|table| {
+            let entries = table.namespaces.entry(namespace.to_owned()).or_default();
+            Arc::make_mut(entries).insert(key.to_owned(), value.to_owned());
+        })
+    }
+
+    /// Blocks like [`Self::put`]. Deleting what is not there succeeds.
+    pub(crate) fn delete(&self, namespace: &str, key: &str) -> Result<(), KvError> {
+        self.write(|table| {
+            if let Some(entries) = table.namespaces.get_mut(namespace) {
+                Arc::make_mut(entries).remove(key);
+            }
+        })
+    }
+
+    fn write(&self, edit: impl FnOnce(&mut KvTable)) -> Result<(), KvError> {
+        let _writing = self.writing.lock().unwrap_or_else(PoisonError::into_inner);
+        let current = self.table.load_full();
+        let mut next = KvTable::clone(&current);
+        edit(&mut next);
+        if next == *current {
+            return Ok(());
+        }
+        let (old, new) = (file::encode(&current), file::encode(&next));
+        if new.len() > self.max_bytes.max(old.len()) {
+            return Err(KvError::Full { bytes: new.len(), max_bytes: self.max_bytes });
+        }
+        let previous = (!current.namespaces.is_empty()).then_some(old.as_slice());
+        durable::replace(&self.path, previous, &new)
+            .map_err(|cause| KvError::Write { path: self.path.clone(), cause })?;
+        self.table.store(Arc::new(next));
+        Ok(())
+    }
+}

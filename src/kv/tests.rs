@@ -1,0 +1,122 @@
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+
+use tempfile::TempDir;
+
+use super::*;
+use crate::durable::backup_path;
+
+const GOOD: &str =
+    r#"{"configTable":{"emptied":{},"ns":{"escapes":"q\" \\ \n\u007F\u2028","键":"世界 🚀"}}}"#;
+
+struct Disk {
+    path: PathBuf,
+    _directory: TempDir,
+}
+
+impl Disk {
+    fn new() -> Self {
+        let directory = tempfile::tempdir().unwrap();
+        Self { path: directory.path().join("kvConfig.json"), _directory: directory }
+    }
+
+    fn with(content: impl AsRef<[u8]>, backup: Option<&str>) -> Self {
+        let disk = Self::new();
+        fs::write(&disk.path, content).unwrap();
+        if let Some(backup) = backup {
+            fs::write(backup_path(&disk.path), backup).unwrap();
+        }
+        disk
+    }
+
+    fn open(&self) -> Result<KvStore, KvError> {
+        KvStore::open(&self.path, 200)
+    }
+}
+
+fn assert_good(store: &KvStore) {
+    let table = store.table();
+    assert_eq!(table.get("ns", "键"), Some("世界 🚀"));
+    assert_eq!(table.get("ns", "escapes"), Some("q\" \\ \n\u{7f}\u{2028}"));
+    assert_eq!(table.namespace("emptied"), Some(&BTreeMap::new()));
+}
+
+#[test]
+fn reads_the_file_however_an_editor_saved_it() {
+    let utf16: Vec<u8> = format!("\u{feff}{GOOD}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for content in [GOOD.into(), format!("\u{feff}{GOOD}\r\n").into_bytes(), utf16] {
+        assert_good(&Disk::with(content, None).open().unwrap());
+    }
+}
+
+#[test]
+fn writes_upstreams_format_and_keeps_the_previous_content() {
+    let disk = Disk::new();
+    let store = disk.open().unwrap();
+    store.delete("ns", "k").unwrap();
+    assert!(!disk.path.exists());
+    store.put("ns", "k", "v").unwrap();
+    store.delete("ns", "k").unwrap();
+    assert_eq!(fs::read_to_string(&disk.path).unwrap(), r#"{"configTable":{"ns":{}}}"#);
+    assert_eq!(fs::read_to_string(backup_path(&disk.path)).unwrap(), r#"{"configTable":{"ns":{"k":"v"}}}"#);
+}
+
+#[test]
+fn a_file_cut_off_at_any_byte_is_recovered_from_its_backup() {
+    for length in 0..GOOD.len() {
+        for zeros in [0, 9] {
+            let content = [&GOOD.as_bytes()[..length], &vec![0; zeros]].concat();
+            assert_good(&Disk::with(content, Some(GOOD)).open().unwrap());
+        }
+    }
+}
+
+#[test]
+fn the_first_write_after_recovery_keeps_a_good_backup() {
+    let disk = Disk::with(&GOOD[..20], Some(GOOD));
+    disk.open().unwrap().put("new", "k", "v").unwrap();
+    assert_good(&KvStore::open(&backup_path(&disk.path), 200).unwrap());
+    assert_eq!(disk.open().unwrap().table().get("new", "k"), Some("v"));
+}
+
+#[test]
+fn an_empty_file_alone_is_an_empty_store() {
+    assert_eq!(**Disk::with("", None).open().unwrap().table(), KvTable::default());
+}
+
+#[test]
+fn damage_without_a_remedy_is_refused_and_left_alone() {
+    let cases: [(&[u8], _, _); 5] = [
+        (br#"{"configTable":{"ns"#, None, "cut off"),
+        (b"", Some("{\"con"), "empty"),
+        (br#"{"configTable":{"ns":{"k":"v",}}}"#, Some(GOOD), "line 1 column 31"),
+        (br#"{"topics":{}}"#, None, "configTable"),
+        (b"{\"configTable\":{\"ns\":{\"k\":\"\xca\xc0\"}}}", None, "UTF-8"),
+    ];
+    for (content, backup, cause) in cases {
+        let disk = Disk::with(content, backup);
+        let message = disk.open().unwrap_err().to_string();
+        assert!(message.contains("kvConfig.json is damaged") && message.contains(cause), "{message}");
+        assert_eq!(fs::read(&disk.path).unwrap(), content);
+    }
+}
+
+#[test]
+fn a_store_over_its_limit_can_shrink_but_not_grow() {
+    let disk = Disk::with(GOOD, None);
+    let store = KvStore::open(&disk.path, 10).unwrap();
+    assert!(store.put("ns", "k", "v").unwrap_err().to_string().contains("maxKvBytes"));
+    assert_eq!(store.table().get("ns", "k"), None);
+    store.delete("ns", "键").unwrap();
+    assert_eq!(disk.open().unwrap().table().get("ns", "键"), None);
+}
+
+#[test]
+fn a_failed_write_changes_nothing() {
+    let disk = Disk::with(GOOD, None);
+    let store = disk.open().unwrap();
+    fs::set_permissions(&disk.path, Permissions::from_mode(0o444)).unwrap();
+    assert!(matches!(store.put("ns", "键", "other"), Err(KvError::Write { .. })));
+    assert_good(&store);
+    assert_eq!(fs::read_to_string(&disk.path).unwrap(), GOOD);
+}
