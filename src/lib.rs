@@ -4,6 +4,7 @@ mod wire;
 
 #[cfg(test)]
 mod captured_log;
+pub mod client;
 mod config;
 mod durable;
 mod kv;

@@ -69,6 +69,10 @@ impl<'a> Fields<'a> {
         Ok(())
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (&**name, &**value))
+    }
+
     /// Of a repeated name the last value counts, as in Java's map.
     #[inline]
     pub fn get(&self, name: &str) -> Option<&Cow<'a, str>> {

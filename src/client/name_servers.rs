@@ -1,0 +1,146 @@
+//! Calls to whichever name server answers.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tracing::{debug, info, warn};
+
+use super::discovery::AddressServer;
+use super::{Discovery, Error, Remoting, Request, Response, Task, lock};
+use crate::wire::body::{ClusterInfo, Route, TopicList};
+use crate::wire::code::{request, response};
+
+/// Upstream's `mqClientApiTimeout`.
+pub(super) const CALL_TIME: Duration = Duration::from_secs(3);
+const FIRST_REFETCH: Duration = Duration::from_secs(10);
+const REFETCH_INTERVAL: Duration = Duration::from_secs(120);
+
+/// Stays with one server for as long as it serves. Clones share the list and the choice.
+#[derive(Clone)]
+pub(crate) struct NameServers {
+    remoting: Remoting,
+    list: Arc<List>,
+    _refetching: Option<Arc<Task>>,
+}
+
+#[derive(Default)]
+struct List {
+    source: Option<AddressServer>,
+    /// In the order in which they are tried.
+    addresses: Mutex<Vec<String>>,
+}
+
+impl NameServers {
+    /// Asks the address server, if that is the source. Its failure shows in the calls that follow.
+    pub async fn start(discovery: Discovery, remoting: Remoting) -> Self {
+        let list = Arc::new(match discovery {
+            Discovery::List(addresses) => {
+                let list = List::default();
+                list.replace(addresses);
+                list
+            }
+            Discovery::AddressServer(server) => List { source: Some(server), ..List::default() },
+        });
+        list.refetch_or_warn().await;
+        let refetching = list.source.is_some().then(|| Arc::new(Task::spawn(list.clone().keep_fresh())));
+        Self { remoting, list, _refetching: refetching }
+    }
+
+    /// The first response of a server that is alive and ready, whatever its code.
+    pub async fn call(&self, request: Request) -> Result<Response, Error> {
+        self.call_within(request, CALL_TIME).await
+    }
+
+    /// Each server that is tried has `limit` to answer.
+    pub(super) async fn call_within(&self, request: Request, limit: Duration) -> Result<Response, Error> {
+        if lock(&self.list.addresses).is_empty() {
+            self.list.refetch().await?;
+        }
+        let addresses = lock(&self.list.addresses).clone();
+        let mut failures = Vec::new();
+        for address in addresses {
+            let failure = match self.remoting.call(&address, request.clone(), limit).await {
+                Ok(response) if cannot_serve(&response) => response.into_refusal(),
+                Ok(response) => return Ok(response),
+                Err(error) => error,
+            };
+            debug!("passing over a name server: {failure}");
+            lock(&self.list.addresses).sort_by_key(|other| *other == address);
+            failures.push(failure);
+        }
+        Err(Error::NoNameServer(failures))
+    }
+
+    pub async fn route(&self, topic: &str) -> Result<Route, Error> {
+        let response = self.call(Request::new(request::GET_ROUTEINFO_BY_TOPIC).field("topic", topic)).await?;
+        read_route(response)?.ok_or_else(|| Error::UnknownTopic(topic.to_owned()))
+    }
+
+    pub async fn clusters(&self) -> Result<ClusterInfo, Error> {
+        self.call(Request::new(request::GET_BROKER_CLUSTER_INFO)).await?.success()?.json()
+    }
+
+    /// Sorted.
+    pub async fn topics(&self) -> Result<Vec<String>, Error> {
+        let response = self.call(Request::new(request::GET_ALL_TOPIC_LIST_FROM_NAMESERVER)).await?;
+        let mut topics = response.success()?.json::<TopicList>()?.topic_list;
+        topics.sort_unstable();
+        Ok(topics)
+    }
+}
+
+fn cannot_serve(response: &Response) -> bool {
+    match response.code {
+        response::SYSTEM_BUSY | response::GO_AWAY => true,
+        response::SYSTEM_ERROR => response.remark.as_deref() == Some("name server not ready"),
+        _ => false,
+    }
+}
+
+/// Java lists groups in hash order; sorted, equal routes compare equal. `None`: there is no such topic.
+pub(super) fn read_route(response: Response) -> Result<Option<Route>, Error> {
+    if response.code == response::TOPIC_NOT_EXIST {
+        return Ok(None);
+    }
+    let mut route: Route = response.success()?.json()?;
+    route.broker_datas.sort_by(|a, b| a.broker_name.cmp(&b.broker_name));
+    route.queue_datas.sort_by(|a, b| a.broker_name.cmp(&b.broker_name));
+    Ok(Some(route))
+}
+
+impl List {
+    async fn keep_fresh(self: Arc<Self>) {
+        tokio::time::sleep(FIRST_REFETCH).await;
+        loop {
+            self.refetch_or_warn().await;
+            tokio::time::sleep(REFETCH_INTERVAL).await;
+        }
+    }
+
+    async fn refetch_or_warn(&self) {
+        if let Err(error) = self.refetch().await {
+            warn!("{error}");
+        }
+    }
+
+    async fn refetch(&self) -> Result<(), Error> {
+        let Some(source) = &self.source else { return Ok(()) };
+        let addresses = source.fetch().await?;
+        if self.replace(addresses.clone()) {
+            info!("{} lists the name servers {addresses:?}", source.url());
+        }
+        Ok(())
+    }
+
+    /// Shuffled, so that clients spread over the servers. The one in use stays first if it is still listed.
+    fn replace(&self, mut fresh: Vec<String>) -> bool {
+        let mut addresses = lock(&self.addresses);
+        if fresh.len() == addresses.len() && fresh.iter().all(|address| addresses.contains(address)) {
+            return false;
+        }
+        fastrand::shuffle(&mut fresh);
+        fresh.sort_by_key(|address| Some(address) != addresses.first());
+        *addresses = fresh;
+        true
+    }
+}

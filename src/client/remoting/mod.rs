@@ -1,0 +1,142 @@
+//! The one remoting client. Producers, the command line and the server's own calls all dial through it.
+
+mod acl;
+mod command;
+mod connection;
+
+use std::collections::HashMap;
+use std::io::{self, ErrorKind};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::net::TcpStream;
+use tokio::sync::OnceCell;
+use tokio::time::{Instant, timeout};
+use tokio_rustls::rustls::pki_types::ServerName;
+use tokio_rustls::{TlsConnector, rustls};
+
+pub(crate) use self::acl::Credentials;
+pub(crate) use self::command::{Request, Response};
+use self::connection::Connection;
+use super::{Error, lock};
+use crate::wire::code::response;
+
+const CONNECT_TIME: Duration = Duration::from_secs(3);
+/// Peers choose the addresses that are dialled, so their number needs a limit.
+const CONNECTIONS_MAX: usize = 4096;
+
+/// Keeps one connection to each address. Clones share them, and the last to be dropped closes them.
+#[derive(Clone, Default)]
+pub(crate) struct Remoting(Arc<Pool>);
+
+#[derive(Default)]
+struct Pool {
+    tls: Option<TlsConnector>,
+    credentials: Option<Credentials>,
+    slots: Mutex<HashMap<String, Slot>>,
+}
+
+/// Empty until a dial succeeds, so that concurrent calls make one connection between them.
+type Slot = Arc<OnceCell<Connection>>;
+
+impl Remoting {
+    pub fn new(tls: Option<Arc<rustls::ClientConfig>>, credentials: Option<Credentials>) -> Self {
+        Self(Arc::new(Pool { tls: tls.map(TlsConnector::from), credentials, slots: Mutex::default() }))
+    }
+
+    /// Any code is a response. `limit` covers dialling too, and the one retry after `GO_AWAY`.
+    pub async fn call(&self, address: &str, request: Request, limit: Duration) -> Result<Response, Error> {
+        let (request, start) = (self.sign(request), Instant::now());
+        let mut may_retry = true;
+        loop {
+            let slot = self.slot(address)?;
+            let exchange = async { self.open(address, &slot).await?.call(&request).await };
+            let response = self.within(start, limit, address, &slot, exchange).await?;
+            if response.code == response::GO_AWAY {
+                self.retire(address, &slot);
+                if std::mem::take(&mut may_retry) {
+                    continue;
+                }
+            }
+            return Ok(response);
+        }
+    }
+
+    /// Returns once the request is written.
+    pub async fn send_oneway(&self, address: &str, request: Request, limit: Duration) -> Result<(), Error> {
+        let (request, slot) = (self.sign(request), self.slot(address)?);
+        let exchange = async { self.open(address, &slot).await?.send_oneway(&request).await };
+        self.within(Instant::now(), limit, address, &slot, exchange).await
+    }
+
+    fn sign(&self, request: Request) -> Request {
+        match &self.0.credentials {
+            Some(credentials) => credentials.sign(request),
+            None => request,
+        }
+    }
+
+    async fn within<T>(
+        &self,
+        start: Instant,
+        limit: Duration,
+        address: &str,
+        slot: &Slot,
+        exchange: impl Future<Output = io::Result<T>>,
+    ) -> Result<T, Error> {
+        let error = match timeout(limit.saturating_sub(start.elapsed()), exchange).await {
+            Ok(Ok(outcome)) => return Ok(outcome),
+            Ok(Err(cause)) => Error::Connection { address: address.to_owned(), cause },
+            // Silence may be all that shows of a connection whose other end has vanished.
+            Err(_) => Error::Timeout { address: address.to_owned(), after: limit },
+        };
+        self.retire(address, slot);
+        Err(error)
+    }
+
+    fn slot(&self, address: &str) -> Result<Slot, Error> {
+        let usable = |slot: &Slot| slot.get().map_or(Arc::strong_count(slot) > 1, |open| !open.is_closed());
+        let mut slots = lock(&self.0.slots);
+        if let Some(slot) = slots.get(address).filter(|slot| usable(slot)) {
+            return Ok(slot.clone());
+        }
+        slots.retain(|_, slot| usable(slot));
+        if slots.len() >= CONNECTIONS_MAX {
+            let cause = io::Error::other(format!("{CONNECTIONS_MAX} other connections are open"));
+            return Err(Error::Connection { address: address.to_owned(), cause });
+        }
+        Ok(slots.entry(address.to_owned()).or_default().clone())
+    }
+
+    /// Later calls dial anew. The connection closes when the calls that are still on it have ended.
+    fn retire(&self, address: &str, slot: &Slot) {
+        let mut slots = lock(&self.0.slots);
+        if slots.get(address).is_some_and(|current| Arc::ptr_eq(current, slot)) {
+            slots.remove(address);
+        }
+    }
+
+    async fn open<'a>(&self, address: &str, slot: &'a Slot) -> io::Result<&'a Connection> {
+        let dial =
+            || async { timeout(CONNECT_TIME, self.dial(address)).await.map_err(|_| ErrorKind::TimedOut)? };
+        slot.get_or_try_init(dial).await
+    }
+
+    async fn dial(&self, address: &str) -> io::Result<Connection> {
+        let (host, port) = host_and_port(address).ok_or_else(|| io::Error::other("it is not host:port"))?;
+        let stream = TcpStream::connect((host, port)).await?;
+        stream.set_nodelay(true)?;
+        let Some(tls) = &self.0.tls else { return Ok(Connection::new(address, stream)) };
+        let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
+        Ok(Connection::new(address, tls.connect(name, stream).await?))
+    }
+}
+
+/// The port follows the last colon, since brokers register IPv6 addresses with and without brackets.
+pub(super) fn host_and_port(address: &str) -> Option<(&str, u16)> {
+    let (host, port) = address.rsplit_once(':')?;
+    let bare = host.trim_start_matches('[').trim_end_matches(']');
+    let is_name = !bare.is_empty() && bare.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
+    let is_ipv6 = || bare.split('%').next().is_some_and(|ip| ip.parse::<std::net::Ipv6Addr>().is_ok());
+    (is_name || is_ipv6()).then_some((bare, port.parse().ok()?))
+}
