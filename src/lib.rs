@@ -8,5 +8,6 @@ pub mod client;
 mod config;
 mod durable;
 mod kv;
+mod net;
 
 pub use config::{Config, ConfigError};

@@ -1,0 +1,200 @@
+//! The listener's side: modes, client certificates, and reloading.
+
+use std::fs;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arc_swap::ArcSwapOption;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ServerConfig, ServerConnection};
+use tracing::{info, warn};
+
+use super::suites::Suites;
+use super::trust::Trust;
+use super::verifier::Verifier;
+use super::{PemFile, TlsError, identity};
+use crate::config::Settings;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum TlsMode {
+    /// Plaintext only.
+    Disabled,
+    /// Both.
+    Permissive,
+    /// TLS only.
+    Enforcing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum ClientAuth {
+    None,
+    Optional,
+    Require,
+}
+
+pub(crate) struct TlsAcceptor {
+    mode: TlsMode,
+    /// Empty while TLS is disabled.
+    config: ArcSwapOption<ServerConfig>,
+    /// `None` if no file is in use.
+    files: Option<Files>,
+}
+
+impl TlsAcceptor {
+    pub(crate) fn new(settings: &Settings) -> Result<Self, TlsError> {
+        let mode = mode(settings);
+        if mode == TlsMode::Disabled {
+            return Ok(Self { mode, config: ArcSwapOption::empty(), files: None });
+        }
+        let settings = settings.with_tls_file()?;
+        let suites = Suites::new(&settings);
+        let client_auth = client_auth(&settings);
+        warn_of_false_protection(&settings, mode, client_auth);
+        if settings.tls_test_mode_enable {
+            let config = server_config(&suites, identity::self_signed()?, None)?;
+            return Ok(Self { mode, config: ArcSwapOption::from_pointee(config), files: None });
+        }
+        let files = Files { last_seen: Mutex::new(contents(&settings)), settings, suites, client_auth };
+        Ok(Self { mode, config: ArcSwapOption::from_pointee(files.load()?), files: Some(files) })
+    }
+
+    pub(crate) fn mode(&self) -> TlsMode {
+        self.mode
+    }
+
+    pub(crate) fn accept(&self) -> Result<ServerConnection, rustls::Error> {
+        let disabled = || rustls::Error::General("tls.server.mode is disabled".to_owned());
+        ServerConnection::new(self.config.load_full().ok_or_else(disabled)?)
+    }
+
+    /// Blocks on the disk. Until the files make a whole, matching set, the previous set stays in use.
+    ///
+    /// `tls.config.file` is not read again: caught half written, it would turn test mode back on.
+    pub(crate) fn reload_if_changed(&self) {
+        let Some(files) = &self.files else { return };
+        let mut last_seen = files.last_seen.lock().unwrap_or_else(PoisonError::into_inner);
+        let contents = contents(&files.settings);
+        if contents == *last_seen {
+            return;
+        }
+        *last_seen = contents;
+        match files.load() {
+            Ok(config) => {
+                self.config.store(Some(Arc::new(config)));
+                info!("reloaded the TLS certificates");
+            }
+            Err(error) => warn!("the TLS files changed, but the previous ones stay in use: {error}"),
+        }
+    }
+}
+
+type Contents = [Option<Vec<u8>>; 3];
+
+struct Files {
+    settings: Settings,
+    suites: Suites,
+    client_auth: ClientAuth,
+    last_seen: Mutex<Contents>,
+}
+
+impl Files {
+    fn load(&self) -> Result<ServerConfig, TlsError> {
+        let Self { settings, client_auth, .. } = self;
+        let when = "when tls.test.mode.enable is false";
+        let identity = identity::load(
+            PemFile::required("tls.server.certPath", &settings.tls_server_cert_path, when)?,
+            PemFile::required("tls.server.keyPath", &settings.tls_server_key_path, when)?,
+            &settings.tls_server_key_password,
+        )?;
+        if *client_auth == ClientAuth::None {
+            return server_config(&self.suites, identity, None);
+        }
+        let when = "when tls.server.authClient is true";
+        let trust = settings.tls_server_auth_client.then(|| {
+            Trust::load(PemFile::required(
+                "tls.server.trustCertPath",
+                &settings.tls_server_trust_cert_path,
+                when,
+            )?)
+        });
+        let verifier = Verifier::new(trust.transpose()?, *client_auth == ClientAuth::Require);
+        server_config(&self.suites, identity, Some(verifier))
+    }
+}
+
+/// Contents rather than times, which neither `cp -p` nor a Kubernetes secret keeps in order.
+fn contents(settings: &Settings) -> Contents {
+    [&settings.tls_server_cert_path, &settings.tls_server_key_path, &settings.tls_server_trust_cert_path]
+        .map(|path| fs::read(path.as_ref()?).ok())
+}
+
+fn server_config(
+    suites: &Suites,
+    identity: CertifiedKey,
+    verifier: Option<Verifier>,
+) -> Result<ServerConfig, TlsError> {
+    if !suites.can_sign_with(identity.key.algorithm()) {
+        return Err(TlsError::NoSuite);
+    }
+    let builder =
+        ServerConfig::builder_with_provider(suites.provider()?).with_safe_default_protocol_versions()?;
+    let builder = match verifier {
+        Some(verifier) => builder.with_client_cert_verifier(Arc::new(verifier)),
+        None => builder.with_no_client_auth(),
+    };
+    Ok(builder.with_cert_resolver(Arc::new(SingleCertAndKey::from(identity))))
+}
+
+/// Upstream's `TlsMode.parse` minds case, and takes whatever it does not know as permissive.
+fn mode(settings: &Settings) -> TlsMode {
+    match settings.tls_server_mode.0.as_str() {
+        "disabled" => TlsMode::Disabled,
+        "permissive" => TlsMode::Permissive,
+        "enforcing" => TlsMode::Enforcing,
+        other => {
+            warn!(
+                "tls.server.mode={other:?} counts as permissive, as on the Java server, so plaintext is \
+                 accepted; write disabled, permissive or enforcing, in lower case"
+            );
+            TlsMode::Permissive
+        }
+    }
+}
+
+fn client_auth(settings: &Settings) -> ClientAuth {
+    let word = &settings.tls_server_need_client_auth.0;
+    match word.to_ascii_lowercase().as_str() {
+        "" | "none" => ClientAuth::None,
+        "optional" => ClientAuth::Optional,
+        "require" => ClientAuth::Require,
+        _ => {
+            warn!(
+                "tls.server.need.client.auth={word:?} counts as none, as on the Java server, so no client is \
+                 asked for a certificate; write none, optional or require"
+            );
+            ClientAuth::None
+        }
+    }
+}
+
+fn warn_of_false_protection(settings: &Settings, mode: TlsMode, client_auth: ClientAuth) {
+    let (asks, checks) = (client_auth != ClientAuth::None, settings.tls_server_auth_client);
+    if settings.tls_test_mode_enable {
+        if asks || checks || settings.tls_server_cert_path.is_some() || settings.tls_server_key_path.is_some()
+        {
+            warn!(
+                "tls.test.mode.enable is true, so the certificate is self-signed, the tls.server files are \
+                 ignored and no client is checked; set it to false"
+            );
+        }
+        return;
+    }
+    if asks && !checks {
+        warn!("tls.server.authClient is false, so any client certificate passes, whoever signed it");
+    }
+    if checks && !asks {
+        warn!("tls.server.authClient checks nobody until tls.server.need.client.auth is require");
+    }
+    if client_auth == ClientAuth::Require && mode == TlsMode::Permissive {
+        warn!("tls.server.mode is permissive, so a client without a certificate can still use plaintext");
+    }
+}

@@ -1,0 +1,53 @@
+//! The dialling side.
+
+use std::sync::Arc;
+
+use rustls::ClientConfig;
+use rustls::sign::SingleCertAndKey;
+use tracing::warn;
+
+use super::suites::Suites;
+use super::trust::Trust;
+use super::verifier::Verifier;
+use super::{PemFile, TlsError, identity};
+use crate::config::Settings;
+
+/// `None` unless `tls.enable` is set. As upstream, a server's chain may be checked, but never its name.
+pub(crate) fn client_tls(settings: &Settings) -> Result<Option<Arc<ClientConfig>>, TlsError> {
+    if !settings.tls_enable {
+        return Ok(None);
+    }
+    let settings = settings.with_tls_file()?;
+    let uses_files = !settings.tls_test_mode_enable;
+    let has_identity = settings.tls_client_cert_path.is_some() || settings.tls_client_key_path.is_some();
+    if !uses_files && (has_identity || settings.tls_client_auth_server) {
+        warn!("tls.test.mode.enable is true, so the tls.client files are ignored and any server is trusted");
+    } else if !settings.tls_client_auth_server && settings.tls_client_trust_cert_path.is_some() {
+        warn!(
+            "tls.client.authServer is false, so tls.client.trustCertPath is ignored and any server is trusted"
+        );
+    }
+
+    let when = "when tls.client.authServer is true";
+    let trust = (uses_files && settings.tls_client_auth_server).then(|| {
+        Trust::load(PemFile::required(
+            "tls.client.trustCertPath",
+            &settings.tls_client_trust_cert_path,
+            when,
+        )?)
+    });
+    let builder = ClientConfig::builder_with_provider(Suites::new(&settings).provider()?)
+        .with_safe_default_protocol_versions()?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(Verifier::new(trust.transpose()?, true)));
+    if !(uses_files && has_identity) {
+        return Ok(Some(Arc::new(builder.with_no_client_auth())));
+    }
+    let when = "for a client certificate";
+    let identity = identity::load(
+        PemFile::required("tls.client.certPath", &settings.tls_client_cert_path, when)?,
+        PemFile::required("tls.client.keyPath", &settings.tls_client_key_path, when)?,
+        &settings.tls_client_key_password,
+    )?;
+    Ok(Some(Arc::new(builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity))))))
+}

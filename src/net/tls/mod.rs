@@ -1,0 +1,70 @@
+//! TLS under upstream's `tls.*` keys (`TlsHelper`), for the listener and for outgoing calls.
+
+mod acceptor;
+mod client;
+mod encrypted_key;
+mod identity;
+mod suites;
+#[cfg(test)]
+mod tests;
+mod trust;
+mod verifier;
+
+use std::fmt::Display;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use pem::Pem;
+use rustls::pki_types::CertificateDer;
+
+pub(crate) use self::acceptor::{TlsAcceptor, TlsMode};
+pub(crate) use self::client::client_tls;
+use crate::config::ConfigError;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum TlsError {
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error("{key} must be set {when}")]
+    Unset { key: &'static str, when: &'static str },
+    #[error("{key} {}: {cause}", path.display())]
+    File { key: &'static str, path: PathBuf, cause: String },
+    #[error("tls.protocols and tls.ciphers leave no cipher suite that Waypost can use")]
+    NoSuite,
+    #[error("cannot make the self-signed certificate: {0}")]
+    SelfSigned(#[from] rcgen::Error),
+    #[error("cannot set up TLS: {0}")]
+    Rustls(#[from] rustls::Error),
+}
+
+/// A PEM file, with the setting that names it.
+#[derive(Clone, Copy)]
+struct PemFile<'a> {
+    key: &'static str,
+    path: &'a Path,
+}
+
+impl<'a> PemFile<'a> {
+    fn required(key: &'static str, path: &'a Option<PathBuf>, when: &'static str) -> Result<Self, TlsError> {
+        Ok(Self { key, path: path.as_deref().ok_or(TlsError::Unset { key, when })? })
+    }
+
+    fn sections(self) -> Result<Vec<Pem>, TlsError> {
+        let bytes = fs::read(self.path).map_err(|cause| self.error(cause))?;
+        pem::parse_many(&*encoding_rs::UTF_8.decode(&bytes).0).map_err(|cause| self.error(cause))
+    }
+
+    /// At least one.
+    fn certificates(self) -> Result<Vec<CertificateDer<'static>>, TlsError> {
+        let sections = self.sections()?.into_iter().filter(|section| section.tag() == "CERTIFICATE");
+        let certificates: Vec<_> = sections.map(|section| section.into_contents().into()).collect();
+        if certificates.is_empty() {
+            return Err(self.error("it holds no PEM certificate"));
+        }
+        Ok(certificates)
+    }
+
+    fn error(self, cause: impl Display) -> TlsError {
+        TlsError::File { key: self.key, path: self.path.to_owned(), cause: cause.to_string() }
+    }
+}

@@ -1,0 +1,62 @@
+//! `tls.protocols` and `tls.ciphers`. Each suite belongs to one protocol version, so both select suites.
+
+use std::sync::Arc;
+
+use rustls::crypto::{CryptoProvider, ring};
+use rustls::{ProtocolVersion, SignatureAlgorithm, SupportedCipherSuite};
+use tracing::warn;
+
+use super::TlsError;
+use crate::config::{Settings, Word};
+
+pub(super) struct Suites(Vec<SupportedCipherSuite>);
+
+impl Suites {
+    pub(super) fn new(settings: &Settings) -> Self {
+        let mut suites = ring::DEFAULT_CIPHER_SUITES.to_vec();
+        keep_listed(&mut suites, "tls.protocols", &settings.tls_protocols, |suite| {
+            if suite.version().version == ProtocolVersion::TLSv1_3 { "TLSv1.3" } else { "TLSv1.2" }
+        });
+        keep_listed(&mut suites, "tls.ciphers", &settings.tls_ciphers, |suite| {
+            suite.suite().as_str().unwrap_or_default()
+        });
+        Self(suites)
+    }
+
+    pub(super) fn can_sign_with(&self, algorithm: SignatureAlgorithm) -> bool {
+        self.0.iter().any(|suite| suite.usable_for_signature_algorithm(algorithm))
+    }
+
+    pub(super) fn provider(&self) -> Result<Arc<CryptoProvider>, TlsError> {
+        if self.0.is_empty() {
+            return Err(TlsError::NoSuite);
+        }
+        Ok(Arc::new(CryptoProvider { cipher_suites: self.0.clone(), ..ring::default_provider() }))
+    }
+}
+
+fn keep_listed(
+    suites: &mut Vec<SupportedCipherSuite>,
+    key: &str,
+    list: &Option<Word>,
+    name_of: fn(&SupportedCipherSuite) -> &'static str,
+) {
+    let Some(Word(list)) = list else { return };
+    let names: Vec<&str> = list.split(',').map(str::trim).filter(|name| !name.is_empty()).collect();
+    let is_named = |suite: &SupportedCipherSuite, name: &str| essence(name_of(suite)) == essence(name);
+    for name in &names {
+        if !ring::DEFAULT_CIPHER_SUITES.iter().any(|suite| is_named(suite, name)) {
+            warn!(
+                "{key}: {name:?} is skipped; Waypost has TLSv1.2 and TLSv1.3, with ECDHE and AES-GCM or ChaCha20"
+            );
+        }
+    }
+    suites.retain(|suite| names.iter().any(|name| is_named(suite, name)));
+}
+
+/// What Java's, OpenSSL's and rustls's names for one suite have in common.
+fn essence(name: &str) -> String {
+    let name = name.to_ascii_uppercase();
+    let words = name.split(['_', '-']).filter(|word| !["TLS", "TLS13", "WITH"].contains(word));
+    words.collect::<String>().replace("POLY1305SHA256", "POLY1305")
+}

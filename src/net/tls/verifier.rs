@@ -1,0 +1,115 @@
+//! What rustls asks about a peer, client or server.
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{WebPkiSupportedAlgorithms, ring, verify_tls13_signature_with_raw_key};
+use rustls::pki_types::{CertificateDer, ServerName, SubjectPublicKeyInfoDer, UnixTime};
+use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
+use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Error, SignatureScheme};
+use webpki::KeyUsage;
+
+use super::trust::{self, Trust};
+
+#[derive(Debug)]
+pub(super) struct Verifier {
+    /// Without it any certificate passes, as with upstream's `InsecureTrustManagerFactory`.
+    trust: Option<Trust>,
+    is_mandatory: bool,
+    issuers: Vec<DistinguishedName>,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl Verifier {
+    pub(super) fn new(trust: Option<Trust>, is_mandatory: bool) -> Self {
+        let issuers = trust.as_ref().map(|trust| trust.roots().subjects()).unwrap_or_default();
+        Self {
+            trust,
+            is_mandatory,
+            issuers,
+            algorithms: ring::default_provider().signature_verification_algorithms,
+        }
+    }
+
+    fn check(
+        &self,
+        leaf: &CertificateDer,
+        intermediates: &[CertificateDer],
+        usage: KeyUsage,
+        now: UnixTime,
+    ) -> Result<(), Error> {
+        let Some(trust) = &self.trust else { return Ok(()) };
+        Ok(trust.check(leaf, intermediates, usage, now, self.algorithms.all)?)
+    }
+}
+
+fn public_key(certificate: &CertificateDer) -> Result<SubjectPublicKeyInfoDer<'static>, CertificateError> {
+    trust::public_key(certificate).map_err(|_| CertificateError::BadEncoding)
+}
+
+/// The methods that the two traits share: whoever presents a certificate must hold its key.
+macro_rules! proof_of_possession {
+    () => {
+        fn verify_tls12_signature(
+            &self,
+            message: &[u8],
+            certificate: &CertificateDer<'_>,
+            proof: &DigitallySignedStruct,
+        ) -> Result<HandshakeSignatureValid, Error> {
+            let key = public_key(certificate)?;
+            let is_valid = self.algorithms.mapping.iter().any(|(scheme, algorithms)| {
+                *scheme == proof.scheme && trust::is_signed(&key, message, proof.signature(), algorithms)
+            });
+            is_valid.then(HandshakeSignatureValid::assertion).ok_or(CertificateError::BadSignature.into())
+        }
+
+        fn verify_tls13_signature(
+            &self,
+            message: &[u8],
+            certificate: &CertificateDer<'_>,
+            proof: &DigitallySignedStruct,
+        ) -> Result<HandshakeSignatureValid, Error> {
+            verify_tls13_signature_with_raw_key(message, &public_key(certificate)?, proof, &self.algorithms)
+        }
+
+        fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+            self.algorithms.supported_schemes()
+        }
+    };
+}
+
+impl ClientCertVerifier for Verifier {
+    proof_of_possession!();
+
+    fn client_auth_mandatory(&self) -> bool {
+        self.is_mandatory
+    }
+
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        &self.issuers
+    }
+
+    fn verify_client_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Result<ClientCertVerified, Error> {
+        self.check(leaf, intermediates, KeyUsage::client_auth(), now)
+            .map(|()| ClientCertVerified::assertion())
+    }
+}
+
+impl ServerCertVerifier for Verifier {
+    proof_of_possession!();
+
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        _name: &ServerName<'_>,
+        _ocsp_response: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        self.check(leaf, intermediates, KeyUsage::server_auth(), now)
+            .map(|()| ServerCertVerified::assertion())
+    }
+}
