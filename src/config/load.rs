@@ -73,8 +73,12 @@ impl Settings {
                 "{origin}{name} is read as {value:?}, but the Java server ignores a line with a comment after \
                  the value (a switch becomes false); move the comment to a line of its own"
             ),
-            _ if value.contains(" #") && !key.is_secret(self) => {
-                warn!("{origin}{name} is {value:?}: as on the Java server, # starts no comment here");
+            _ if (value.contains(" #") || value.starts_with(['"', '\'', '~', '$']))
+                && !key.is_secret(self) =>
+            {
+                warn!(
+                    "{origin}{name} is literally {value:?}: as on the Java server, #, quotes, ~ and $ are text"
+                );
             }
             _ => {}
         }

@@ -42,6 +42,12 @@ pub struct Config {
 #[error("{0}")]
 pub struct ConfigError(String);
 
+impl ConfigError {
+    pub(crate) fn in_variable(self, variable: &str) -> Self {
+        Self(format!("${variable}: {self}"))
+    }
+}
+
 impl Config {
     /// Reads a Java properties file, as `mqnamesrv -c` does. `mqadmin updateNamesrvConfig` will edit it.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, ConfigError> {

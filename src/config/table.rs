@@ -79,6 +79,7 @@ settings! {
     rocketmq_home: Option<PathBuf> = None, "rocketmqHome", Refused;
     kv_config_path: PathBuf = in_home("namesrv/kvConfig.json"), "kvConfigPath", Refused;
     config_store_path: PathBuf = in_home("namesrv/namesrv.properties"), "configStorePath", Refused;
+    boot_log_path: Option<PathBuf> = None, "bootLogPath", Refused;
     config_black_list: String = "configBlackList;configStorePath;kvConfigPath".into(), "configBlackList", Refused;
 
     scan_not_active_broker_interval: u64 = 5000, "scanNotActiveBrokerInterval", Now, within(1..=INT_MAX);

@@ -32,8 +32,17 @@ fn a_comment_after_a_value_is_understood_with_a_warning() {
     assert_eq!(settings.kv_config_path, Path::new("/a #b"));
     assert_lines(
         &log,
-        &[":1: listenPort is read as \"9877\", but the Java server ignores", ":2:", "no comment"],
+        &[":1: listenPort is read as \"9877\", but the Java server ignores", ":2:", "is literally"],
     );
+}
+
+#[test]
+fn shell_habits_in_a_path_are_text_with_a_warning() {
+    for path in ["\"/data/kv.json\"", "~/kv.json", "${user.home}/kv.json"] {
+        let (settings, log) = logged(|| ConfigFile::new(format!("kvConfigPath={path}")).settings());
+        assert_eq!(settings.kv_config_path, Path::new(path));
+        assert_lines(&log, &[":1: kvConfigPath is literally"]);
+    }
 }
 
 #[test]

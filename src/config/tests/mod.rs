@@ -1,4 +1,5 @@
 mod files;
+mod reference;
 mod updates;
 
 use std::fs;
