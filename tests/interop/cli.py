@@ -3,10 +3,17 @@
 import argparse
 import signal
 import sys
+import time
 
 from harness.isolation import is_isolated, isolate
-from harness.toolchain import RELEASES
+from harness.nameserver import JavaNameServer, Waypost
+from harness.sandbox import open_sandbox
+from harness.toolchain import RELEASES, build_go_client, build_waypost
+from harness.trial import Score, Trial
 from recorder import record_corpus
+from scenarios import SCENARIOS
+
+_RELEASES_BY_NAME = {name: r for r in RELEASES for name in (r.version[0], r.version)}
 
 
 def main() -> int:
@@ -15,25 +22,64 @@ def main() -> int:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
     if options.classpath:
-        release = next(r for r in RELEASES if r.version.startswith(options.classpath))
+        release = _RELEASES_BY_NAME[options.classpath]
         release.fetch()
         print(release.classpath)
         return 0
 
     if not is_isolated():
-        for release in RELEASES:
-            release.compile_drivers()
+        _prepare(options)
     isolate()
-    print(f"wrote {record_corpus()}")
-    return 0
+    if options.record:
+        print(f"wrote {record_corpus()}")
+        return 0
+
+    score = _run_scenarios(options)
+    print(f"{score.passed} passed, {score.failed} failed")
+    return 1 if score.failed else 0
+
+
+def _prepare(options: argparse.Namespace) -> None:
+    for release in RELEASES:
+        release.compile_drivers()
+    if options.record:
+        return
+    build_go_client()
+    if options.subject is Waypost:
+        build_waypost()
+
+
+def _run_scenarios(options: argparse.Namespace) -> Score:
+    score = Score()
+    for name in options.scenarios or SCENARIOS:
+        print(name)
+        started = time.monotonic()
+        try:
+            with open_sandbox(name) as sandbox:
+                SCENARIOS[name](Trial(sandbox, score, options.subject, options.seed, options.long))
+        except Exception as error:
+            score.fail("between checks", error)
+        print(f"  took {time.monotonic() - started:.0f} s")
+    return score
 
 
 def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description="Test Waypost with the official programs.")
-    parser.add_argument("--record", action="store_true", help="record tests/corpus again")
-    parser.add_argument(
-        "--classpath",
-        choices=[name for r in RELEASES for name in (r.version[0], r.version)],
-        help="print the class path of a release's jars",
+    add = parser.add_argument
+    add("scenarios", nargs="*", metavar="SCENARIO", help=f"default: {', '.join(SCENARIOS)}")
+    add("--long", action="store_true", help="take 100,000 differential steps, not 1,000")
+    add("--seed", type=int, default=1, help="the seed of the differential test")
+    add(
+        "--against-java",
+        dest="subject",
+        action="store_const",
+        const=JavaNameServer,
+        default=Waypost,
+        help="put the official NameServer in Waypost's place, to test a scenario itself",
     )
-    return parser.parse_args()
+    add("--record", action="store_true", help="only record tests/corpus again")
+    add("--classpath", choices=_RELEASES_BY_NAME, help="only print a release's class path")
+    options = parser.parse_args()
+    if unknown := set(options.scenarios) - set(SCENARIOS):
+        parser.error(f"no such scenario: {', '.join(sorted(unknown))}")
+    return options

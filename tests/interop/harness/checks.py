@@ -20,6 +20,10 @@ def expect_equal(actual: object, expected: object, what: str) -> None:
     expect(actual == expected, f"{what}: expected {expected!r}, got {actual!r}")
 
 
+def expect_in(part: str, text: str) -> None:
+    expect(part in text, f"expected {part!r} in:\n{text}")
+
+
 def wait_until(condition: Callable[[], object], what: str) -> None:
     deadline = time.monotonic() + PATIENCE_SECONDS
     pause = 0.0005

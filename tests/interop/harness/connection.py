@@ -1,8 +1,7 @@
 """One connection that carries remoting frames."""
 
 import socket
-from collections.abc import Sequence
-from dataclasses import replace
+from contextlib import closing
 
 from harness.checks import PATIENCE_SECONDS
 from harness.sandbox import LOOPBACK
@@ -21,13 +20,8 @@ class Connection:
         return cls(socket.create_connection((LOOPBACK, port), PATIENCE_SECONDS))
 
     def call(self, request: Frame) -> Frame:
-        return self.call_all([request])[0]
-
-    def call_all(self, requests: Sequence[Frame]) -> list[Frame]:
-        """Pipelines the requests, and returns their replies in the same order."""
-        self.write(b"".join(replace(r, opaque=n).encode() for n, r in enumerate(requests)))
-        replies = {reply.opaque: reply for reply in (decode(self.read()) for _ in requests)}
-        return [replies[n] for n in range(len(requests))]
+        self.write(request.encode())
+        return decode(self.read())
 
     def write(self, frames: bytes) -> None:
         self._stream.sendall(frames)
@@ -35,6 +29,13 @@ class Connection:
     def read(self) -> bytes:
         length = self._read_exactly(4)
         return length + self._read_exactly(int.from_bytes(length))
+
+    def is_closed_by_peer(self) -> bool:
+        """Waits for the peer's next move, and says whether that was to close."""
+        try:
+            return not self._reader.read(1)
+        except ConnectionResetError:
+            return True
 
     def close(self) -> None:
         self._reader.close()
@@ -45,3 +46,8 @@ class Connection:
         if len(data) < size:
             raise ConnectionResetError("the peer closed the connection")
         return data
+
+
+def call_once(port: int, request: Frame) -> Frame:
+    with closing(Connection.to_port(port)) as connection:
+        return connection.call(request)

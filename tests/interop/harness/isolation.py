@@ -23,7 +23,7 @@ def isolate() -> None:
     if is_isolated():
         _bring_up_loopback()
     elif _namespaces_allowed():
-        command = [*_UNSHARE, sys.executable, *sys.argv]
+        command = [*_UNSHARE, sys.executable, *sys.orig_argv[1:]]
         os.execvpe(command[0], command, {**os.environ, _MARKER: "1"})
     else:
         print("warning: no network namespace is allowed here; using the host's", file=sys.stderr)

@@ -1,14 +1,17 @@
 """Command lines and files for the official Java programs."""
 
 import os
+import shutil
 import socket
 from collections.abc import Mapping
 from pathlib import Path
 
 from harness.sandbox import LOOPBACK
-from harness.toolchain import Release
+from harness.toolchain import INTEROP, Release
 
 Settings = Mapping[str, str | int | bool]
+
+_LOGGING = INTEROP / "java" / "logback.xml"
 
 _SMALL_AND_QUICK = ("-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData")
 
@@ -24,6 +27,7 @@ def java_command(release: Release, home: Path, main: str, properties: Settings) 
         "java.io.tmpdir": str(home),
         "rocketmq.home.dir": ".",
         "jdk.net.hosts.file": "hosts",
+        "rmq.logback.configurationFile": str(_LOGGING),
         "tls.config.file": "tls.properties",
         # Without a NameServer address, a client asks a public domain for one.
         "rocketmq.namesrv.domain": LOOPBACK,
@@ -54,4 +58,4 @@ def _furnish(home: Path) -> None:
     # 4.9 does not start without its logging files.
     (home / "conf").mkdir(exist_ok=True)
     for program in ("namesrv", "broker", "tools"):
-        (home / "conf" / f"logback_{program}.xml").write_text("<configuration/>")
+        shutil.copy(_LOGGING, home / "conf" / f"logback_{program}.xml")

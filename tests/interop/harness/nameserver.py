@@ -5,17 +5,17 @@ from contextlib import closing
 from typing import Any
 
 from harness.checks import wait_until
-from harness.connection import Connection
+from harness.connection import Connection, call_once
 from harness.jvm import Settings, java_command, properties_text, property_flags
 from harness.registration import Registration
-from harness.requests import Code, Status, request, route
+from harness.requests import Status, member_group, route
 from harness.sandbox import LOOPBACK, Process, Sandbox
 from harness.toolchain import V5, waypost_binary
 from harness.wire import Frame
 
 _CONFIG_FILE = "namesrv.properties"
 _KV_FILE = "kvConfig.json"
-_BOOT_LINE = "The Name Server boot success. serializeType=JSON"
+_BOOT_LINE = "The Name Server boot success. serializeType="
 
 
 class NameServer(ABC):
@@ -33,8 +33,8 @@ class NameServer(ABC):
         self.address = f"{LOOPBACK}:{self.port}"
         self.kv_file = self._folder / _KV_FILE
         # Paths are relative so that 319, which shows them, says nothing about this machine.
-        place = {"bindAddress": LOOPBACK, "listenPort": self.port, "kvConfigPath": _KV_FILE}
-        (self._folder / _CONFIG_FILE).write_text(properties_text(place | dict(settings or {})))
+        own: Settings = {"bindAddress": LOOPBACK, "listenPort": self.port, "kvConfigPath": _KV_FILE}
+        (self._folder / _CONFIG_FILE).write_text(properties_text({**own, **(settings or {})}))
         self.start()
 
     @abstractmethod
@@ -49,8 +49,7 @@ class NameServer(ABC):
         return self._sandbox.cleanup.enter_context(closing(Connection.to_port(self.port)))
 
     def call(self, frame: Frame) -> Frame:
-        with closing(Connection.to_port(self.port)) as connection:
-            return connection.call(frame)
+        return call_once(self.port, frame)
 
     def route(self, topic: str) -> Any:
         """The topic's route, or None if it has none."""
@@ -58,9 +57,7 @@ class NameServer(ABC):
         return None if reply.code == Status.TOPIC_NOT_EXIST else reply.json()
 
     def members(self, broker_name: str) -> dict[int, str]:
-        reply = self.call(request(Code.MEMBER_GROUP, clusterName="any", brokerName=broker_name))
-        addresses = reply.json()["brokerMemberGroup"]["brokerAddrs"]
-        return {int(broker_id): address for broker_id, address in addresses.items()}
+        return _members(self.call(member_group(broker_name)))
 
     def await_unregistrations(self) -> None:
         """Java answers a 104 before it acts. Its queue is in order, so send a marker through."""
@@ -68,7 +65,8 @@ class NameServer(ABC):
         with closing(Connection.to_port(self.port)) as connection:
             connection.call(marker.register())
             connection.call(marker.unregister())
-            wait_until(lambda: not self.members(marker.name), "the marker is unregistered")
+            query = member_group(marker.name)
+            wait_until(lambda: not _members(connection.call(query)), "the marker is unregistered")
 
 
 class JavaNameServer(NameServer):
@@ -80,3 +78,11 @@ class JavaNameServer(NameServer):
 class Waypost(NameServer):
     def _program(self) -> list[str]:
         return [str(waypost_binary()), *property_flags(self._properties)]
+
+
+def addresses_by_id(group: Any) -> dict[int, str]:
+    return {int(broker_id): address for broker_id, address in group["brokerAddrs"].items()}
+
+
+def _members(reply: Frame) -> dict[int, str]:
+    return addresses_by_id(reply.json()["brokerMemberGroup"])

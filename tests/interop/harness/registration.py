@@ -103,10 +103,7 @@ class Registration:
     def plain_body(self) -> bytes:
         wrapper: dict[str, object] = {
             "dataVersion": self.data_version.as_json(),
-            "topicConfigTable": {
-                topic: {"topicName": topic, **queues.as_json()}
-                for topic, queues in self.topics.items()
-            },
+            "topicConfigTable": topic_config_table(self.topics),
         }
         if self.wire_version < FIRST_VERSION_WITH_OUTER_BODY:
             return compact_json(wrapper)
@@ -135,9 +132,13 @@ class Registration:
         return {topic: m.as_json(topic, self.name) for topic, m in self.mappings.items()}
 
     def _request(self, code: Code, body: bytes = b"", /, **fields: str | int | None) -> Frame:
-        identity = {"clusterName": self.cluster, "brokerName": self.name, "brokerId": self.id}
-        frame = request(code, body, brokerAddr=self.address, **identity, **fields)
+        names = {"brokerAddr": self.address, "clusterName": self.cluster, "brokerName": self.name}
+        frame = request(code, body, **names, brokerId=self.id, **fields)
         return replace(frame, version=self.wire_version)
+
+
+def topic_config_table(topics: Mapping[str, Queues]) -> dict[str, object]:
+    return {topic: {"topicName": topic, **queues.as_json()} for topic, queues in topics.items()}
 
 
 def register_topic(topic: str, queues_by_broker: Mapping[str, Queues]) -> Frame:

@@ -53,5 +53,9 @@ def route(topic: str, zone: str | None = None) -> Frame:
     return request(Code.ROUTE, topic=topic, **zone_fields)
 
 
+def member_group(broker_name: str) -> Frame:
+    return request(Code.MEMBER_GROUP, clusterName="echoed", brokerName=broker_name)
+
+
 def update_config(**settings: str | int | bool) -> Frame:
     return request(Code.UPDATE_CONFIG, properties_text(settings).encode())

@@ -74,8 +74,9 @@ class Process:
 
 
 class Sandbox:
-    def __init__(self, root: Path, cleanup: ExitStack) -> None:
-        self.cleanup = cleanup
+    def __init__(self, root: Path) -> None:
+        self.cleanup = ExitStack()
+        self.keep_files = False
         self._root = root
         self._serial = itertools.count(1)
         # Below the ephemeral range, so no outgoing connection takes the port of a server that
@@ -103,13 +104,18 @@ class Sandbox:
 def open_sandbox(name: str) -> Iterator[Sandbox]:
     """A sandbox whose files are deleted on success, and kept for reading on failure."""
     root = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=BUILD))
+    sandbox = Sandbox(root)
     try:
-        with ExitStack() as cleanup:
-            yield Sandbox(root, cleanup)
-    except Exception as error:
-        error.add_note(f"logs are in {root}")
+        with sandbox.cleanup:
+            yield sandbox
+    except Exception:
+        sandbox.keep_files = True
         raise
-    shutil.rmtree(root)
+    finally:
+        if sandbox.keep_files:
+            print(f"  logs are in {root}")
+        else:
+            shutil.rmtree(root)
 
 
 def _is_free(port: int) -> bool:

@@ -4,7 +4,7 @@ import json
 import re
 import struct
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from harness.toolchain import V5
@@ -34,6 +34,12 @@ class Frame:
     def json(self) -> Any:
         """The body, in either JSON form."""
         return json.loads(quote_bare_keys(self.body.decode()))
+
+    def with_field(self, key: str, value: str) -> "Frame":
+        return replace(self, fields={**self.fields, key: value})
+
+    def without_field(self, key: str) -> "Frame":
+        return replace(self, fields={k: v for k, v in self.fields.items() if k != key})
 
     def encode(self) -> bytes:
         header = self._binary_header() if self.binary else self._json_header()

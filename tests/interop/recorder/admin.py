@@ -86,7 +86,8 @@ def topics(tape: Tape) -> None:
     tape.record("topics_register_west", west.register(), "The same topics as in the east.")
     tape.record("topics_cluster_info", request(Code.CLUSTER_INFO), "Two clusters.")
 
-    one, partly_unknown = Queues(1, 1), {east.name: Queues(2, 3), "x": Queues(), west.name: Queues()}
+    one = Queues(1, 1)
+    partly_unknown = {east.name: Queues(2, 3), "x": Queues(), west.name: Queues()}
     edits = {
         "create": (register_topic("news", {east.name: one, west.name: one}), "On both groups."),
         "update_partly": (register_topic("news", partly_unknown), "Stops at the unknown name."),

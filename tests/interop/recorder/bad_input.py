@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from harness.registration import Queues, StaticMapping
 from harness.requests import Code, request, route
-from harness.wire import Frame
 from recorder.brokers import TWO_TOPICS, member
 from recorder.tape import Tape
 
@@ -16,14 +15,14 @@ def fields_and_bodies(tape: Tape) -> None:
     broker = member("bad", 70)
     good, zipped = broker.register(), broker.compressed_body()
     wrong = {
-        "crc": _with_field(good, "bodyCrc32", "1"),
+        "crc": good.with_field("bodyCrc32", "1"),
         "register_not_json": broker.register(b"not json"),
         "register_cut_json": broker.register(broker.plain_body()[:-9]),
         "register_not_zlib": broker.register(compressed=True),
         "register_cut_zlib": broker.register(zipped[: len(zipped) // 2], compressed=True),
-        "register_no_broker_id": _without(good, "brokerId"),
-        "register_wordy_broker_id": _with_field(good, "brokerId", "zero"),
-        "register_no_cluster": _without(good, "clusterName"),
+        "register_no_broker_id": good.without_field("brokerId"),
+        "register_wordy_broker_id": good.with_field("brokerId", "zero"),
+        "register_no_cluster": good.without_field("clusterName"),
         "route_no_topic": request(Code.ROUTE, other="x"),
         "route_no_fields": request(Code.ROUTE),
         "route_empty_topic": route(""),
@@ -40,13 +39,13 @@ def fields_and_bodies(tape: Tape) -> None:
         "wipe_no_broker_name": request(Code.WIPE_WRITE_PERM),
         "cluster_topics_no_cluster": request(Code.CLUSTER_TOPICS, clusterName="east"),
         "member_group_no_broker_name": request(Code.MEMBER_GROUP, clusterName="east"),
-        "heartbeat_no_address": _without(broker.heartbeat(), "brokerAddr"),
+        "heartbeat_no_address": broker.heartbeat().without_field("brokerAddr"),
         "config_escape": request(Code.UPDATE_CONFIG, b"orderMessageEnable=\\uZZZZ"),
     }
     for name, frame in wrong.items():
         tape.record(f"bad_{name}", frame, f"{frame.code} with a missing or unreadable part.")
     tape.record("bad_changed_nothing", request(Code.CLUSTER_INFO), "Still no broker.")
-    tape.record("unchecked_crc", _with_field(good, "bodyCrc32", "0"), "Zero skips the check.")
+    tape.record("unchecked_crc", good.with_field("bodyCrc32", "0"), "Zero skips the check.")
     tape.retire(broker)
 
 
@@ -70,11 +69,3 @@ def upstream_faults(tape: Tape) -> None:
     lone = replace(member("fault-lone", 73), topics={"orders": Queues()})
     tape.record("fault_rejected_register", lone.register(), "The single-topic rule.")
     tape.record("fault_rejected_cluster_info", request(Code.CLUSTER_INFO), "An empty group.")
-
-
-def _with_field(frame: Frame, key: str, value: str) -> Frame:
-    return replace(frame, fields={**frame.fields, key: value})
-
-
-def _without(frame: Frame, key: str) -> Frame:
-    return replace(frame, fields={k: v for k, v in frame.fields.items() if k != key})

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from harness.registration import DataVersion, Queues, StaticMapping
-from harness.requests import ORDER_NAMESPACE, Code, request, route, update_config
+from harness.requests import ORDER_NAMESPACE, Code, member_group, request, route, update_config
 from harness.toolchain import RELEASES
 from harness.wire import ONEWAY_FLAG, RESPONSE_FLAG, Frame, join_frame
 from recorder.brokers import TWO_TOPICS, member
@@ -118,8 +118,7 @@ def route_forms(tape: Tape) -> None:
     for name, value in (("true", "true"), ("upper", "TRUE"), ("other", "yes")):
         frame = request(Code.ROUTE, topic="orders", acceptStandardJsonOnly=value)
         tape.record(f"forms_accept_{name}", replace(frame, version=317), "Only true counts.")
-    group = request(Code.MEMBER_GROUP, clusterName="echoed", brokerName="forms")
-    tape.record("forms_member_group", group, "Always the legacy form.")
+    tape.record("forms_member_group", member_group("forms"), "Always the legacy form.")
     tape.record("forms_cluster_info", request(Code.CLUSTER_INFO), "Always the legacy form.")
     tape.record("forms_data_version", master.query_data_version(), "Large numbers stay numbers.")
     tape.retire(*slaves, master)

@@ -1,0 +1,96 @@
+"""A real broker, made small enough to share two cores with everything else."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.checks import wait_until
+from harness.connection import call_once
+from harness.jvm import Settings, java_command, properties_text
+from harness.nameserver import NameServer
+from harness.registration import Queues, topic_config_table
+from harness.requests import request
+from harness.sandbox import LOOPBACK, Sandbox
+from harness.toolchain import Release
+from harness.wire import compact_json
+
+CLUSTER = "interop"
+BROKER_NAME = "broker-a"
+
+_GET_MAX_OFFSET = 30
+_NEW_TOPIC = Queues(read=4, write=4)
+
+_SMALL_AND_PATIENT: Settings = {
+    "mappedFileSizeCommitLog": 8 << 20,
+    "mappedFileSizeConsumeQueue": 200_000,
+    "maxHashSlotNum": 1000,
+    "maxIndexNum": 10_000,
+    "mappedFileSizeTimerLog": 1 << 20,
+    # The shortest period that a broker accepts.
+    "registerNameServerPeriod": 10_000,
+    # Otherwise a busy machine makes the broker refuse messages.
+    "brokerFastFailureEnable": False,
+    "osPageCacheBusyTimeOutMills": 60_000,
+}
+
+# Nor should a disk that is merely well filled.
+_FULL_DISK: Settings = {"rocketmq.broker.diskSpaceWarningLevelRatio": "0.99"}
+
+
+class Broker:
+    """A member of the one group. Starts at once; `await_registration` waits for it."""
+
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        release: Release,
+        servers: Sequence[NameServer],
+        settings: Settings | None = None,
+        broker_id: int = 0,
+        topics: Sequence[str] = (),
+    ) -> None:
+        self._servers = servers
+        self._port = sandbox.port()
+        self.id = broker_id
+        self.address = f"{LOOPBACK}:{self._port}"
+        folder = sandbox.folder(f"broker-{release.version}")
+        identity: Settings = {
+            "brokerClusterName": CLUSTER,
+            "brokerName": BROKER_NAME,
+            "brokerId": broker_id,
+            "brokerRole": "SLAVE" if broker_id else "ASYNC_MASTER",
+            "brokerIP1": LOOPBACK,
+            "brokerIP2": LOOPBACK,
+            "bindAddress": LOOPBACK,
+            "listenPort": self._port,
+            "haListenPort": self._port + 1,
+            "namesrvAddr": address_list(servers),
+        }
+        config = folder / "broker.conf"
+        config.write_text(properties_text({**identity, **_SMALL_AND_PATIENT, **(settings or {})}))
+        _store_topics(folder, topics)
+        main = "org.apache.rocketmq.broker.BrokerStartup"
+        command = java_command(release, folder, main, _FULL_DISK)
+        self.process = sandbox.start([*command, "-c", config], folder)
+
+    def await_registration(self) -> None:
+        self.process.wait_for_output("boot success")
+        wait_until(
+            lambda: all(s.members(BROKER_NAME).get(self.id) == self.address for s in self._servers),
+            f"broker {self.id} has registered",
+        )
+
+    def message_count(self, topic: str) -> int:
+        queues = range(_NEW_TOPIC.write)
+        queries = (request(_GET_MAX_OFFSET, topic=topic, queueId=queue) for queue in queues)
+        return sum(int(call_once(self._port, query).fields["offset"]) for query in queries)
+
+
+def address_list(servers: Sequence[NameServer]) -> str:
+    return ";".join(server.address for server in servers)
+
+
+def _store_topics(home: Path, topics: Sequence[str]) -> None:
+    config = home / "store" / "config"
+    config.mkdir(parents=True)
+    table = topic_config_table(dict.fromkeys(topics, _NEW_TOPIC))
+    (config / "topics.json").write_bytes(compact_json({"topicConfigTable": table}))

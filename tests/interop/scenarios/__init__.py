@@ -1,0 +1,42 @@
+"""Every scenario, by the name that `run` takes."""
+
+from collections.abc import Callable
+from functools import partial
+
+from harness.toolchain import RELEASES
+from harness.trial import Trial
+from scenarios.admin_tool import admin_tool
+from scenarios.cluster_test import cluster_test
+from scenarios.differences import differences
+from scenarios.differential import differential
+from scenarios.failover import failover
+from scenarios.kv_file import kv_file
+from scenarios.lifetimes import lifetimes
+from scenarios.messaging import messaging
+from scenarios.mixed_fleet import mixed_fleet
+from scenarios.notifications import notifications
+from scenarios.restart import restart
+from scenarios.tls import tls
+
+_WITH_REAL_BROKERS = {
+    "messaging": messaging,
+    "failover": failover,
+    "restart": restart,
+    "mixed-fleet": mixed_fleet,
+    "mqadmin": admin_tool,
+}
+
+SCENARIOS: dict[str, Callable[[Trial], None]] = {
+    "differential": differential,
+    "differences": differences,
+    "kv-file": kv_file,
+    "lifetimes": lifetimes,
+    "notifications": notifications,
+    "cluster-test": cluster_test,
+    "tls": tls,
+    **{
+        f"{name}-{release.version[0]}": partial(scenario, release=release)
+        for name, scenario in _WITH_REAL_BROKERS.items()
+        for release in RELEASES
+    },
+}
