@@ -28,8 +28,7 @@ class MqAdmin:
     def attempt(self, command_line: str) -> Process:
         words = command_line.split()
         folder = self.sandbox.folder(words[0])
-        main = "org.apache.rocketmq.tools.command.MQAdminStartup"
-        program = java_command(self.release, folder, main, self.properties)
+        program = java_command(self.release, folder, "MqAdmin", self.properties)
         process = self.sandbox.start([*program, *words, "-n", address_list(self.servers)], folder)
         process.finish()
         return process
