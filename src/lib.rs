@@ -1,6 +1,11 @@
 //! A drop-in replacement for the Apache RocketMQ NameServer.
-
-mod wire;
+//!
+//! - [`Server`] is the whole name server, for a program or a test to start and stop.
+//! - [`RouteTable`] is its route engine alone, with no sockets and no clock.
+//! - [`client`] finds name servers, follows routes and sends messages.
+//!
+//! Look-ups run on per-core event loops and copy pre-encoded pieces out of an immutable snapshot, while one writer
+//! builds the next. `docs/architecture.md` tells the rest.
 
 #[cfg(test)]
 mod captured_log;
@@ -9,5 +14,12 @@ mod config;
 mod durable;
 mod kv;
 mod net;
+mod routes;
+mod server;
+mod throttle;
+mod wire;
 
 pub use config::{Config, ConfigError};
+pub use routes::{BrokerRegistration, Refusal, RouteReader, RouteTable};
+pub use server::{Server, StartError};
+pub use wire::body::{BrokerData, ClusterInfo, QueueData, QueueMapping, Route};

@@ -67,6 +67,15 @@ pub(crate) enum SerializeType {
     RocketMq,
 }
 
+impl From<SerializeType> for crate::wire::HeaderForm {
+    fn from(setting: SerializeType) -> Self {
+        match setting {
+            SerializeType::Json => Self::Json,
+            SerializeType::RocketMq => Self::Binary,
+        }
+    }
+}
+
 impl Display for SerializeType {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&self.show().unwrap_or_default())

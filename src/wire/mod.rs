@@ -27,8 +27,8 @@ pub mod version {
     pub const COMPRESSED_MAPPINGS: i32 = 413;
     /// Releases after 5.3.1 understand `GO_AWAY`.
     pub const GO_AWAY: i32 = 476;
-    /// 5.5.1, the release that Waypost announces.
-    pub const OWN: i32 = 515;
+    /// 5.5.0, the release that Waypost announces.
+    pub const OWN: i32 = 513;
 }
 
 #[cfg(test)]

@@ -32,14 +32,6 @@ impl JsonForm {
         self.write(value, &mut out);
         out
     }
-
-    /// What fastjson escapes beyond the standard's minimum.
-    fn escapes(self, character: char) -> bool {
-        match self {
-            Self::Legacy => matches!(character, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}'),
-            Self::Standard => character == '/' || character >= '\u{7f}',
-        }
-    }
 }
 
 /// Names and values, written as an object.
@@ -108,31 +100,13 @@ impl Formatter for Dialect {
         CompactFormatter.write_i64(out, value)
     }
 
-    fn write_string_fragment<W: Write + ?Sized>(&mut self, out: &mut W, mut text: &str) -> io::Result<()> {
+    fn write_string_fragment<W: Write + ?Sized>(&mut self, out: &mut W, text: &str) -> io::Result<()> {
         self.open_string_key(out)?;
-        // Nearly all text is plain, which a pass without branches shows fastest.
-        if text.bytes().fold(false, |found, byte| found | (byte >= 0x7f) | (byte == b'/')) {
-            while let Some((at, character)) = text.char_indices().find(|&(_, next)| self.form.escapes(next)) {
-                out.write_all(&text.as_bytes()[..at])?;
-                write_escaped(out, character)?;
-                text = &text[at + character.len_utf8()..];
-            }
-        }
         out.write_all(text.as_bytes())
     }
 
     fn write_char_escape<W: Write + ?Sized>(&mut self, out: &mut W, escape: CharEscape) -> io::Result<()> {
         self.open_string_key(out)?;
-        match escape {
-            CharEscape::AsciiControl(byte) => write_escaped(out, byte.into()),
-            short => CompactFormatter.write_char_escape(out, short),
-        }
+        CompactFormatter.write_char_escape(out, escape)
     }
-}
-
-fn write_escaped<W: Write + ?Sized>(out: &mut W, character: char) -> io::Result<()> {
-    if character == '/' {
-        return out.write_all(b"\\/");
-    }
-    character.encode_utf16(&mut [0; 2]).iter().try_for_each(|unit| write!(out, "\\u{unit:04X}"))
 }

@@ -47,7 +47,7 @@ impl From<&QueueData> for Queues {
     }
 }
 
-/// Topics in the order sent. Of a repeated name, the last entry counts.
+/// Topics in the order sent.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TopicTable {
     names: String,

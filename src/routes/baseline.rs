@@ -1,0 +1,173 @@
+//! `routeEngine=rwlock`: upstream's design. Plain maps stand behind one lock, and each look-up encodes its reply.
+//!
+//! It is the yardstick of the benchmarks and the model of the property tests, so it is kept simple but not slow:
+//! it has the same hasher as the snapshots, and encodes from borrowed data straight into the output buffer.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+
+use hashbrown::{HashMap, HashSet};
+use serde::Serialize;
+
+use super::group::Group;
+use super::store::{Edit, Store};
+use super::{RouteQuery, TopicFilter};
+use crate::wire::body::{BrokerData, QueueMapping};
+use crate::wire::registration::{Queues, TopicTable};
+
+/// A topic's queues by broker name.
+type Entries = BTreeMap<Arc<str>, Queues>;
+
+#[derive(Default)]
+pub struct Tables {
+    pub(super) generation: u64,
+    pub(super) groups: BTreeMap<String, Arc<Group>>,
+    topics: HashMap<String, Entries>,
+    mappings: HashMap<String, BTreeMap<String, QueueMapping>>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct BorrowedRoute<'a> {
+    broker_datas: Vec<Cow<'a, BrokerData>>,
+    filter_server_table: BTreeMap<&'a String, &'a Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    order_topic_conf: Option<&'a str>,
+    queue_datas: Vec<BorrowedQueueData<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    topic_queue_mapping_by_broker: Option<&'a BTreeMap<String, QueueMapping>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct BorrowedQueueData<'a> {
+    broker_name: &'a str,
+    perm: i32,
+    read_queue_nums: i32,
+    topic_sys_flag: i32,
+    write_queue_nums: i32,
+}
+
+impl Tables {
+    pub(super) fn write_route(&self, query: &RouteQuery, out: &mut Vec<u8>) -> bool {
+        let Some(entries) = self.topics.get(query.topic) else { return false };
+        let mut route = BorrowedRoute {
+            order_topic_conf: query.order_topic_conf,
+            topic_queue_mapping_by_broker: self.mappings.get(query.topic),
+            ..BorrowedRoute::default()
+        };
+        for (group, queues) in self.resolve(entries) {
+            let acting =
+                if query.acting_master && !queues.is_writable() { group.with_acting_master() } else { None };
+            if query.zone.is_some_and(|zone| !group.serves_zone(zone, acting.is_some())) {
+                continue;
+            }
+            route.broker_datas.push(acting.map_or(Cow::Borrowed(&group.data), Cow::Owned));
+            for (address, servers) in &group.filter_servers {
+                route.filter_server_table.entry(address).or_insert(servers);
+            }
+            route.queue_datas.push(BorrowedQueueData {
+                broker_name: group.name(),
+                perm: queues.perm,
+                read_queue_nums: queues.read,
+                topic_sys_flag: queues.sys_flag,
+                write_queue_nums: queues.write,
+            });
+        }
+        query.form.write(&route, out);
+        true
+    }
+
+    pub(super) fn topics(&self, filter: &TopicFilter) -> impl Iterator<Item = &str> {
+        let admitted = self.topics.iter().filter(|(_, entries)| filter.admits(self.resolve(entries)));
+        admitted.map(|(name, _)| name.as_str())
+    }
+
+    fn resolve<'a>(&'a self, entries: &'a Entries) -> impl Iterator<Item = (&'a Group, Queues)> {
+        entries.iter().map(|(name, &queues)| (&*self.groups[&**name], queues))
+    }
+
+    fn apply(&mut self, edit: Edit) {
+        match edit {
+            Edit::PutGroup(group) => {
+                self.groups.insert(group.name().to_owned(), group);
+            }
+            Edit::RemoveGroup(group) => {
+                self.groups.remove(&group);
+                self.remove_entries(&group, |_| true);
+            }
+            Edit::PlaceTopics { group, topics, overwrite, remove_others } => {
+                if remove_others {
+                    let kept: HashSet<&str> = topics.iter().map(|(name, _)| name).collect();
+                    self.remove_entries(&group, |topic| !kept.contains(topic));
+                }
+                let group = Arc::<str>::from(group);
+                for (topic, queues) in topics.iter() {
+                    let entries = self.topics.entry_ref(topic).or_default();
+                    match entries.get_mut(&group) {
+                        Some(held) if overwrite => *held = queues,
+                        Some(_) => {}
+                        None => drop(entries.insert(Arc::clone(&group), queues)),
+                    }
+                }
+            }
+            Edit::RemoveTopic { topic, groups } => {
+                let Some(entries) = self.topics.get_mut(&topic) else { return };
+                entries.retain(|name, _| !groups.iter().any(|group| **group == **name));
+                if entries.is_empty() {
+                    self.topics.remove(&topic);
+                }
+            }
+            Edit::ChangePerm { group, edit } => {
+                for queues in self.topics.values_mut().filter_map(|entries| entries.get_mut(&*group)) {
+                    *queues = edit.apply(*queues);
+                }
+            }
+            Edit::SetMappings { topic, mappings } if mappings.is_empty() => {
+                drop(self.mappings.remove(&topic))
+            }
+            Edit::SetMappings { topic, mappings } => drop(self.mappings.insert(topic, mappings)),
+        }
+    }
+
+    fn remove_entries(&mut self, group: &str, from: impl Fn(&str) -> bool) {
+        self.topics.retain(|topic, entries| {
+            if from(topic) {
+                entries.remove(group);
+            }
+            !entries.is_empty()
+        });
+    }
+}
+
+#[derive(Default)]
+pub struct LockedStore(Arc<RwLock<Tables>>);
+
+impl LockedStore {
+    pub fn tables(&self) -> Arc<RwLock<Tables>> {
+        Arc::clone(&self.0)
+    }
+}
+
+pub(super) fn read(tables: &RwLock<Tables>) -> RwLockReadGuard<'_, Tables> {
+    tables.read().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Store for LockedStore {
+    fn apply(&mut self, edits: Vec<Edit>) {
+        let mut tables = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        tables.generation += 1;
+        edits.into_iter().for_each(|edit| tables.apply(edit));
+    }
+
+    fn entry_count(&self, group: &str) -> usize {
+        read(&self.0).topics.values().filter(|entries| entries.contains_key(group)).count()
+    }
+
+    fn has_room_for(&mut self, topics: &TopicTable, limit: usize) -> bool {
+        let held = &read(&self.0).topics;
+        let new = || topics.iter().filter(|(name, _)| !held.contains_key(*name)).count();
+        held.len() + topics.count() <= limit || held.len() + new() <= limit
+    }
+}

@@ -1,0 +1,53 @@
+//! What a broker says of itself when it registers, and what it is told.
+
+use std::time::Duration;
+
+use super::ConnectionId;
+
+/// The header of a registration.
+#[derive(Clone, Debug, Default)]
+pub struct Broker {
+    pub cluster: String,
+    pub name: String,
+    pub id: i64,
+    pub address: String,
+    pub ha_address: Option<String>,
+    pub zone: Option<String>,
+    /// `None` marks a 4.x broker, which never stands in for its master.
+    pub enable_acting_master: Option<bool>,
+    pub heartbeat_timeout: Option<Duration>,
+}
+
+/// Where and when a registration is applied.
+#[derive(Clone, Copy, Debug)]
+pub struct Origin {
+    pub connection: ConnectionId,
+    /// The connection closed while the registration waited its turn.
+    pub closed: bool,
+    pub now: Duration,
+}
+
+/// The reply to a registration: a slave learns where its master is.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Accepted {
+    pub master_address: Option<String>,
+    pub master_ha_address: Option<String>,
+}
+
+/// Why a registration changed nothing.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// A broker's first registration has exactly one topic, so it is taken for an incremental one.
+    #[error("register broker failed")]
+    SingleTopic,
+    /// A name or an address is longer than `maxNameLength`.
+    #[error("{0} is longer than maxNameLength")]
+    NameTooLong(&'static str),
+    /// The table would hold more than `maxTopics` topics.
+    #[error("the route table is full: see maxTopics")]
+    TooManyTopics,
+    /// The table would hold more than `maxBrokers` brokers.
+    #[error("the broker table is full: see maxBrokers")]
+    TooManyBrokers,
+}

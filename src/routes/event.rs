@@ -1,0 +1,57 @@
+//! What the rules report beside their replies, for the server to log or act on.
+
+use std::fmt;
+
+use super::ConnectionId;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event {
+    Joined {
+        cluster: String,
+        name: String,
+        id: i64,
+        address: String,
+    },
+    Left {
+        name: String,
+        id: i64,
+        address: String,
+        cause: Cause,
+    },
+    /// A claim to an id was ignored, since its holder has the higher state version.
+    Outranked {
+        name: String,
+        id: i64,
+        address: String,
+    },
+    LowestIdChanged(LowestIdNotice),
+    /// The last lease on this connection expired.
+    Abandoned(ConnectionId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Unregistered,
+    Disconnected,
+    Expired,
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Unregistered => "it unregistered",
+            Self::Disconnected => "its connection closed",
+            Self::Expired => "its lease expired",
+        })
+    }
+}
+
+/// The content and the recipients of request 905.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LowestIdNotice {
+    pub lowest_id: i64,
+    pub lowest_address: String,
+    pub offline_address: Option<String>,
+    pub ha_address: Option<String>,
+    pub recipients: Vec<String>,
+}

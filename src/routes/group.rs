@@ -1,0 +1,44 @@
+//! A broker group as readers see it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::wire::body::{BrokerData, MASTER_ID};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Group {
+    pub data: BrokerData,
+    /// More than one only where two clusters use the same broker name.
+    pub clusters: BTreeSet<String>,
+    /// By broker address.
+    pub filter_servers: BTreeMap<String, Vec<String>>,
+}
+
+impl Group {
+    pub fn name(&self) -> &str {
+        &self.data.broker_name
+    }
+
+    pub fn has_master(&self) -> bool {
+        self.data.broker_addrs.contains_key(&MASTER_ID)
+    }
+
+    /// The group with its lowest slave shown as the master, if it lacks one and allows that.
+    pub fn with_acting_master(&self) -> Option<BrokerData> {
+        if self.has_master() || !self.data.enable_acting_master {
+            return None;
+        }
+        let mut data = self.data.clone();
+        let (_, address) = data.broker_addrs.pop_first()?;
+        data.broker_addrs.insert(MASTER_ID, address);
+        Some(data)
+    }
+
+    /// `ZoneRouteRPCHook`: a group that shows no master stays in every zone's routes, for its slaves' messages.
+    pub fn serves_zone(&self, zone: &str, acting: bool) -> bool {
+        fn folded(text: &str) -> impl Iterator<Item = char> {
+            text.chars().flat_map(char::to_lowercase)
+        }
+        let matches = |own: &str| own == zone || folded(own).eq(folded(zone));
+        self.data.zone_name.as_deref().is_some_and(matches) || !(acting || self.has_master())
+    }
+}

@@ -1,0 +1,121 @@
+//! Leases: the one mutable table that workers share with the writer.
+//!
+//! Only the writer inserts or removes a lease. Anyone renews one, with a single atomic operation, so a heartbeat
+//! costs no snapshot. The writer ends a lease by compare-and-swap: a heartbeat that lands in between wins.
+
+use std::hash::Hash;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use papaya::Equivalent;
+
+use super::{Broker, Origin};
+use crate::wire::body::DataVersion;
+use crate::wire::registration::{BodyDigest, RegistrationBody};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// Stands in `last_seen_millis` once a lease has ended. Being the maximum, no renewal undoes it.
+const ENDED: u64 = u64::MAX;
+
+/// Never reused, so the close of an old connection cannot touch a lease on a new one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ConnectionId(pub u64);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LeaseKey {
+    pub cluster: String,
+    pub address: String,
+}
+
+impl From<&Broker> for LeaseKey {
+    fn from(broker: &Broker) -> Self {
+        Self { cluster: broker.cluster.clone(), address: broker.address.clone() }
+    }
+}
+
+/// Hashes as a [`LeaseKey`] does.
+#[derive(Hash)]
+struct BorrowedKey<'a>(&'a str, &'a str);
+
+impl Equivalent<LeaseKey> for BorrowedKey<'_> {
+    fn equivalent(&self, key: &LeaseKey) -> bool {
+        self.0 == key.cluster && self.1 == key.address
+    }
+}
+
+/// What a broker's last registration left behind.
+#[derive(Debug)]
+pub struct Lease {
+    pub connection: ConnectionId,
+    pub data_version: DataVersion,
+    pub ha_address: Option<String>,
+    pub filter_servers: Vec<String>,
+    pub digest: Option<BodyDigest>,
+    timeout: Duration,
+    /// Guards no other data, so every access is `Relaxed`.
+    last_seen_millis: AtomicU64,
+}
+
+impl Lease {
+    pub fn new(broker: &Broker, body: &RegistrationBody, digest: Option<BodyDigest>, origin: Origin) -> Self {
+        Self {
+            connection: origin.connection,
+            data_version: body.data_version,
+            ha_address: broker.ha_address.clone(),
+            filter_servers: body.filter_servers.clone(),
+            digest,
+            timeout: broker.heartbeat_timeout.unwrap_or(DEFAULT_TIMEOUT),
+            last_seen_millis: AtomicU64::new(millis(origin.now)),
+        }
+    }
+
+    pub(super) fn end_if_overdue(&self, now: Duration) -> bool {
+        let last_seen = self.last_seen_millis.load(Relaxed);
+        Duration::from_millis(millis(now).saturating_sub(last_seen)) > self.timeout
+            && self.last_seen_millis.compare_exchange(last_seen, ENDED, Relaxed, Relaxed).is_ok()
+    }
+}
+
+fn millis(time: Duration) -> u64 {
+    time.as_millis() as u64
+}
+
+#[derive(Debug, Default)]
+pub struct Leases(papaya::HashMap<LeaseKey, Arc<Lease>>);
+
+impl Leases {
+    /// Renews a broker's lease and gives its data version, if it has one.
+    pub fn renew(&self, cluster: &str, address: &str, now: Duration) -> Option<DataVersion> {
+        let leases = self.0.pin();
+        let lease = leases.get(&BorrowedKey(cluster, address))?;
+        (lease.last_seen_millis.fetch_max(millis(now), Relaxed) != ENDED).then_some(lease.data_version)
+    }
+
+    pub fn get(&self, cluster: &str, address: &str) -> Option<Arc<Lease>> {
+        self.0.pin().get(&BorrowedKey(cluster, address)).cloned()
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(super) fn insert(&self, key: LeaseKey, lease: Lease) {
+        self.0.pin().insert(key, Arc::new(lease));
+    }
+
+    pub(super) fn remove(&self, key: &LeaseKey) {
+        self.0.pin().remove(key);
+    }
+
+    /// Sorted, so that what follows from them does not depend on the hash order.
+    pub(super) fn select(&self, wanted: impl Fn(&Lease) -> bool) -> Vec<(LeaseKey, ConnectionId)> {
+        let leases = self.0.pin();
+        let chosen = leases.iter().filter(|(_, lease)| wanted(lease));
+        let mut chosen: Vec<_> = chosen.map(|(key, lease)| (key.clone(), lease.connection)).collect();
+        chosen.sort_by(|left, right| left.0.cmp(&right.0));
+        chosen
+    }
+}

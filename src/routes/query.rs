@@ -1,0 +1,55 @@
+//! What readers can ask.
+
+use super::group::Group;
+use crate::config::Settings;
+use crate::wire::JsonForm;
+use crate::wire::registration::Queues;
+
+/// Brokers look such a topic up to learn their own group's members, so it shows the true ids.
+const MEMBER_SYNC_PREFIX: &str = "rmq_sys_SYNC_BROKER_MEMBER_";
+
+const UNIT_FLAG: i32 = 1;
+const UNIT_SUBSCRIPTION_FLAG: i32 = 2;
+
+#[derive(Clone, Copy, Debug)]
+pub struct RouteQuery<'a> {
+    pub topic: &'a str,
+    pub form: JsonForm,
+    /// Keep only the groups that serve this zone.
+    pub zone: Option<&'a str>,
+    /// Show a slave as the master of a read-only group that has none.
+    pub acting_master: bool,
+    pub order_topic_conf: Option<&'a str>,
+}
+
+impl<'a> RouteQuery<'a> {
+    #[inline]
+    pub fn new(topic: &'a str, form: JsonForm, settings: &Settings) -> Self {
+        let acting_master = settings.support_acting_master && !topic.starts_with(MEMBER_SYNC_PREFIX);
+        Self { topic, form, zone: None, acting_master, order_topic_conf: None }
+    }
+}
+
+/// Which topics a list has.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum TopicFilter {
+    All,
+    InCluster(String),
+    Unit,
+    WithUnitSubscription,
+    WithUnitSubscriptionOnly,
+}
+
+impl TopicFilter {
+    /// Judges a topic by its entries. Upstream reads the flags of an arbitrary one; here it is the first.
+    pub(super) fn admits<'a>(&self, mut entries: impl Iterator<Item = (&'a Group, Queues)>) -> bool {
+        let (mask, wanted) = match self {
+            Self::InCluster(cluster) => return entries.any(|(group, _)| group.clusters.contains(cluster)),
+            Self::All => (0, 0),
+            Self::Unit => (UNIT_FLAG, UNIT_FLAG),
+            Self::WithUnitSubscription => (UNIT_SUBSCRIPTION_FLAG, UNIT_SUBSCRIPTION_FLAG),
+            Self::WithUnitSubscriptionOnly => (UNIT_FLAG | UNIT_SUBSCRIPTION_FLAG, UNIT_SUBSCRIPTION_FLAG),
+        };
+        entries.next().is_some_and(|(_, queues)| queues.sys_flag & mask == wanted)
+    }
+}

@@ -1,0 +1,95 @@
+//! The readers' side of the route table.
+
+use std::sync::{Arc, RwLock};
+
+use arc_swap::{ArcSwap, Guard};
+
+use super::baseline::{Tables, read};
+use super::group::Group;
+use super::snapshot::Snapshot;
+use super::{RouteQuery, TopicFilter};
+use crate::wire::body::ClusterInfo;
+
+#[derive(Clone)]
+pub enum Reader {
+    Snapshots(Arc<ArcSwap<Snapshot>>),
+    Locked(Arc<RwLock<Tables>>),
+}
+
+impl Reader {
+    /// Hold a view only briefly: it keeps its snapshot alive.
+    #[inline]
+    pub fn view(&self) -> View<'_> {
+        match self {
+            Self::Snapshots(published) => View::Snapshot(published.load()),
+            Self::Locked(tables) => View::Locked(tables),
+        }
+    }
+}
+
+/// The baseline takes its lock for each question, as upstream does.
+pub enum View<'a> {
+    Snapshot(Guard<Arc<Snapshot>>),
+    Locked(&'a RwLock<Tables>),
+}
+
+impl View<'_> {
+    /// Appends a topic's route as JSON, or appends nothing and says that there is none.
+    #[inline]
+    pub fn write_route(&self, query: &RouteQuery, out: &mut Vec<u8>) -> bool {
+        match self {
+            Self::Snapshot(snapshot) => snapshot.write_route(query, out),
+            Self::Locked(tables) => read(tables).write_route(query, out),
+        }
+    }
+
+    /// Starts the memory loads of several look-ups at once, so that their cache misses overlap.
+    #[inline]
+    pub fn prefetch<'t>(&self, topics: impl Iterator<Item = &'t str>) {
+        if let Self::Snapshot(snapshot) = self {
+            snapshot.prefetch(topics);
+        }
+    }
+
+    /// Visits topics in no particular order.
+    pub fn for_each_topic(&self, filter: &TopicFilter, visit: impl FnMut(&str)) {
+        match self {
+            Self::Snapshot(snapshot) => snapshot.topics(filter).for_each(visit),
+            Self::Locked(tables) => read(tables).topics(filter).for_each(visit),
+        }
+    }
+
+    /// In name order.
+    pub fn groups(&self) -> Vec<Arc<Group>> {
+        match self {
+            Self::Snapshot(snapshot) => snapshot.groups.values().cloned().collect(),
+            Self::Locked(tables) => read(tables).groups.values().cloned().collect(),
+        }
+    }
+
+    pub fn group(&self, name: &str) -> Option<Arc<Group>> {
+        match self {
+            Self::Snapshot(snapshot) => snapshot.groups.get(name).cloned(),
+            Self::Locked(tables) => read(tables).groups.get(name).cloned(),
+        }
+    }
+
+    pub fn cluster_info(&self) -> ClusterInfo {
+        let mut info = ClusterInfo::default();
+        for group in self.groups() {
+            for cluster in &group.clusters {
+                info.cluster_addr_table.entry(cluster.clone()).or_default().insert(group.name().to_owned());
+            }
+            info.broker_addr_table.insert(group.name().to_owned(), group.data.clone());
+        }
+        info
+    }
+
+    /// Equal in two views only if they show the same table.
+    pub fn generation(&self) -> u64 {
+        match self {
+            Self::Snapshot(snapshot) => snapshot.generation,
+            Self::Locked(tables) => read(tables).generation,
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! Edits to topics that come from outside a registration.
+
+use super::Roster;
+use crate::routes::PermEdit;
+use crate::routes::store::Edit;
+use crate::wire::body::QueueData;
+use crate::wire::registration::TopicTable;
+
+impl Roster {
+    /// As upstream, an unknown broker name is no error. Unlike upstream, it stops the entries before it too.
+    pub fn register_topic(&mut self, topic: &str, entries: &[QueueData]) {
+        if !entries.iter().all(|entry| self.groups.contains_key(&entry.broker_name)) {
+            return;
+        }
+        for entry in entries {
+            let group = entry.broker_name.clone();
+            self.groups.entry(group.clone()).and_modify(|state| state.settled = None);
+            let topics = TopicTable::from_iter([(topic, entry.into())]);
+            self.edits.push(Edit::PlaceTopics { group, topics, overwrite: true, remove_others: false });
+        }
+    }
+
+    pub fn delete_topic(&mut self, topic: &str, cluster: Option<&str>) {
+        let mut groups = Vec::new();
+        let mut remapped = false;
+        for (name, state) in &mut self.groups {
+            if cluster.is_none_or(|cluster| state.members.values().any(|member| member.cluster == cluster)) {
+                // The next registration brings the topic back if the broker still has it.
+                state.settled = None;
+                remapped |= state.mappings.remove(topic).is_some();
+                groups.push(name.clone());
+            }
+        }
+        self.edits.push(Edit::RemoveTopic { topic: topic.to_owned(), groups });
+        self.show_mappings(remapped.then(|| topic.to_owned()));
+    }
+
+    pub fn edit_perm(&mut self, name: &str, edit: PermEdit) {
+        if self.groups.contains_key(name) {
+            self.edits.push(Edit::ChangePerm { group: name.to_owned(), edit });
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! Registration: `RouteInfoManager.registerBroker`, but with every check ahead of the first change.
+
+use super::{Roster, Settled};
+use crate::config::Settings;
+use crate::routes::lease::{Lease, LeaseKey};
+use crate::routes::store::Edit;
+use crate::routes::{Accepted, Broker, Event, Origin, Refusal};
+use crate::wire::body::MASTER_ID;
+use crate::wire::registration::{BodyDigest, RegistrationBody};
+
+impl Roster {
+    pub fn register(
+        &mut self,
+        broker: &Broker,
+        body: RegistrationBody,
+        digest: Option<BodyDigest>,
+        origin: Origin,
+        settings: &Settings,
+    ) -> Result<Accepted, Refusal> {
+        let previous = self.leases.get(&broker.cluster, &broker.address);
+        if previous.as_ref().is_some_and(|lease| is_superseded(origin, lease)) {
+            return Ok(Accepted::default());
+        }
+        if self.is_outranked(broker, body.data_version.state_version) {
+            self.drop_lease_if_unused(&broker.into());
+            let Broker { name, id, address, .. } = broker.clone();
+            self.events.push(Event::Outranked { name, id, address });
+            return Ok(Accepted::default());
+        }
+        let first = self.holder(&broker.name, broker.id).is_none();
+        // An incremental registration must not stand in for a full one.
+        if first && body.topics.count() == 1 {
+            return Err(Refusal::SingleTopic);
+        }
+        let new_lease_too_many = previous.is_none() && self.leases.count() >= settings.max_brokers;
+        if new_lease_too_many
+            || (!self.groups.contains_key(&broker.name) && self.groups.len() >= settings.max_brokers)
+        {
+            return Err(Refusal::TooManyBrokers);
+        }
+
+        self.admit(broker, Lease::new(broker, &body, digest, origin));
+        let had_filter_servers = previous.as_ref().map_or(&[][..], |lease| &lease.filter_servers);
+        if had_filter_servers != body.filter_servers {
+            self.groups_using(&broker.into()).iter().for_each(|name| self.show(name));
+        }
+        if self.supplies_topics(broker) {
+            let overwrite = first || previous.is_none_or(|lease| lease.data_version != body.data_version);
+            self.place_topics(broker, body, digest, overwrite, settings);
+        }
+        Ok(self.accepted(broker))
+    }
+
+    /// Takes a registration whose body is known by its digest alone, or gives `None` if it has to be read.
+    pub fn repeat(
+        &mut self,
+        broker: &Broker,
+        digest: BodyDigest,
+        origin: Origin,
+        settings: &Settings,
+    ) -> Option<Accepted> {
+        let lease = self.leases.get(&broker.cluster, &broker.address)?;
+        let in_place = self.holder(&broker.name, broker.id) == Some(&broker.into());
+        if !in_place || lease.digest != Some(digest) || is_superseded(origin, &lease) {
+            return None;
+        }
+        if self.supplies_topics(broker)
+            && self.groups[&broker.name].settled != Some(Settled::new(digest, settings))
+        {
+            return None;
+        }
+        let body = RegistrationBody {
+            data_version: lease.data_version,
+            filter_servers: lease.filter_servers.clone(),
+            ..RegistrationBody::default()
+        };
+        self.admit(broker, Lease::new(broker, &body, Some(digest), origin));
+        Some(self.accepted(broker))
+    }
+
+    /// The master's topics count, or without one those of the lowest slave, unless it is a 4.x broker.
+    pub fn supplies_topics(&self, broker: &Broker) -> bool {
+        let members = self.groups.get(&broker.name).into_iter().flat_map(|state| &state.members);
+        let lowest =
+            members.filter(|(_, member)| member.address != broker.address).all(|(&id, _)| broker.id <= id);
+        broker.id == MASTER_ID || (broker.enable_acting_master.is_some() && lowest)
+    }
+
+    fn holder(&self, name: &str, id: i64) -> Option<&LeaseKey> {
+        self.groups.get(name)?.members.get(&id)
+    }
+
+    /// A master that was deposed while cut off must not take id 0 back from its successor.
+    fn is_outranked(&self, broker: &Broker, state_version: i64) -> bool {
+        self.holder(&broker.name, broker.id)
+            .filter(|holder| holder.address != broker.address)
+            .and_then(|holder| self.leases.get(&broker.cluster, &holder.address))
+            .is_some_and(|lease| lease.data_version.state_version > state_version)
+    }
+
+    fn admit(&mut self, broker: &Broker, lease: Lease) {
+        let key = LeaseKey::from(broker);
+        self.leases.insert(key.clone(), lease);
+        let state = self.groups.entry(broker.name.clone()).or_default();
+        let lowest_before = state.lowest_id().unwrap_or(MASTER_ID);
+        state.enable_acting_master = broker.enable_acting_master == Some(true);
+        state.zone.clone_from(&broker.zone);
+        if state.members.get(&broker.id) != Some(&key) {
+            // An address has one id, so a slave that becomes the master gives up its old one.
+            state.members.retain(|_, member| member.address != broker.address);
+            state.members.insert(broker.id, key);
+            let Broker { cluster, name, id, address, .. } = broker.clone();
+            self.events.push(Event::Joined { cluster, name, id, address });
+        }
+        if broker.id < lowest_before {
+            self.events.extend(state.lowest_id_notice(None, broker.ha_address.clone()));
+        }
+        self.show(&broker.name);
+    }
+
+    fn place_topics(
+        &mut self,
+        broker: &Broker,
+        body: RegistrationBody,
+        digest: Option<BodyDigest>,
+        overwrite: bool,
+        settings: &Settings,
+    ) {
+        let RegistrationBody { mut topics, mappings, .. } = body;
+        let state = self.groups.get_mut(&broker.name).expect("the broker was admitted");
+        state.settled = digest.map(|digest| Settled::new(digest, settings));
+        if broker.id != MASTER_ID && state.enable_acting_master {
+            topics.make_read_only();
+        }
+        // A body with one topic is incremental, and says nothing of the others.
+        let remove_others =
+            settings.delete_topic_with_broker_registration && mappings.is_empty() && topics.count() != 1;
+
+        let mut remapped = Vec::new();
+        if remove_others && !state.mappings.is_empty() {
+            let kept: hashbrown::HashSet<&str> = topics.iter().map(|(name, _)| name).collect();
+            remapped.extend(
+                state.mappings.extract_if(.., |topic, _| !kept.contains(&**topic)).map(|(topic, _)| topic),
+            );
+        }
+        for (topic, mapping) in mappings {
+            if state.mappings.get(&topic).is_none_or(|held| overwrite && *held != mapping) {
+                state.mappings.insert(topic.clone(), mapping);
+                remapped.push(topic);
+            }
+        }
+        self.edits.push(Edit::PlaceTopics { group: broker.name.clone(), topics, overwrite, remove_others });
+        self.show_mappings(remapped);
+    }
+
+    fn accepted(&self, broker: &Broker) -> Accepted {
+        let master = self.holder(&broker.name, MASTER_ID).filter(|_| broker.id != MASTER_ID);
+        let lease = master.and_then(|master| self.leases.get(&broker.cluster, &master.address));
+        master.zip(lease).map_or_else(Accepted::default, |(master, lease)| Accepted {
+            master_address: Some(master.address.clone()),
+            master_ha_address: lease.ha_address.clone(),
+        })
+    }
+}
+
+/// The broker has moved on to another connection. Taking the lease back would let the old close remove it.
+fn is_superseded(origin: Origin, lease: &Lease) -> bool {
+    origin.closed && lease.connection != origin.connection
+}
+
+impl Settled {
+    fn new(digest: BodyDigest, settings: &Settings) -> Self {
+        Self { digest, delete_with_registration: settings.delete_topic_with_broker_registration }
+    }
+}

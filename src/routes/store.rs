@@ -1,0 +1,71 @@
+//! The line between the rules and the two ways to keep their results.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::group::Group;
+use crate::wire::body::{QueueMapping, perm};
+use crate::wire::registration::{Queues, TopicTable};
+
+/// One change to what readers see. A group is put before any other edit names it.
+#[derive(Debug)]
+pub enum Edit {
+    PutGroup(Arc<Group>),
+    /// Removes a group and its entry in every topic.
+    RemoveGroup(String),
+    /// Gives a group an entry in each of these topics. An existing one changes only with `overwrite`.
+    PlaceTopics {
+        group: String,
+        topics: TopicTable,
+        overwrite: bool,
+        remove_others: bool,
+    },
+    /// Removes a topic's entries of these groups.
+    RemoveTopic {
+        topic: String,
+        groups: Vec<String>,
+    },
+    ChangePerm {
+        group: String,
+        edit: PermEdit,
+    },
+    /// Replaces a topic's mappings, by broker name.
+    SetMappings {
+        topic: String,
+        mappings: BTreeMap<String, QueueMapping>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PermEdit {
+    WipeWrite,
+    /// Sets exactly read and write, as upstream does, whatever other bits there were.
+    AddWrite,
+}
+
+impl PermEdit {
+    pub(super) fn apply(self, queues: Queues) -> Queues {
+        match self {
+            Self::WipeWrite => queues.read_only(),
+            Self::AddWrite => Queues { perm: perm::READ | perm::WRITE, ..queues },
+        }
+    }
+}
+
+pub trait Store: Send {
+    /// Readers see all of these edits or none, at the latest after [`Store::publish`].
+    fn apply(&mut self, edits: Vec<Edit>);
+
+    /// How many topics have an entry of this group.
+    fn entry_count(&self, group: &str) -> usize;
+
+    /// Whether there would be at most `limit` topics with these added.
+    fn has_room_for(&mut self, topics: &TopicTable, limit: usize) -> bool;
+
+    fn publish(&mut self) {}
+
+    /// Does one short step of clean-up that no reader can notice, and says whether more remains.
+    fn tidy(&mut self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,13 @@
+//! The threads that do what a worker must not wait for.
+
+mod decoder;
+mod dialer;
+mod keeper;
+mod reporter;
+mod writer;
+
+pub use decoder::run as run_decoder;
+pub use dialer::Dialer;
+pub use keeper::run as run_keeper;
+pub use reporter::run as run_reporter;
+pub use writer::Writer;

@@ -1,0 +1,177 @@
+//! The one thread that changes routes. It applies a batch, publishes once, and only then replies.
+
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, Select};
+
+use crate::config::Settings;
+use crate::routes::{Accepted, Event, Origin, PermEdit, Refusal, Registry};
+use crate::server::job::{Decoded, Job, Mail, Ticket};
+use crate::server::reply::Reply;
+use crate::server::request::{Change, Task, Upload};
+use crate::server::shared::{ORDER_TOPIC_NAMESPACE, Shared};
+use crate::throttle::throttled;
+use crate::wire::body::KvList;
+
+/// The pause between two steps of a sweep, which leaves the core to others.
+const TIDY_INTERVAL: Duration = Duration::from_millis(2);
+
+pub struct Writer<'a> {
+    shared: &'a Shared,
+    registry: Registry,
+    changes: Receiver<Job<Change>>,
+    registrations: Receiver<Job<Decoded>>,
+    /// Replies that wait for the next publication.
+    answers: Vec<(Ticket, Result<Reply, Reply>)>,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(
+        shared: &'a Shared,
+        registry: Registry,
+        changes: Receiver<Job<Change>>,
+        registrations: Receiver<Job<Decoded>>,
+    ) -> Self {
+        Self { shared, registry, changes, registrations, answers: Vec::new() }
+    }
+
+    pub fn run(mut self) {
+        let mut last_scan = Instant::now();
+        let mut next_tidy = None;
+        while !self.shared.halt.is_signalled() {
+            let next_scan = last_scan
+                + Duration::from_millis(self.shared.config.current().scan_not_active_broker_interval);
+            self.wait_until(next_tidy.map_or(next_scan, |tidy| next_scan.min(tidy)));
+
+            // Small changes go first and are published by themselves: a dead broker's routes should go at once.
+            let now = Instant::now();
+            if now >= next_scan {
+                last_scan = now;
+                self.registry.expire(self.shared.uptime());
+            }
+            for _ in 0..self.changes.len() {
+                let Ok(Job { task, ticket }) = self.changes.try_recv() else { break };
+                let outcome = self.apply(task, &ticket);
+                self.answers.push((ticket, outcome));
+            }
+            self.publish();
+            if let Ok(job) = self.registrations.try_recv() {
+                self.register(job);
+                self.publish();
+            }
+            next_tidy = match next_tidy {
+                Some(due) if now >= due => self.registry.tidy().then(|| Instant::now() + TIDY_INTERVAL),
+                Some(due) => Some(due),
+                None => Some(Instant::now() + TIDY_INTERVAL),
+            };
+        }
+    }
+
+    fn wait_until(&self, deadline: Instant) {
+        let mut select = Select::new();
+        select.recv(&self.shared.halt.signal);
+        select.recv(&self.changes);
+        select.recv(&self.registrations);
+        let _ = select.ready_deadline(deadline);
+    }
+
+    fn apply(&mut self, change: Change, ticket: &Ticket) -> Result<Reply, Reply> {
+        let peer = ticket.link.peer;
+        match change {
+            Change::Unregister { cluster, name, address } => {
+                self.registry.unregister(&cluster, &name, &address)
+            }
+            Change::Disconnect => self.registry.disconnect(ticket.link.id),
+            Change::RegisterTopic { topic, entries } => {
+                self.registry.register_topic(&topic, &entries, &self.shared.config.current())?;
+                throttled!(INFO, "{peer} registered the topic {topic:?}");
+            }
+            Change::DeleteTopic { topic, cluster } => {
+                self.registry.delete_topic(&topic, cluster.as_deref());
+                throttled!(INFO, cluster = cluster.as_deref(), "{peer} deleted the topic {topic:?}");
+            }
+            Change::EditPerm { name, edit } => {
+                let count = self.registry.edit_perm(&name, edit);
+                let (field, verb) = match edit {
+                    PermEdit::WipeWrite => ("wipeTopicCount", "wiped"),
+                    PermEdit::AddWrite => ("addTopicCount", "added"),
+                };
+                throttled!(INFO, "{peer} {verb} the write permission of {name:?} on {count} topics");
+                return Ok(Reply::success().fields([(field, count.to_string())]));
+            }
+        }
+        Ok(Reply::success())
+    }
+
+    fn register(&mut self, Job { task, ticket }: Job<Decoded>) {
+        let settings = self.shared.config.current();
+        let origin =
+            Origin { connection: ticket.link.id, closed: ticket.link.is_closed(), now: self.shared.uptime() };
+        let outcome = match task {
+            Decoded::Parsed { broker, body, digest } => {
+                self.registry.register(&broker, body, digest, origin, &settings)
+            }
+            Decoded::Repeat { mut upload, digest } => {
+                let Some(accepted) = self.registry.repeat(&upload.broker, digest, origin, &settings) else {
+                    upload.must_parse = true;
+                    return self
+                        .shared
+                        .queues
+                        .submit(Job { task: Task::Upload(Upload::Registration(upload)), ticket });
+                };
+                throttled!(DEBUG, "{:?} repeated its registration", upload.broker.address);
+                Ok(accepted)
+            }
+        };
+        let outcome =
+            outcome.map(|accepted| self.welcome(accepted, &settings)).map_err(|refusal: Refusal| {
+                throttled!(WARN, "refused a registration from {}: {refusal}", ticket.link.peer);
+                Reply::from(refusal).fields([])
+            });
+        self.answers.push((ticket, outcome));
+    }
+
+    fn welcome(&self, accepted: Accepted, settings: &Settings) -> Reply {
+        let fields = [("haServerAddr", accepted.master_ha_address), ("masterAddr", accepted.master_address)];
+        let reply =
+            Reply::success().fields(fields.into_iter().filter_map(|(name, value)| Some((name, value?))));
+        match self.shared.kv.table().namespace(ORDER_TOPIC_NAMESPACE) {
+            Some(table) if settings.return_order_topic_config_to_broker => reply.json(&KvList { table }),
+            _ => reply,
+        }
+    }
+
+    fn publish(&mut self) {
+        self.registry.publish();
+        for (ticket, outcome) in self.answers.drain(..) {
+            ticket.complete(outcome);
+        }
+        for event in self.registry.take_events() {
+            self.announce(event, &self.shared.config.current());
+        }
+    }
+
+    fn announce(&self, event: Event, settings: &Settings) {
+        match event {
+            Event::Joined { cluster, name, id, address } => {
+                throttled!(INFO, "broker {address:?} joined {name:?} of cluster {cluster:?} with id {id}");
+            }
+            Event::Left { name, id, address, cause } => {
+                throttled!(INFO, "broker {address:?} with id {id} left {name:?}: {cause}");
+            }
+            Event::Outranked { name, id, address } => {
+                throttled!(
+                    WARN,
+                    "ignored the claim of {address:?} to id {id} of {name:?}: its state version is older"
+                );
+            }
+            Event::LowestIdChanged(notice) if settings.notify_min_broker_id_changed => {
+                self.shared.queues.notify(notice)
+            }
+            Event::LowestIdChanged(_) => {}
+            Event::Abandoned(id) => {
+                self.shared.mailboxes.iter().for_each(|mailbox| mailbox.send(Mail::Close(id)))
+            }
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! One turn's frames in, their replies out. Look-ups and heartbeats are answered here; the rest become jobs.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use arrayvec::ArrayVec;
+use bytes::Bytes;
+
+use super::lanes::Lanes;
+use super::lookup::Lookup;
+use crate::config::Settings;
+use crate::routes::snapshot::PREFETCH_BATCH;
+use crate::server::job::{Link, Peer};
+use crate::server::reply::Reply;
+use crate::server::request::{Task, authorize, name_field};
+use crate::server::shared::Shared;
+use crate::throttle::throttled;
+use crate::wire::body::DataVersion;
+use crate::wire::code::{request, response};
+use crate::wire::{Frame, FrameError, Header, frame, json, version};
+
+/// A turn ends once its replies reach this size.
+pub const TURN_OUTPUT_BYTES: usize = 256 << 10;
+
+/// A body of this size keeps the buffer that it arrived in. A smaller one is cheaper to copy than to pin.
+const LARGE_BODY_BYTES: usize = 128 << 10;
+
+/// A worker parses a data version itself, so it has to be small.
+const MAX_DATA_VERSION_BYTES: usize = 4096;
+
+/// Look-ups that wait to be answered together, each with the offset at which its frame ends.
+type Batch<'a> = ArrayVec<(Lookup<'a>, usize), PREFETCH_BATCH>;
+
+pub struct Exchange<'a> {
+    pub shared: &'a Shared,
+    pub settings: &'a Settings,
+    pub peer: Peer,
+    pub lanes: &'a mut Option<Box<Lanes>>,
+    /// Most connections only look routes up, so their link and lanes are made on demand.
+    pub new_link: &'a dyn Fn() -> Link,
+    pub out: &'a mut Vec<u8>,
+}
+
+impl Exchange<'_> {
+    /// Handles whole frames until the output or the lanes are full, and gives the number of bytes used.
+    ///
+    /// `owner` holds `input`, unless that is the worker's read buffer.
+    pub fn run(&mut self, input: &[u8], owner: Option<&Bytes>) -> Result<usize, FrameError> {
+        let mut batch = Batch::new();
+        let (mut read, mut used) = (0, 0);
+        loop {
+            let next = match frame::split(&input[read..], self.settings.frame_max_length) {
+                Ok(Some(frame)) => Header::decode(&frame).map(|header| Some((frame, header))),
+                Ok(None) => Ok(None),
+                Err(error) => Err(error),
+            };
+            if let Ok(Some((frame, header))) = &next
+                && let Some(lookup) = self.plain_lookup(header)
+            {
+                read += frame.size();
+                batch.push((lookup, read));
+                if !batch.is_full() {
+                    continue;
+                }
+            }
+            let batch_was_full = batch.is_full();
+            used = self.answer(&mut batch).unwrap_or(used);
+            if used < read || self.is_full() {
+                return Ok(used);
+            }
+            if !batch_was_full {
+                let Some((frame, header)) = next? else { return Ok(used) };
+                self.handle(&header, &frame, owner);
+                read += frame.size();
+                used = read;
+            }
+        }
+    }
+
+    fn is_full(&self) -> bool {
+        self.out.len() >= TURN_OUTPUT_BYTES
+            || self.lanes.as_ref().is_some_and(|lanes| lanes.is_full(self.settings.frame_max_length))
+    }
+
+    /// A look-up that is well formed, wants its reply and may have it.
+    #[inline]
+    fn plain_lookup<'i>(&self, header: &Header<'i>) -> Option<Lookup<'i>> {
+        let wanted =
+            header.code == request::GET_ROUTEINFO_BY_TOPIC && !header.is_response() && !header.is_oneway();
+        if wanted && !self.sends_away(header) && self.is_ready() {
+            Lookup::parse(header, self.settings).ok()
+        } else {
+            None
+        }
+    }
+
+    #[inline]
+    fn sends_away(&self, header: &Header) -> bool {
+        header.version >= version::GO_AWAY && self.shared.draining.load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    fn is_ready(&self) -> bool {
+        let Settings { need_wait_for_service, wait_seconds_for_service, cluster_test, .. } = *self.settings;
+        !need_wait_for_service
+            || cluster_test
+            || self.shared.uptime() >= Duration::from_secs(wait_seconds_for_service)
+    }
+
+    /// Empties the batch, and gives the end of the last look-up that it had room to answer.
+    fn answer(&mut self, batch: &mut Batch) -> Option<usize> {
+        if batch.is_empty() {
+            return None;
+        }
+        // Loaded after the read, so these show every write that the peer can have heard of.
+        let (shared, settings) = (self.shared, self.settings);
+        let routes = shared.routes.view();
+        let kv = (settings.order_message_enable || settings.cluster_test).then(|| shared.kv.table());
+        if batch.len() > 1 {
+            routes.prefetch(batch.iter().map(|(lookup, _)| &*lookup.topic));
+        }
+        let mut used = None;
+        for (lookup, end) in &*batch {
+            if self.out.len() >= TURN_OUTPUT_BYTES {
+                break;
+            }
+            if let Some(forward) =
+                lookup.answer(&routes, kv.as_deref().map(|table| &**table), settings, self.out)
+            {
+                self.enqueue(Task::Forward(forward), Some(lookup.opaque), lookup.topic.len());
+            }
+            used = Some(*end);
+        }
+        batch.clear();
+        used
+    }
+
+    fn handle(&mut self, header: &Header, frame: &Frame, owner: Option<&Bytes>) {
+        if header.is_response() {
+            return;
+        }
+        let opaque = (!header.is_oneway()).then_some(header.opaque);
+        let reply = self.respond(header, frame, owner, opaque).unwrap_or_else(Some);
+        if let Some((reply, opaque)) = reply.zip(opaque) {
+            reply.write(opaque, self.settings.serialize_type.into(), self.out);
+        }
+    }
+
+    /// Gives no reply if a job will.
+    fn respond(
+        &mut self,
+        header: &Header,
+        frame: &Frame,
+        owner: Option<&Bytes>,
+        opaque: Option<i32>,
+    ) -> Result<Option<Reply>, Reply> {
+        if self.sends_away(header) {
+            return Err(Reply::new(response::GO_AWAY, "please go away"));
+        }
+        authorize(header.code, self.peer.socket.ip(), self.settings)?;
+        match header.code {
+            request::GET_ROUTEINFO_BY_TOPIC if !self.is_ready() => Err(Reply::error("name server not ready")),
+            // What is left of look-ups is the malformed and the oneway.
+            request::GET_ROUTEINFO_BY_TOPIC => Lookup::parse(header, self.settings).map(|_| None),
+            request::BROKER_HEARTBEAT => self.renew(header).map(|_| Some(Reply::success())),
+            request::QUERY_DATA_VERSION => self.query_data_version(header, frame.body).map(Some),
+            _ => {
+                let body = match owner {
+                    Some(owner) if frame.body.len() >= LARGE_BODY_BYTES => owner.slice_ref(frame.body),
+                    _ => Bytes::copy_from_slice(frame.body),
+                };
+                let task = Task::parse(header, body, self.settings)?;
+                self.check_queue_room()?;
+                self.enqueue(task, opaque, frame.size());
+                Ok(None)
+            }
+        }
+    }
+
+    fn renew(&self, header: &Header) -> Result<Option<DataVersion>, Reply> {
+        let cluster = name_field(&header.fields, "clusterName", self.settings)?;
+        let address = name_field(&header.fields, "brokerAddr", self.settings)?;
+        Ok(self.shared.leases.renew(cluster, address, self.shared.uptime()))
+    }
+
+    fn query_data_version(&self, header: &Header, body: &[u8]) -> Result<Reply, Reply> {
+        let unreadable = |cause: &str| Reply::error(format_args!("the body is not a DataVersion: {cause}"));
+        let claimed = match body.len() {
+            0 => None,
+            1..=MAX_DATA_VERSION_BYTES => {
+                Some(json::parse(body).map_err(|error| unreadable(&json::describe(&error)))?)
+            }
+            _ => return Err(unreadable("it is too long")),
+        };
+        let held = self.renew(header)?;
+        let reply = Reply::success().fields([("changed", (held.is_none() || held != claimed).to_string())]);
+        Ok(match held {
+            Some(version) => reply.json(&version),
+            None => reply,
+        })
+    }
+
+    fn check_queue_room(&self) -> Result<(), Reply> {
+        if self.shared.queued_bytes.used() <= self.settings.max_buffered_bytes / 2 {
+            return Ok(());
+        }
+        throttled!(WARN, "refused a request of {}: the queues hold half of maxBufferedBytes", self.peer);
+        let remark = "[OVERLOAD]system busy, start flow control for a while (maxBufferedBytes)";
+        Err(Reply::new(response::SYSTEM_BUSY, remark))
+    }
+
+    fn enqueue(&mut self, task: Task, opaque: Option<i32>, frame_bytes: usize) {
+        let lanes = self.lanes.get_or_insert_with(|| Box::new(Lanes::new((self.new_link)())));
+        lanes.push(task, opaque, frame_bytes, self.shared);
+    }
+}

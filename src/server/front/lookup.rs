@@ -1,0 +1,72 @@
+//! Request 105, the hot path: no lock, no allocation, no shared counter.
+
+use std::borrow::Cow;
+
+use crate::config::Settings;
+use crate::kv::KvTable;
+use crate::routes::{RouteQuery, View};
+use crate::server::reply::{NoRoute, Reply};
+use crate::server::request::{FORWARDED, Forward, ZONE_MODE, ZONE_NAME, name_field};
+use crate::server::shared::ORDER_TOPIC_NAMESPACE;
+use crate::wire::code::response;
+use crate::wire::{Head, Header, HeaderForm, JsonForm, version};
+
+pub struct Lookup<'a> {
+    pub topic: Cow<'a, str>,
+    zone: Option<Cow<'a, str>>,
+    form: JsonForm,
+    pub opaque: i32,
+    may_forward: bool,
+}
+
+impl<'a> Lookup<'a> {
+    #[inline]
+    pub fn parse(header: &Header<'a>, settings: &Settings) -> Result<Self, Reply> {
+        let fields = &header.fields;
+        let standard =
+            header.version >= version::STANDARD_JSON || fields.switch("acceptStandardJsonOnly") == Some(true);
+        let zone = if fields.switch(ZONE_MODE) == Some(true) { fields.get(ZONE_NAME) } else { None };
+        Ok(Self {
+            topic: name_field(fields, "topic", settings)?.clone(),
+            zone: zone.filter(|zone| !zone.trim().is_empty()).cloned(),
+            form: if standard && !settings.cluster_test { JsonForm::Standard } else { JsonForm::Legacy },
+            opaque: header.opaque,
+            may_forward: settings.cluster_test && fields.get(FORWARDED).is_none(),
+        })
+    }
+
+    /// Appends the reply, or hands the look-up back if another name server should be asked.
+    ///
+    /// `order_topics` is the KV table, if routes carry their `orderTopicConf`.
+    #[inline]
+    pub fn answer(
+        &self,
+        routes: &View,
+        order_topics: Option<&KvTable>,
+        settings: &Settings,
+        out: &mut Vec<u8>,
+    ) -> Option<Forward> {
+        let query = RouteQuery {
+            zone: self.zone.as_deref(),
+            order_topic_conf: order_topics.and_then(|table| table.get(ORDER_TOPIC_NAMESPACE, &self.topic)),
+            ..RouteQuery::new(&self.topic, self.form, settings)
+        };
+        let (start, form, mut found) = (out.len(), HeaderForm::from(settings.serialize_type), false);
+        Head::response(response::SUCCESS, self.opaque)
+            .write_frame(form, out, |out| found = routes.write_route(&query, out));
+        if found {
+            return None;
+        }
+        out.truncate(start);
+        if self.may_forward {
+            return Some(Forward {
+                topic: self.topic.to_string(),
+                zone: self.zone.as_deref().map(str::to_owned),
+            });
+        }
+        let remark = NoRoute(&self.topic);
+        Head { remark: Some(&remark), ..Head::response(response::TOPIC_NOT_EXIST, self.opaque) }
+            .write(form, 0, out);
+        None
+    }
+}

@@ -1,0 +1,14 @@
+//! The threads that own sockets. They wait for nothing but `poll`.
+
+mod acceptor;
+mod connection;
+mod exchange;
+mod inbox;
+mod lanes;
+mod lookup;
+mod outbox;
+mod transport;
+mod worker;
+
+pub use acceptor::{Acceptor, listen};
+pub use worker::Worker;

@@ -1,0 +1,209 @@
+//! A socket's bytes, after an optional PROXY header and through optional TLS.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::SocketAddr;
+
+use mio::net::TcpStream;
+use rustls::ServerConnection;
+
+use crate::net::{Preamble, TlsAcceptor, TlsMode};
+use crate::wire::FrameError;
+
+/// TLS records read in one turn. It bounds the turn of a peer whose records hold no data.
+const TLS_READS_PER_TURN: usize = 16;
+
+/// Why a connection ends.
+#[derive(Debug, thiserror::Error)]
+pub enum Hangup {
+    #[error("the peer closed it")]
+    Closed,
+    #[error("{0}")]
+    Broken(#[from] io::Error),
+    #[error("it was idle for serverChannelMaxIdleTimeSeconds")]
+    Idle,
+    #[error("its broker's lease expired")]
+    Abandoned,
+    #[error("a frame stayed incomplete for frameTimeoutSeconds")]
+    Stalled,
+    #[error("maxBufferedBytes is reached, and it has held its buffers longest")]
+    Shed,
+    #[error("{0}")]
+    BadFrame(#[from] FrameError),
+    #[error("it is probably {0}, and this port speaks RocketMQ's remoting protocol")]
+    Foreign(&'static str),
+    #[error("its PROXY header cannot be read")]
+    BadProxy,
+    #[error("it uses {0}, which tls.server.mode forbids")]
+    Forbidden(&'static str),
+    #[error("TLS failed: {0}")]
+    Tls(#[from] rustls::Error),
+}
+
+impl Hangup {
+    /// Healthy clients and port probes end like this all day.
+    pub fn is_ordinary(&self) -> bool {
+        matches!(self, Self::Closed | Self::Broken(_) | Self::Idle | Self::Abandoned)
+    }
+}
+
+pub struct Transport {
+    socket: TcpStream,
+    stage: Stage,
+    pub proxied: Option<SocketAddr>,
+    /// Events are edges, so this remembers one until a read finds the socket empty.
+    readable: bool,
+    /// The peer has sent its last byte, so only a read of nothing shows the socket empty.
+    ending: bool,
+}
+
+enum Stage {
+    Opening { begun: bool, after_proxy: bool },
+    Plain,
+    Tls(Box<ServerConnection>),
+}
+
+impl Transport {
+    pub fn new(socket: TcpStream) -> Self {
+        Self {
+            socket,
+            stage: Stage::Opening { begun: false, after_proxy: false },
+            proxied: None,
+            readable: false,
+            ending: false,
+        }
+    }
+
+    pub fn note(&mut self, event: &mio::event::Event) {
+        self.ending |= event.is_read_closed() || event.is_error();
+        self.readable |= event.is_readable() || self.ending;
+    }
+
+    pub fn is_readable(&self) -> bool {
+        self.readable
+    }
+
+    /// Whether the peer has begun a preamble or a TLS handshake, and owes the rest.
+    pub fn is_half_open(&self) -> bool {
+        match &self.stage {
+            Stage::Opening { begun, .. } => *begun,
+            Stage::Plain => false,
+            Stage::Tls(session) => session.is_handshaking(),
+        }
+    }
+
+    /// Gives the number of bytes read, which may be none.
+    #[inline]
+    pub fn read(&mut self, buffer: &mut [u8], tls: &TlsAcceptor) -> Result<usize, Hangup> {
+        if !self.readable {
+            return Ok(0);
+        }
+        let outcome = match &mut self.stage {
+            Stage::Plain => read_plain(&mut self.socket, buffer).inspect(|&count| {
+                // A short read has emptied the socket, which saves the system call that would say so.
+                self.readable = count == buffer.len() || self.ending;
+            }),
+            Stage::Tls(session) => read_tls(session, &mut self.socket, buffer),
+            &mut Stage::Opening { after_proxy, .. } => self.open(buffer, tls, after_proxy).map(|()| 0),
+        };
+        match outcome {
+            Err(Hangup::Broken(error)) if error.kind() == ErrorKind::WouldBlock => {
+                self.readable = false;
+                Ok(0)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Gives the number of bytes taken, which is short of all only when the socket is full.
+    #[inline]
+    pub fn write(&mut self, bytes: &[u8]) -> Result<usize, Hangup> {
+        let mut taken = 0;
+        while self.flush()? && taken < bytes.len() {
+            let outcome = match &mut self.stage {
+                Stage::Tls(session) => session.writer().write(&bytes[taken..]),
+                _ => self.socket.write(&bytes[taken..]),
+            };
+            match unless_blocked(outcome)? {
+                Some(count @ 1..) => taken += count,
+                _ => break,
+            }
+        }
+        Ok(taken)
+    }
+
+    /// Sends what TLS holds back, and says whether all of it went.
+    #[inline]
+    pub fn flush(&mut self) -> Result<bool, Hangup> {
+        while let Stage::Tls(session) = &mut self.stage
+            && session.wants_write()
+        {
+            if unless_blocked(session.write_tls(&mut self.socket))?.is_none() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Peeks, so that the bytes stay in the socket until it is clear whose they are.
+    #[cold]
+    fn open(&mut self, buffer: &mut [u8], tls: &TlsAcceptor, after_proxy: bool) -> Result<(), Hangup> {
+        let count = self.socket.peek(buffer)?;
+        self.stage = match Preamble::detect(&buffer[..count]) {
+            Preamble::Incomplete if self.ending || count == 0 => return Err(Hangup::Closed),
+            Preamble::Incomplete => {
+                self.readable = false;
+                Stage::Opening { begun: true, after_proxy }
+            }
+            Preamble::Proxy { length, source } if !after_proxy => {
+                self.socket.read_exact(&mut buffer[..length])?;
+                self.proxied = source;
+                Stage::Opening { begun: false, after_proxy: true }
+            }
+            Preamble::Proxy { .. } | Preamble::BadProxy => return Err(Hangup::BadProxy),
+            Preamble::Foreign(client) => return Err(Hangup::Foreign(client)),
+            Preamble::Tls if tls.mode() == TlsMode::Disabled => return Err(Hangup::Forbidden("TLS")),
+            Preamble::Tls => Stage::Tls(Box::new(tls.accept()?)),
+            Preamble::Frames if tls.mode() == TlsMode::Enforcing => {
+                return Err(Hangup::Forbidden("plain text"));
+            }
+            Preamble::Frames => Stage::Plain,
+        };
+        Ok(())
+    }
+}
+
+#[inline]
+fn read_plain(socket: &mut TcpStream, buffer: &mut [u8]) -> Result<usize, Hangup> {
+    match socket.read(buffer)? {
+        0 => Err(Hangup::Closed),
+        count => Ok(count),
+    }
+}
+
+fn read_tls(
+    session: &mut ServerConnection,
+    socket: &mut TcpStream,
+    buffer: &mut [u8],
+) -> Result<usize, Hangup> {
+    for _ in 0..TLS_READS_PER_TURN {
+        match unless_blocked(session.reader().read(buffer))? {
+            Some(0) => return Err(Hangup::Closed),
+            Some(count) => return Ok(count),
+            None => session.read_tls(socket)?,
+        };
+        if let Err(error) = session.process_new_packets() {
+            // The alert tells the peer why, if the socket takes it.
+            let _ = session.write_tls(socket);
+            return Err(error.into());
+        }
+    }
+    Ok(0)
+}
+
+#[inline]
+fn unless_blocked(outcome: io::Result<usize>) -> io::Result<Option<usize>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}

@@ -1,0 +1,214 @@
+//! A worker's event loop: its connections take turns, and none can hold the thread.
+
+use std::time::{Duration, Instant};
+
+use mio::net::TcpStream;
+use mio::{Events, Interest, Token};
+use slab::Slab;
+
+use super::acceptor::wait;
+use super::connection::{Connection, Desk};
+use super::exchange::TURN_OUTPUT_BYTES;
+use super::lanes::Lanes;
+use super::transport::Hangup;
+use crate::server::job::{EventLoop, Mail, Mailbox, Ticket};
+use crate::server::reply::Reply;
+use crate::server::shared::Shared;
+use crate::throttle::throttled;
+
+/// What a turn reads at most. It also holds the longest PROXY header.
+const TURN_INPUT_BYTES: usize = 80 << 10;
+const EVENTS_PER_POLL: usize = 256;
+const TIMEOUT_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+
+#[expect(clippy::large_enum_variant, reason = "nearly every slot is open, and a box would cost a cache miss")]
+enum Slot {
+    Open(Connection),
+    /// The socket is gone, but its writes and its close are still being applied.
+    Closing(Box<Lanes>),
+}
+
+pub struct Worker<'a> {
+    event_loop: EventLoop,
+    desk: Desk<'a>,
+    /// By token.
+    slots: Slab<Slot>,
+    /// Connections whose last turn left work.
+    scheduled: Vec<Token>,
+}
+
+impl<'a> Worker<'a> {
+    pub fn new(shared: &'a Shared, index: usize, event_loop: EventLoop) -> Self {
+        let desk = Desk {
+            shared,
+            mailbox: &shared.mailboxes[index],
+            input: vec![0; TURN_INPUT_BYTES].into(),
+            output: Vec::with_capacity(2 * TURN_OUTPUT_BYTES),
+            now: Instant::now(),
+        };
+        Self { event_loop, desk, slots: Slab::new(), scheduled: Vec::with_capacity(EVENTS_PER_POLL) }
+    }
+
+    pub fn run(mut self) {
+        let mut events = Events::with_capacity(EVENTS_PER_POLL);
+        let mut next_check = self.desk.now;
+        loop {
+            let has_work = !self.scheduled.is_empty() || !self.event_loop.mail.is_empty();
+            let patience = if has_work { Duration::ZERO } else { TIMEOUT_CHECK_INTERVAL };
+            wait(&mut self.event_loop.poll, &mut events, Some(patience));
+            self.desk.now = Instant::now();
+
+            let left_over = self.scheduled.len();
+            for event in events.iter().filter(|event| event.token() != Mailbox::TOKEN) {
+                if let Some(connection) = self.open(event.token()) {
+                    connection.transport.note(event);
+                    self.give_turn(event.token());
+                }
+            }
+            // Only what has come so far, so that a busy mailbox cannot starve the sockets.
+            for _ in 0..self.event_loop.mail.len() {
+                match self.event_loop.mail.try_recv() {
+                    Ok(Mail::Halt) | Err(_) => return,
+                    Ok(mail) => self.read_mail(mail),
+                }
+            }
+            self.resume(left_over);
+            if self.desk.now >= next_check {
+                next_check = self.desk.now + TIMEOUT_CHECK_INTERVAL;
+                self.close_overdue();
+            }
+        }
+    }
+
+    fn open(&mut self, token: Token) -> Option<&mut Connection> {
+        match self.slots.get_mut(token.0) {
+            Some(Slot::Open(connection)) => Some(connection),
+            _ => None,
+        }
+    }
+
+    fn connections(&self) -> impl Iterator<Item = (Token, &Connection)> {
+        self.slots.iter().filter_map(|(key, slot)| match slot {
+            Slot::Open(connection) => Some((Token(key), connection)),
+            Slot::Closing(_) => None,
+        })
+    }
+
+    /// A scheduled connection gets its turn from the list, so it has one in each round.
+    fn give_turn(&mut self, token: Token) {
+        let Some(Slot::Open(connection)) = self.slots.get_mut(token.0) else { return };
+        if connection.is_scheduled {
+            return;
+        }
+        match connection.take_turn(token, &mut self.desk) {
+            Ok(has_more) => {
+                if has_more {
+                    connection.is_scheduled = true;
+                    self.scheduled.push(token);
+                }
+                if connection.holding_since().is_some() {
+                    self.shed_over_budget();
+                }
+            }
+            Err(hangup) => self.close(token, &hangup),
+        }
+    }
+
+    fn resume(&mut self, count: usize) {
+        for index in 0..count {
+            let token = self.scheduled[index];
+            if let Some(connection) = self.open(token) {
+                connection.is_scheduled = false;
+                self.give_turn(token);
+            }
+        }
+        self.scheduled.drain(..count);
+    }
+
+    fn read_mail(&mut self, mail: Mail) {
+        match mail {
+            Mail::Accepted { mut socket, address, id, seat } => match self.watch(&mut socket) {
+                Ok(()) => drop(
+                    self.slots.insert(Slot::Open(Connection::new(id, socket, address, seat, &self.desk))),
+                ),
+                Err(error) => throttled!(WARN, "cannot serve {address}: {error}"),
+            },
+            Mail::Done(ticket, reply) => self.finish_job(&ticket, reply),
+            Mail::Close(id) => {
+                let found = self.connections().find(|(_, connection)| connection.id == id);
+                if let Some((token, _)) = found {
+                    self.close(token, &Hangup::Abandoned);
+                }
+            }
+            Mail::Halt => {}
+        }
+    }
+
+    fn watch(&self, socket: &mut TcpStream) -> std::io::Result<()> {
+        socket.set_nodelay(true)?;
+        let token = Token(self.slots.vacant_key());
+        self.event_loop.poll.registry().register(socket, token, Interest::READABLE | Interest::WRITABLE)
+    }
+
+    /// A slot outlives its jobs, so the token still names the connection that asked.
+    fn finish_job(&mut self, ticket: &Ticket, reply: Reply) {
+        let token = ticket.link.token;
+        match &mut self.slots[token.0] {
+            Slot::Open(connection) => {
+                connection.lanes.iter_mut().for_each(|lanes| lanes.finish(ticket.lane));
+                match connection.deliver(ticket, reply, &mut self.desk) {
+                    Ok(()) => self.give_turn(token),
+                    Err(hangup) => self.close(token, &hangup),
+                }
+            }
+            Slot::Closing(lanes) => {
+                lanes.finish(ticket.lane);
+                lanes.advance(false, self.desk.shared);
+                if lanes.is_idle() {
+                    self.slots.remove(token.0);
+                }
+            }
+        }
+    }
+
+    fn close(&mut self, token: Token, hangup: &Hangup) {
+        let shared = self.desk.shared;
+        let Some(connection) = self.open(token) else { return };
+        if hangup.is_ordinary() {
+            throttled!(DEBUG, "the connection of {} ended: {hangup}", connection.peer());
+        } else {
+            throttled!(WARN, "closed the connection of {}: {hangup}", connection.peer());
+        }
+        let mut lanes = connection.lanes.take();
+        lanes.iter_mut().for_each(|lanes| lanes.close(shared));
+        match lanes.filter(|lanes| !lanes.is_idle()) {
+            Some(lanes) => self.slots[token.0] = Slot::Closing(lanes),
+            None => drop(self.slots.remove(token.0)),
+        }
+    }
+
+    fn close_overdue(&mut self) {
+        let (now, settings) = (self.desk.now, self.desk.shared.config.current());
+        let overdue = |(token, connection): (_, &Connection)| {
+            Some((token, connection.check_timeouts(now, &settings).err()?))
+        };
+        for (token, hangup) in self.connections().filter_map(overdue).collect::<Vec<_>>() {
+            self.close(token, &hangup);
+        }
+        // One huge reply must not leave its room behind.
+        self.desk.output.clear();
+        self.desk.output.shrink_to(2 * TURN_OUTPUT_BYTES);
+    }
+
+    /// Whoever has held buffers longest goes first, so hoarders cannot crowd out a broker's registration.
+    fn shed_over_budget(&mut self) {
+        let shared = self.desk.shared;
+        while shared.buffered_bytes.used() > shared.config.current().max_buffered_bytes / 2 {
+            let holders = self
+                .connections()
+                .filter_map(|(token, connection)| Some((connection.holding_since()?, token)));
+            let Some((_, token)) = holders.min() else { return };
+            self.close(token, &Hangup::Shed);
+        }
+    }
+}

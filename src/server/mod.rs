@@ -1,0 +1,95 @@
+//! The server: [`front`] owns the sockets and answers look-ups, [`back`] does whatever may take time.
+//!
+//! | Thread | Owns | May wait for |
+//! |---|---|---|
+//! | acceptor | the listener | `poll` |
+//! | workers, one per core | their connections: framing, TLS, look-ups, heartbeats | `poll` |
+//! | decoders | checking and parsing registrations | their queue, the writer's |
+//! | writer | the route registry: changes, expiry, freeing snapshots | its queues |
+//! | reporter | replies that grow with the tables | its queue |
+//! | keeper | the KV file, the config file, certificates | the disk |
+//! | dialer | outgoing calls | the network |
+
+mod back;
+mod budget;
+mod front;
+mod job;
+mod reply;
+mod request;
+mod shared;
+mod threads;
+
+use std::net::SocketAddr;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use self::threads::Threads;
+use crate::Config;
+
+/// A running name server. Dropping it closes its port and its connections, and ends its threads.
+///
+/// ```
+/// let mut config = waypost::Config::default();
+/// config.set("bindAddress", "127.0.0.1")?;
+/// config.set("listenPort", "0")?;
+/// let server = waypost::Server::start(config)?;
+/// assert_ne!(server.local_addr().port(), 0);
+/// server.stop();
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Server {
+    address: SocketAddr,
+    threads: Threads,
+}
+
+/// Why a server did not start, in one line.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct StartError(String);
+
+impl StartError {
+    fn of(cause: impl ToString) -> Self {
+        Self(cause.to_string())
+    }
+}
+
+impl Server {
+    /// Opens the KV file and the port. The server answers from the moment that this returns.
+    pub fn start(config: Config) -> Result<Self, StartError> {
+        let settings = config.settings();
+        let (listener, address) = front::listen(settings).map_err(|error| {
+            StartError(format!(
+                "cannot listen on {} port {}: {error}",
+                settings.bind_address, settings.listen_port
+            ))
+        })?;
+        let is_open = settings.broker_allow_list.is_open() || settings.admin_allow_list.is_open();
+        let threads = Threads::start(config, listener)?;
+        if is_open && !address.ip().is_loopback() {
+            tracing::warn!(
+                "anyone who reaches {address} can change routes: set brokerAllowList and adminAllowList"
+            );
+        }
+        Ok(Self { address, threads })
+    }
+
+    /// The address that the server listens on, with the port that the system chose for `listenPort=0`.
+    pub fn local_addr(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Stops the server. With `enableShutdownGracefully`, it first sends clients away for
+    /// `shutdownWaitTimeSeconds`.
+    pub fn stop(self) {
+        let shared = self.threads.shared();
+        let settings = shared.config.current();
+        if settings.enable_shutdown_gracefully {
+            tracing::info!(
+                "sending clients away for {} s before stopping",
+                settings.shutdown_wait_time_seconds
+            );
+            shared.draining.store(true, Ordering::Relaxed);
+            std::thread::sleep(Duration::from_secs(settings.shutdown_wait_time_seconds));
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Replies, and the code and remark of each way to fail.
+
+use std::fmt::{self, Display};
+
+use serde::Serialize;
+
+use super::budget::Held;
+use crate::config::UpdateError;
+use crate::kv::KvError;
+use crate::routes::Refusal;
+use crate::wire::code::response;
+use crate::wire::registration::BodyError;
+use crate::wire::{FieldError, Head, HeaderForm, JsonForm};
+
+/// A frame gives its header's length in 24 bits.
+const MAX_HEADER_BYTES: usize = (1 << 24) - 1;
+
+#[derive(Default)]
+pub struct Reply {
+    pub code: i32,
+    remark: Option<String>,
+    fields: Option<Vec<(&'static str, String)>>,
+    pub body: Body,
+}
+
+pub enum Body {
+    Own(Vec<u8>),
+    /// Large, and the same for everyone who asks.
+    Shared(Held),
+}
+
+impl Default for Body {
+    fn default() -> Self {
+        Self::Own(Vec::new())
+    }
+}
+
+impl Reply {
+    pub fn success() -> Self {
+        Self::default()
+    }
+
+    pub fn new(code: i32, remark: impl Display) -> Self {
+        Self { code, remark: Some(remark.to_string()), ..Self::default() }
+    }
+
+    pub fn error(remark: impl Display) -> Self {
+        Self::new(response::SYSTEM_ERROR, remark)
+    }
+
+    pub fn remark(&self) -> &str {
+        self.remark.as_deref().unwrap_or_default()
+    }
+
+    /// Even an empty list shows in the header, as it does for each upstream reply that can have fields.
+    pub fn fields(self, fields: impl IntoIterator<Item = (&'static str, String)>) -> Self {
+        Self { fields: Some(fields.into_iter().collect()), ..self }
+    }
+
+    pub fn body(self, body: Body) -> Self {
+        Self { body, ..self }
+    }
+
+    /// All bodies but routes are in the legacy form, whatever the client's release.
+    pub fn json(self, body: &impl Serialize) -> Self {
+        self.body(Body::Own(JsonForm::Legacy.encode(body)))
+    }
+
+    /// Appends the frame. A shared body is not copied but handed back, to be sent after `out`.
+    pub fn write(self, opaque: i32, form: HeaderForm, out: &mut Vec<u8>) -> Option<Held> {
+        let fields: Option<Vec<_>> =
+            self.fields.as_ref().map(|own| own.iter().map(|(name, value)| (*name, &**value)).collect());
+        let remark = self.remark.as_ref().map(|remark| remark as &dyn Display);
+        let head = Head { remark, fields: fields.as_deref(), ..Head::response(self.code, opaque) };
+        let start = out.len();
+        match self.body {
+            Body::Own(body) => {
+                head.write(form, body.len(), out);
+                if out.len() - start > MAX_HEADER_BYTES {
+                    out.truncate(start);
+                    return Self::error("the value is too long for a header").write(opaque, form, out);
+                }
+                out.extend_from_slice(&body);
+                None
+            }
+            Body::Shared(body) => {
+                head.write(form, body.as_ref().len(), out);
+                Some(body)
+            }
+        }
+    }
+}
+
+/// The remark of `TOPIC_NOT_EXIST`.
+pub struct NoRoute<'a>(pub &'a str);
+
+impl Display for NoRoute<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(
+            formatter,
+            "No topic route info in name server for the topic: {}\n\
+             See https://rocketmq.apache.org/docs/bestPractice/06FAQ for further details.",
+            self.0
+        )
+    }
+}
+
+impl From<FieldError> for Reply {
+    fn from(error: FieldError) -> Self {
+        Self::error(error)
+    }
+}
+
+impl From<BodyError> for Reply {
+    fn from(error: BodyError) -> Self {
+        Self::error(format_args!("Failed to decode RegisterBrokerBody: {error}"))
+    }
+}
+
+impl From<Refusal> for Reply {
+    fn from(refusal: Refusal) -> Self {
+        Self::error(refusal)
+    }
+}
+
+impl From<KvError> for Reply {
+    fn from(error: KvError) -> Self {
+        Self::error(error)
+    }
+}
+
+impl From<UpdateError> for Reply {
+    fn from(error: UpdateError) -> Self {
+        match error {
+            UpdateError::Forbidden => Self::new(response::NO_PERMISSION, error),
+            UpdateError::Invalid(_) => Self::error(error),
+        }
+    }
+}

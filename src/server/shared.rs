@@ -1,0 +1,80 @@
+//! What every thread of one server can reach.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, Sender, select_biased};
+use mio::Waker;
+
+use super::budget::Budget;
+use super::job::{Mail, Mailbox, Queues};
+use crate::config::LiveConfig;
+use crate::kv::KvStore;
+use crate::net::TlsAcceptor;
+use crate::routes::{Leases, Reader};
+
+/// The KV namespace whose values are the `orderTopicConf` of ordered topics.
+pub const ORDER_TOPIC_NAMESPACE: &str = "ORDER_TOPIC_CONFIG";
+
+pub struct Shared {
+    pub config: LiveConfig,
+    pub kv: KvStore,
+    pub tls: TlsAcceptor,
+    pub routes: Reader,
+    pub leases: Arc<Leases>,
+    pub queues: Queues,
+    /// By worker.
+    pub mailboxes: Vec<Arc<Mailbox>>,
+    pub connections: Budget,
+    /// Frames half received and replies not yet sent. They have half of `maxBufferedBytes`.
+    pub buffered_bytes: Budget,
+    /// Requests that wait for a thread. They have the other half, so neither kind can starve the other.
+    pub queued_bytes: Budget,
+    pub started: Instant,
+    /// A graceful stop has begun.
+    pub draining: AtomicBool,
+    pub halt: Halt,
+}
+
+impl Shared {
+    /// The clock of leases. It is monotonic, so a step of the wall clock expires nobody.
+    pub fn uptime(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    /// Tells every thread to end.
+    pub fn halt(&self) {
+        if self.halt.sender.lock().unwrap_or_else(PoisonError::into_inner).take().is_some() {
+            self.halt.acceptor.wake().expect("an open waker can be woken");
+            self.mailboxes.iter().for_each(|mailbox| mailbox.send(Mail::Halt));
+            self.queues.halt_dialer();
+        }
+    }
+}
+
+pub struct Halt {
+    /// Disconnects on a halt, which wakes every thread that selects on it.
+    pub signal: Receiver<()>,
+    sender: Mutex<Option<Sender<()>>>,
+    acceptor: Waker,
+}
+
+impl Halt {
+    pub fn new(acceptor: Waker) -> Self {
+        let (sender, signal) = crossbeam_channel::bounded(0);
+        Self { signal, sender: Mutex::new(Some(sender)), acceptor }
+    }
+
+    pub fn is_signalled(&self) -> bool {
+        self.sender.lock().unwrap_or_else(PoisonError::into_inner).is_none()
+    }
+
+    /// Waits for a queue's next item, or gives `None` on a halt.
+    pub fn or_next<T>(&self, queue: &Receiver<T>) -> Option<T> {
+        select_biased! {
+            recv(self.signal) -> _ => None,
+            recv(queue) -> item => item.ok(),
+        }
+    }
+}

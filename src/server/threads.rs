@@ -1,0 +1,112 @@
+//! Wiring the threads together, and ending them together.
+
+use std::num::NonZero;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::thread::{self, JoinHandle};
+use std::time::Instant;
+
+use mio::net::TcpListener;
+
+use super::StartError;
+use super::back::{self, Dialer, Writer};
+use super::budget::Budget;
+use super::front::{Acceptor, Worker};
+use super::job::{Mailbox, Queues};
+use super::shared::{Halt, Shared};
+use crate::config::{Config, LiveConfig};
+use crate::kv::KvStore;
+use crate::net::TlsAcceptor;
+use crate::routes::Registry;
+
+/// More would only wait for the one writer.
+const MAX_DECODERS: usize = 4;
+
+pub struct Threads {
+    shared: Arc<Shared>,
+    handles: Vec<JoinHandle<()>>,
+}
+
+impl Threads {
+    pub fn start(config: Config, listener: TcpListener) -> Result<Self, StartError> {
+        let settings = config.settings().clone();
+        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        let worker_count = if settings.worker_threads == 0 { cores } else { settings.worker_threads };
+        let loops: Result<Vec<_>, _> = (0..worker_count).map(|_| Mailbox::open()).collect();
+        let (mailboxes, event_loops): (Vec<_>, Vec<_>) = loops.map_err(StartError::of)?.into_iter().unzip();
+        let (acceptor, acceptor_waker) = Acceptor::new(listener).map_err(StartError::of)?;
+        let (queues, inboxes) = Queues::open();
+        let registry = Registry::new(settings.route_engine);
+        let dialer = Dialer::new(&settings).map_err(StartError::of)?;
+
+        let shared = Arc::new(Shared {
+            kv: KvStore::open(&settings.kv_config_path, settings.max_kv_bytes).map_err(StartError::of)?,
+            tls: TlsAcceptor::new(&settings).map_err(StartError::of)?,
+            config: LiveConfig::new(config),
+            routes: registry.reader(),
+            leases: Arc::clone(registry.leases()),
+            queues,
+            mailboxes,
+            connections: Budget::default(),
+            buffered_bytes: Budget::default(),
+            queued_bytes: Budget::default(),
+            started: Instant::now(),
+            draining: AtomicBool::new(false),
+            halt: Halt::new(acceptor_waker),
+        });
+        let mut threads = Self { shared, handles: Vec::new() };
+
+        let pins =
+            settings.pin_worker_threads.then(core_affinity::get_core_ids).flatten().unwrap_or_default();
+        for (index, event_loop) in event_loops.into_iter().enumerate() {
+            let core = pins.iter().copied().cycle().nth(index);
+            threads.spawn(&format!("worker-{index}"), move |shared| {
+                core.map(core_affinity::set_for_current);
+                Worker::new(shared, index, event_loop).run();
+            })?;
+        }
+        threads.spawn("acceptor", |shared| acceptor.run(shared))?;
+        for index in 0..cores.min(MAX_DECODERS) {
+            let uploads = inboxes.uploads.clone();
+            threads.spawn(&format!("decoder-{index}"), move |shared| back::run_decoder(shared, &uploads))?;
+        }
+        threads.spawn("writer", |shared| {
+            Writer::new(shared, registry, inboxes.changes, inboxes.registrations).run()
+        })?;
+        threads.spawn("reporter", move |shared| back::run_reporter(shared, &inboxes.reports))?;
+        threads.spawn("keeper", move |shared| back::run_keeper(shared, &inboxes.saves))?;
+        threads.spawn("dialer", |_| dialer.run(inboxes.calls))?;
+        Ok(threads)
+    }
+
+    pub fn shared(&self) -> &Shared {
+        &self.shared
+    }
+
+    fn spawn(&mut self, name: &str, duty: impl FnOnce(&Shared) + Send + 'static) -> Result<(), StartError> {
+        let shared = HaltOnExit(Arc::clone(&self.shared));
+        let handle = thread::Builder::new().name(name.to_owned()).spawn(move || duty(&shared.0));
+        self.handles
+            .push(handle.map_err(|error| StartError(format!("cannot start the {name} thread: {error}")))?);
+        Ok(())
+    }
+}
+
+/// If one thread dies, all stop: a server without its writer would hand out stale routes for ever.
+struct HaltOnExit(Arc<Shared>);
+
+impl Drop for HaltOnExit {
+    fn drop(&mut self) {
+        self.0.halt();
+    }
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        self.shared.halt();
+        for handle in self.handles.drain(..) {
+            // A panic was reported where it happened.
+            let _ = handle.join();
+        }
+    }
+}
