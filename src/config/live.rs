@@ -18,7 +18,12 @@ use crate::durable;
 const UPDATE_BYTES_MAX: usize = 64 * 1024;
 
 #[derive(Debug)]
-pub(crate) struct LiveConfig(ArcSwap<Settings>);
+pub(crate) struct LiveConfig {
+    /// What the server runs on. A setting that waits for a restart keeps its first value here.
+    effective: ArcSwap<Settings>,
+    /// With every update, as upstream's 319 shows them.
+    listed: ArcSwap<Settings>,
+}
 
 #[derive(Debug)]
 pub(crate) struct Updated {
@@ -39,15 +44,16 @@ pub(crate) enum UpdateError {
 
 impl LiveConfig {
     pub(crate) fn new(config: Config) -> Self {
-        Self(ArcSwap::from_pointee(config.settings))
+        let settings = Arc::new(config.settings);
+        Self { effective: Arc::clone(&settings).into(), listed: settings.into() }
     }
 
     pub(crate) fn current(&self) -> Guard<Arc<Settings>> {
-        self.0.load()
+        self.effective.load()
     }
 
     pub(crate) fn to_properties(&self) -> String {
-        self.current().to_properties()
+        self.listed.load().to_properties()
     }
 
     /// Applies all of `body` or none of it. It blocks on the disk, and only one thread may call it.
@@ -57,31 +63,40 @@ impl LiveConfig {
         }
         let entries =
             properties::parse(body).map_err(|_| UpdateError::Invalid("string2Properties error".into()))?;
-        let mut settings = Settings::clone(&self.current());
-        if entries.iter().any(|entry| is_forbidden(&settings, &entry.key)) {
+        let (mut listed, mut effective) =
+            (Settings::clone(&self.listed.load()), Settings::clone(&self.current()));
+        if entries.iter().any(|entry| is_forbidden(&listed, &entry.key)) {
             return Err(UpdateError::Forbidden);
         }
         let mut changes = BTreeMap::new();
         for entry in &entries {
             let Some(key) = Key::find(&entry.key) else { continue };
-            if !key.is_secret(&settings) {
+            if !key.is_secret(&listed) {
                 let value = key.value_in(&entry.value);
-                key.set(&mut settings, value).map_err(UpdateError::Invalid)?;
+                key.set(&mut listed, value).map_err(UpdateError::Invalid)?;
+                if matches!(key, Key::Setting(row) if row.update == Update::Now) {
+                    key.set(&mut effective, value).map_err(UpdateError::Invalid)?;
+                }
                 changes.insert(key.name(), (key, value));
             }
+        }
+        if listed.cluster_test && listed.namesrv_addr.is_none() && listed.namesrv_domain.is_none() {
+            let remark = "with clusterTest, the next start would need rocketmq.namesrv.addr or rocketmq.namesrv.domain";
+            return Err(UpdateError::Invalid(remark.to_owned()));
         }
         let keys: Vec<String> = changes.keys().map(ToString::to_string).collect();
         if keys.is_empty() {
             return Ok(Updated { keys, warning: None });
         }
-        let path = &settings.config_store_path;
+        let path = &listed.config_store_path;
         let warning = save(path, changes.into_values()).err().map(|cause| {
             format!(
                 "applied in memory, but will not survive a restart: cannot write {}: {cause}",
                 path.display()
             )
         });
-        self.0.store(Arc::new(settings));
+        self.listed.store(Arc::new(listed));
+        self.effective.store(Arc::new(effective));
         Ok(Updated { keys, warning })
     }
 }

@@ -11,7 +11,7 @@ fn live(file: &ConfigFile) -> LiveConfig {
 #[test]
 fn only_the_named_keys_change_in_the_file() {
     let cases: [(&[u8], &str, &[u8]); 7] = [
-        (b"", "clusterTest=true\nnoSuchKey=1", b"clusterTest=true\n"),
+        (b"", "maxTopics=7\nnoSuchKey=1", b"maxTopics=7\n"),
         (b"# \xb6\xcb\r\nother : 1", "maxTopics=7", b"# \xb6\xcb\r\nother : 1\r\nmaxTopics=7\r\n"),
         (
             b"\xef\xbb\xbfmaxTopics 1\n#maxTopics=2\n",
@@ -53,12 +53,24 @@ fn a_refused_update_changes_nothing() {
         ("waitSecondsForService=abc", "waitSecondsForService"),
         ("productEnvName=a\\nkvConfigPath=/tmp/x", "productEnvName"),
         ("enableControllerInNamesrv=true", "enableControllerInNamesrv"),
+        ("clusterTest=true", "rocketmq.namesrv.addr"),
         ("a=\\uZZ", "string2Properties error"),
     ] {
         assert!(matches!(update(line), UpdateError::Invalid(remark) if remark.contains(named)), "{line}");
     }
     assert_eq!(config.to_properties(), before);
     assert_eq!(fs::read_to_string(&file.path).unwrap(), content);
+}
+
+#[test]
+fn a_setting_that_waits_for_a_restart_is_listed_but_not_yet_in_effect() {
+    let file = ConfigFile::new("rocketmq.namesrv.addr=127.0.0.1:1\n");
+    let config = live(&file);
+    config.update(b"clusterTest=true").unwrap();
+    config.update(b"maxTopics=7").unwrap();
+    assert_eq!((config.current().cluster_test, config.current().max_topics), (false, 7));
+    assert!(config.to_properties().contains("clusterTest=true\n"));
+    assert!(file.settings().cluster_test);
 }
 
 #[test]
