@@ -9,6 +9,8 @@
 
 #[cfg(test)]
 mod captured_log;
+#[doc(hidden)]
+pub mod cli;
 pub mod client;
 mod config;
 mod durable;

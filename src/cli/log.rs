@@ -1,0 +1,185 @@
+//! The log on standard error, and the end of the process when a thread panics.
+//!
+//! One thread does the writing. When it falls behind, say on a full pipe, lines are counted and dropped, so no
+//! other thread ever waits for the log.
+
+use std::backtrace::{Backtrace, BacktraceStatus};
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+use std::{panic, process, thread};
+
+use crossbeam_channel::{Receiver, Sender, bounded};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::EnvFilter;
+
+/// Together these bound the queue at 2 MiB. It holds no text while the writer keeps up.
+const LINES_MAX: usize = 1024;
+const LINE_BYTES_MAX: usize = 2048;
+/// How long a blocked log may delay the exit.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
+/// What Rust exits with when the main thread panics.
+const PANICKED: i32 = 101;
+
+enum Message {
+    Line(String),
+    /// Answered when all lines before it are written.
+    Drain(Sender<()>),
+}
+
+#[derive(Clone)]
+pub(super) struct Log {
+    queue: Sender<Message>,
+    dropped: Arc<AtomicU64>,
+}
+
+impl Log {
+    /// Takes over `tracing`, filtered by `RUST_LOG`, and panics.
+    pub(super) fn install() -> Self {
+        let log = Self::writing_to(io::stderr());
+        let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
+        let writer = Arc::new(log.clone());
+        tracing_subscriber::fmt()
+            .with_env_filter(filter)
+            .with_ansi(false)
+            .with_target(false)
+            .with_writer(writer)
+            .init();
+        log.clone().exit_on_panic();
+        log
+    }
+
+    fn writing_to(output: impl Write + Send + 'static) -> Self {
+        let (queue, messages) = bounded(LINES_MAX);
+        let log = Self { queue, dropped: Arc::default() };
+        let dropped = Arc::clone(&log.dropped);
+        let writer = thread::Builder::new().name("log".to_owned());
+        writer.spawn(move || write_out(&messages, &dropped, output)).expect("cannot start the log thread");
+        log
+    }
+
+    /// Queues `text` as exactly one line, whatever it holds and whatever `RUST_LOG` says.
+    pub(super) fn line(&self, text: &str) {
+        if self.queue.try_send(Message::Line(one_line(text))).is_err() {
+            self.dropped.fetch_add(1, Relaxed);
+        }
+    }
+
+    pub(super) fn drain(&self) {
+        let (done, written) = bounded(1);
+        let deadline = Instant::now() + DRAIN_TIMEOUT;
+        if self.queue.send_deadline(Message::Drain(done), deadline).is_ok() {
+            let _ = written.recv_deadline(deadline);
+        }
+    }
+
+    /// A server that has lost a thread would go on answering with routes that nobody keeps fresh.
+    fn exit_on_panic(self) {
+        panic::set_hook(Box::new(move |panic| {
+            self.line(&format!(
+                "waypost: thread {} {panic}",
+                thread::current().name().unwrap_or("without a name")
+            ));
+            let backtrace = Backtrace::capture();
+            if backtrace.status() == BacktraceStatus::Captured {
+                backtrace.to_string().lines().for_each(|frame| self.line(frame));
+            }
+            self.drain();
+            process::exit(PANICKED);
+        }));
+    }
+}
+
+/// `tracing` hands over each event in one write.
+impl Write for &Log {
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        self.line(String::from_utf8_lossy(event).trim_end());
+        Ok(event.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn write_out(messages: &Receiver<Message>, dropped: &AtomicU64, mut output: impl Write) {
+    for message in messages {
+        // There is nowhere to report a log that cannot be written.
+        if let Message::Line(line) = &message {
+            let _ = output.write_all(line.as_bytes());
+        }
+        if let count @ 1.. = dropped.swap(0, Relaxed) {
+            let _ =
+                output.write_all(format!("waypost: the log fell behind and lost {count} lines\n").as_bytes());
+        }
+        if let Message::Drain(done) = message {
+            let _ = done.send(());
+        }
+    }
+}
+
+fn one_line(text: &str) -> String {
+    let mut line = String::new();
+    for character in text.chars() {
+        if line.len() >= LINE_BYTES_MAX {
+            line.push('…');
+            break;
+        } else if character.is_control() || matches!(character, '\u{2028}' | '\u{2029}') {
+            line.extend(character.escape_default());
+        } else {
+            line.push(character);
+        }
+    }
+    line.push('\n');
+    line.shrink_to_fit();
+    line
+}
+
+#[cfg(test)]
+mod tests {
+    use std::env;
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn no_text_makes_two_lines_or_a_huge_one() {
+        assert_eq!(
+            one_line("a\r\nWARN 世\u{1b}[2J\u{85}\u{2028}"),
+            "a\\r\\nWARN 世\\u{1b}[2J\\u{85}\\u{2028}\n"
+        );
+        assert!(one_line(&"\0".repeat(100_000)).len() < LINE_BYTES_MAX + 16);
+    }
+
+    #[test]
+    fn a_blocked_log_drops_lines_and_says_how_many() {
+        const SENT: usize = 20_000;
+        let (reader, writer) = io::pipe().unwrap();
+        let log = Log::writing_to(writer);
+        (0..SENT).for_each(|_| log.line(&"x".repeat(200)));
+        drop(log);
+        let output = io::read_to_string(reader).unwrap();
+        let (notices, lines): (Vec<_>, Vec<_>) = output.lines().partition(|line| line.starts_with("waypost"));
+        let lost =
+            notices.iter().flat_map(|notice| notice.split(' ').find_map(|word| word.parse::<usize>().ok()));
+        assert!(lines.len() < SENT);
+        assert_eq!(lines.len() + lost.sum::<usize>(), SENT);
+    }
+
+    /// The test runs itself again, as the process that dies.
+    #[test]
+    fn a_panic_in_any_thread_ends_the_process() {
+        if env::var_os("WAYPOST_TEST_PANIC").is_some() {
+            Log::install();
+            let _ =
+                thread::Builder::new().name("writer".to_owned()).spawn(|| panic!("broken")).unwrap().join();
+            return;
+        }
+        let mut command = Command::new(env::current_exe().unwrap());
+        let output = command.arg("a_panic_in_any_thread").env("WAYPOST_TEST_PANIC", "1").output().unwrap();
+        let log = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.code(), Some(PANICKED));
+        assert!(log.starts_with("waypost: thread writer panicked at") && log.contains("broken"), "{log}");
+    }
+}

@@ -1,0 +1,78 @@
+//! Serving, with the flags and the output of `mqnamesrv` (`NamesrvStartup`).
+
+use std::error::Error;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::{process, thread};
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use tracing::{info, warn};
+
+use super::settings::Overrides;
+use crate::{Config, Server};
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub(super) struct Arguments {
+    /// Read settings from a Java properties file
+    #[arg(short = 'c', long = "configFile", value_name = "FILE")]
+    file: Option<PathBuf>,
+    /// Print every setting and exit
+    #[arg(short = 'p', long = "printConfigItem")]
+    print: bool,
+    /// Accepted and unused, as by mqnamesrv
+    #[arg(short = 'n', long = "namesrvAddr", value_name = "IGNORED")]
+    _unused: Option<String>,
+    #[command(flatten)]
+    overrides: Overrides,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
+    let config = arguments.overrides.config(arguments.file.as_deref())?;
+    if let Some(file) = &arguments.file {
+        print(&format!("load config properties file OK, {}\n", file.display()));
+    }
+    if arguments.print {
+        print(&config.settings().with_tls_file()?.to_properties());
+        return Ok(());
+    }
+    serve(config)
+}
+
+fn serve(config: Config) -> Result<(), Box<dyn Error>> {
+    // The JVM does this too, so nobody has had to raise the usual soft limit of 1,024.
+    if let Err(cause) = rlimit::increase_nofile_limit(u64::MAX) {
+        warn!("cannot raise the limit on open files: {cause}");
+    }
+    let mut signals = Signals::new([SIGTERM, SIGINT])?;
+    let settings = config.settings().clone();
+    let server = Server::start(config)?;
+
+    let (form, host, port) = (settings.serialize_type, &settings.bind_address, server.local_addr().port());
+    let boot_line = format!("The Name Server boot success. serializeType={form}, address {host}:{port}\n");
+    if let Some(path) = &settings.boot_log_path
+        && let Err(cause) = append(path, &boot_line)
+    {
+        warn!("cannot write the boot line to {path:?}, so a health check will not find it there: {cause}");
+    }
+    print(&boot_line);
+
+    signals.forever().next();
+    info!("stopping");
+    // A second signal cuts a graceful shutdown short. All that was acknowledged is on disk already.
+    thread::spawn(move || signals.forever().next().map(|signal| process::exit(128 + signal)));
+    server.stop();
+    Ok(())
+}
+
+fn append(path: &Path, line: &str) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    File::options().create(true).append(true).open(path)?.write_all(line.as_bytes())
+}
+
+/// `print!` would panic on a closed pipe, which is no reason to stop serving.
+fn print(text: &str) {
+    let _ = io::stdout().write_all(text.as_bytes());
+}
