@@ -161,6 +161,10 @@ impl Store for LockedStore {
         edits.into_iter().for_each(|edit| tables.apply(edit));
     }
 
+    fn has_topic(&self, topic: &str) -> bool {
+        read(&self.0).topics.contains_key(topic)
+    }
+
     fn entry_count(&self, group: &str) -> usize {
         read(&self.0).topics.values().filter(|entries| entries.contains_key(group)).count()
     }

@@ -106,7 +106,8 @@ impl Registry {
             &entries.iter().take(1).map(|entry| (topic, Queues::from(entry))).collect(),
             settings,
         )?;
-        self.change(|roster| roster.register_topic(topic, entries));
+        let exists = self.store.has_topic(topic);
+        self.change(|roster| roster.register_topic(topic, entries, exists));
         Ok(())
     }
 

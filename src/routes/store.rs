@@ -56,6 +56,8 @@ pub trait Store: Send {
     /// Readers see all of these edits or none, at the latest after [`Store::publish`].
     fn apply(&mut self, edits: Vec<Edit>);
 
+    fn has_topic(&self, topic: &str) -> bool;
+
     /// How many topics have an entry of this group.
     fn entry_count(&self, group: &str) -> usize;
 

@@ -12,6 +12,7 @@ use crate::routes::{Broker, PermEdit, Refusal, TopicFilter};
 use crate::throttle::throttled;
 use crate::wire::body::QueueData;
 use crate::wire::code::{request::*, response};
+use crate::wire::registration::{BodyError, is_compressed};
 use crate::wire::{Fields, Header};
 
 pub const ZONE_NAME: &str = "__ZONE_NAME";
@@ -86,6 +87,11 @@ impl Task {
         let edit_perm = |edit| name("brokerName").map(|name| Self::Change(Change::EditPerm { name, edit }));
 
         Ok(match header.code {
+            REGISTER_BROKER
+                if fields.switch("compressed") == Some(true) && !body.is_empty() && !is_compressed(&body) =>
+            {
+                return Err(BodyError::NotCompressed.into());
+            }
             REGISTER_BROKER => Self::Upload(Upload::Registration(Box::new(RegistrationUpload {
                 broker: parse_broker(fields)?,
                 version: header.version,

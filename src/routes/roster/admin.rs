@@ -7,12 +7,13 @@ use crate::wire::body::QueueData;
 use crate::wire::registration::TopicTable;
 
 impl Roster {
-    /// As upstream, an unknown broker name is no error. Unlike upstream, it stops the entries before it too.
-    pub fn register_topic(&mut self, topic: &str, entries: &[QueueData]) {
-        if !entries.iter().all(|entry| self.groups.contains_key(&entry.broker_name)) {
+    /// `registerTopic` stops at an unknown broker name. Only a topic that `exists` keeps the entries before it.
+    pub fn register_topic(&mut self, topic: &str, entries: &[QueueData], exists: bool) {
+        let known = entries.iter().take_while(|entry| self.groups.contains_key(&entry.broker_name)).count();
+        if known < entries.len() && !exists {
             return;
         }
-        for entry in entries {
+        for entry in &entries[..known] {
             let group = entry.broker_name.clone();
             self.groups.entry(group.clone()).and_modify(|state| state.settled = None);
             let topics = TopicTable::from_iter([(topic, entry.into())]);

@@ -180,6 +180,10 @@ impl Store for SnapshotStore {
         edits.into_iter().for_each(|edit| self.apply_one(edit));
     }
 
+    fn has_topic(&self, topic: &str) -> bool {
+        self.draft.record(topic).is_some_and(|record| !record.ids().all(|id| self.placements.is_dead(id)))
+    }
+
     fn entry_count(&self, group: &str) -> usize {
         self.placements.group_key(group).map_or(0, |key| self.placements.topic_count(key))
     }

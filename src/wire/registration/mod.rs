@@ -31,6 +31,8 @@ pub enum BodyError {
     Json(#[from] serde_json::Error),
     #[error("the zlib stream is damaged: {0}")]
     Zlib(#[from] std::io::Error),
+    #[error("the field compressed is true, but it is no zlib stream")]
+    NotCompressed,
     #[error("it inflates beyond maxInflatedBytes ({0})")]
     InflatesTooFar(usize),
     #[error("it ends within {0}")]
@@ -41,15 +43,18 @@ pub enum BodyError {
     MappingWithoutTopic,
 }
 
+/// Whether a body is compressed. Many 5.x brokers say `compressed=false` whatever they send.
+pub fn is_compressed(body: &[u8]) -> bool {
+    body.first() == Some(&ZLIB_MARK)
+}
+
 impl RegistrationBody {
     /// Reads the body of a request from a sender of the given release.
-    ///
-    /// The first byte tells the form, since many 5.x brokers say `compressed=false` whatever they send.
     pub fn decode(body: &[u8], version: i32, max_inflated_bytes: usize) -> Result<Self, BodyError> {
-        match body.first() {
-            None => Ok(Self::default()),
-            Some(&ZLIB_MARK) => compressed::decode(body, version, max_inflated_bytes),
-            Some(_) => plain::decode(body, version),
+        match body {
+            [] => Ok(Self::default()),
+            _ if is_compressed(body) => compressed::decode(body, version, max_inflated_bytes),
+            _ => plain::decode(body, version),
         }
     }
 }
