@@ -68,6 +68,24 @@ pub enum Error {
     /// The name server has no route for this topic.
     #[error("the topic {0:?} has no route: check its name, or create it with mqadmin updateTopic")]
     UnknownTopic(String),
+    /// The topic has a route, but no master in it takes the message.
+    #[error(
+        "the topic {0:?} has no queue that takes this message: check that its masters are up and have write \
+         permission (waypost route shows both)"
+    )]
+    NoWritableQueue(String),
+    /// The name of a producer group breaks RocketMQ's rules.
+    #[error("{0}")]
+    InvalidGroup(String),
+    /// The client already has a producer of this group.
+    #[error("this client already has a producer of the group {0:?}: share that one, or shut it down first")]
+    GroupInUse(String),
+    /// No broker would take this message, and nothing was sent.
+    #[error("the message cannot be sent: {0}")]
+    InvalidMessage(String),
+    /// The attempts or the time ran out. Holds the failure of each attempt.
+    #[error("no broker confirmed the message: {}", join(.0))]
+    SendFailed(Vec<Error>),
 }
 
 fn join(errors: &[Error]) -> String {

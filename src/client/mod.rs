@@ -1,14 +1,49 @@
-//! The client's half of name service.
+//! The client's half of name service: find the name servers, follow routes, send messages.
+//!
+//! A [`Client`] asks Waypost or the Java NameServer for routes, and a [`Producer`] sends to the brokers in
+//! them. Both need a tokio runtime with I/O and timers. `docs/client.md` is the manual.
+//!
+//! Sending, which needs a broker (`examples/produce.rs` is a whole program):
+//!
+//! ```no_run
+//! use waypost::client::{Client, ClientConfig, Message, Producer};
+//!
+//! # async fn send() -> Result<(), waypost::client::Error> {
+//! let client = Client::start(ClientConfig::default().name_servers("127.0.0.1:9876")).await?;
+//! let producer = Producer::start(&client, "checkout")?;
+//! let receipt = producer.send(&Message::new("orders", "two teas").tag("paid").key("order-17")).await?;
+//! println!("{} is on {}", receipt.message_id, receipt.broker_name);
+//! producer.shutdown().await;
+//! # Ok(())
+//! # }
+//! ```
 
+mod config;
 mod discovery;
 mod error;
+mod groups;
+mod identity;
+mod instance;
+mod message;
 mod name_servers;
+mod names;
+mod producer;
+mod queues;
 mod remoting;
+mod route_cache;
+#[cfg(test)]
+mod tests;
+mod watch;
 
+pub use config::ClientConfig;
 pub(crate) use discovery::Discovery;
 pub use error::Error;
+pub use instance::Client;
+pub use message::Message;
 pub(crate) use name_servers::NameServers;
+pub use producer::{Producer, Receipt, SendStatus};
 pub(crate) use remoting::{Remoting, Request, Response};
+pub use watch::RouteWatch;
 
 /// No lock here is held across an `await` or around code that can leave its value half changed.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use tokio::time::Instant;
 use tracing::{debug, info, warn};
 
 use super::discovery::AddressServer;
@@ -14,12 +15,16 @@ use crate::wire::code::{request, response};
 pub(super) const CALL_TIME: Duration = Duration::from_secs(3);
 const FIRST_REFETCH: Duration = Duration::from_secs(10);
 const REFETCH_INTERVAL: Duration = Duration::from_secs(120);
+/// The Java server logs an error for each unknown request, but may one day be replaced at its address.
+const WATCH_RETRY_INTERVAL: Duration = Duration::from_secs(600);
 
 /// Stays with one server for as long as it serves. Clones share the list and the choice.
 #[derive(Clone)]
 pub(crate) struct NameServers {
     remoting: Remoting,
     list: Arc<List>,
+    /// The server that last refused a route watch, and when.
+    lacks_watch: Arc<Mutex<Option<(String, Instant)>>>,
     _refetching: Option<Arc<Task>>,
 }
 
@@ -43,7 +48,7 @@ impl NameServers {
         });
         list.refetch_or_warn().await;
         let refetching = list.source.is_some().then(|| Arc::new(Task::spawn(list.clone().keep_fresh())));
-        Self { remoting, list, _refetching: refetching }
+        Self { remoting, list, lacks_watch: Arc::default(), _refetching: refetching }
     }
 
     /// The first response of a server that is alive and ready, whatever its code.
@@ -72,8 +77,21 @@ impl NameServers {
     }
 
     pub async fn route(&self, topic: &str) -> Result<Route, Error> {
-        let response = self.call(Request::new(request::GET_ROUTEINFO_BY_TOPIC).field("topic", topic)).await?;
-        read_route(response)?.ok_or_else(|| Error::UnknownTopic(topic.to_owned()))
+        self.look_up(topic).await?.ok_or_else(|| Error::UnknownTopic(topic.to_owned()))
+    }
+
+    pub(super) async fn look_up(&self, topic: &str) -> Result<Option<Route>, Error> {
+        read_route(self.call(Request::new(request::GET_ROUTEINFO_BY_TOPIC).field("topic", topic)).await?)
+    }
+
+    pub(super) fn may_have_watch(&self) -> bool {
+        lock(&self.lacks_watch).as_ref().is_none_or(|(address, since)| {
+            since.elapsed() > WATCH_RETRY_INTERVAL || lock(&self.list.addresses).first() != Some(address)
+        })
+    }
+
+    pub(super) fn note_lacks_watch(&self, address: String) {
+        *lock(&self.lacks_watch) = Some((address, Instant::now()));
     }
 
     pub async fn clusters(&self) -> Result<ClusterInfo, Error> {

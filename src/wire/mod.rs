@@ -31,5 +31,13 @@ pub mod version {
     pub const OWN: i32 = 513;
 }
 
+/// The fields that `WATCH_ROUTE` has beyond those of a look-up.
+pub mod watch {
+    /// In a reply, a name for that answer; in a request, the answer that the watcher already has.
+    pub const DIGEST_FIELD: &str = "routeDigest";
+    /// How long the request may stay parked.
+    pub const HOLD_FIELD: &str = "holdMillis";
+}
+
 #[cfg(test)]
 mod tests;

@@ -1,0 +1,95 @@
+//! The producer groups of a client, and what brokers are told about them.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout_at};
+use tracing::warn;
+
+use super::name_servers::CALL_TIME;
+use super::route_cache::RouteCache;
+use super::{Error, Remoting, Request, Response, lock};
+use crate::wire::body::MASTER_ID;
+use crate::wire::code::request;
+
+pub(super) struct Groups {
+    client_id: String,
+    remoting: Remoting,
+    routes: Arc<RouteCache>,
+    names: Mutex<BTreeSet<String>>,
+    /// Held for a round of requests, so that no heartbeat overtakes a farewell and undoes it.
+    round: tokio::sync::Mutex<()>,
+}
+
+impl Groups {
+    pub fn new(client_id: String, remoting: Remoting, routes: Arc<RouteCache>) -> Self {
+        Self { client_id, remoting, routes, names: Mutex::default(), round: tokio::sync::Mutex::default() }
+    }
+
+    pub fn client_id(&self) -> &str {
+        &self.client_id
+    }
+
+    pub fn join(&self, group: &str) -> Result<(), Error> {
+        if !lock(&self.names).insert(group.to_owned()) {
+            return Err(Error::GroupInUse(group.to_owned()));
+        }
+        self.routes.changed.notify_one();
+        Ok(())
+    }
+
+    pub fn leave(&self, group: &str) {
+        lock(&self.names).remove(group);
+    }
+
+    /// Tells every broker, slaves too. No heartbeat goes out until the result is dropped.
+    pub async fn unregister(&self, group: &str) -> tokio::sync::MutexGuard<'_, ()> {
+        let round = self.round.lock().await;
+        let farewell = Request::new(request::UNREGISTER_CLIENT).field("clientID", &self.client_id);
+        self.tell(self.routes.brokers(|_| true), farewell.field("producerGroup", group), "unregistering")
+            .await;
+        round
+    }
+
+    /// Every master hears of the groups once an `interval`, and at once when it or a group is new.
+    pub async fn send_heartbeats(self: Arc<Self>, interval: Duration) {
+        let mut due = Instant::now() + interval;
+        let (mut told_masters, mut told_groups) = (BTreeSet::new(), BTreeSet::new());
+        loop {
+            timeout_at(due, self.routes.changed.notified()).await.ok();
+            let _round = self.round.lock().await;
+            let (masters, groups) = (self.routes.brokers(|id| id == MASTER_ID), lock(&self.names).clone());
+            if Instant::now() >= due || groups != told_groups {
+                due = Instant::now() + interval;
+                told_masters.clear();
+            }
+            if !groups.is_empty() {
+                self.tell(&masters - &told_masters, self.heartbeat(&groups), "a heartbeat").await;
+            }
+            (told_masters, told_groups) = (masters, groups);
+        }
+    }
+
+    fn heartbeat(&self, groups: &BTreeSet<String>) -> Request {
+        let producers: Vec<_> = groups.iter().map(|group| json!({ "groupName": group })).collect();
+        let body = json!({ "clientID": self.client_id, "consumerDataSet": [], "producerDataSet": producers });
+        Request::new(request::HEART_BEAT).body(body.to_string())
+    }
+
+    /// All at once, so that a dead broker delays no other.
+    async fn tell(&self, brokers: BTreeSet<String>, request: Request, what: &str) {
+        let calls = brokers.into_iter().map(|address| {
+            let (remoting, request) = (self.remoting.clone(), request.clone());
+            async move { remoting.call(&address, request, CALL_TIME).await.and_then(Response::success) }
+        });
+        let mut calls: JoinSet<_> = calls.collect();
+        while let Some(outcome) = calls.join_next().await {
+            if let Ok(Err(error)) = outcome {
+                warn!("{what} failed: {error}");
+            }
+        }
+    }
+}
