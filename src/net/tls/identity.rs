@@ -1,5 +1,6 @@
 //! Our own certificate chain and its private key.
 
+use rcgen::{CertificateParams, KeyPair, PKCS_ECDSA_P256_SHA256};
 use rustls::crypto::ring::sign::any_supported_type;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::sign::CertifiedKey;
@@ -7,11 +8,11 @@ use rustls::sign::CertifiedKey;
 use super::{PemFile, TlsError, encrypted_key, trust};
 use crate::config::Secret;
 
-/// ECDSA, because making an RSA key would take longer than all the rest of the start.
+/// P-256, which every client takes. Making an RSA key would take longer than all the rest of the start.
 pub(super) fn self_signed() -> Result<CertifiedKey, TlsError> {
-    let made = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
-    let key = any_supported_type(&PrivateKeyDer::from(made.signing_key))?;
-    Ok(CertifiedKey::new(vec![made.cert.into()], key))
+    let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
+    let certificate = CertificateParams::new(["localhost".to_owned()])?.self_signed(&key)?;
+    Ok(CertifiedKey::new(vec![certificate.into()], any_supported_type(&key.into())?))
 }
 
 pub(super) fn load(
