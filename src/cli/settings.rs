@@ -7,11 +7,8 @@ use std::path::Path;
 use crate::{Config, ConfigError};
 
 /// The variables that upstream reads, with the key that each stands for.
-const ENVIRONMENT: [(&str, &str); 3] = [
-    ("ROCKETMQ_HOME", "rocketmqHome"),
-    ("ROCKETMQ_SERIALIZE_TYPE", "rocketmq.serialize.type"),
-    ("NAMESRV_ADDR", "rocketmq.namesrv.addr"),
-];
+const ENVIRONMENT: [(&str, &str); 2] =
+    [("ROCKETMQ_HOME", "rocketmqHome"), ("ROCKETMQ_SERIALIZE_TYPE", "rocketmq.serialize.type")];
 
 #[derive(clap::Args)]
 pub(super) struct Overrides {

@@ -80,7 +80,8 @@ impl LiveConfig {
                 changes.insert(key.name(), (key, value));
             }
         }
-        if listed.cluster_test && listed.namesrv_addr.is_none() && listed.namesrv_domain.is_none() {
+        let has_peers = listed.namesrv_addr.is_some() || listed.namesrv_domain.is_some();
+        if listed.cluster_test && !effective.cluster_test && !has_peers {
             let remark = "with clusterTest, the next start would need rocketmq.namesrv.addr or rocketmq.namesrv.domain";
             return Err(UpdateError::Invalid(remark.to_owned()));
         }

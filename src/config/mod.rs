@@ -22,7 +22,7 @@ pub(crate) use self::value::{EngineKind, Secret, SerializeType, Word};
 
 /// The settings of a server, under the keys that `docs/configuration.md` lists.
 ///
-/// The default is a stock `mqnamesrv`: port 9876 on every IPv4 address, with its files under `~/namesrv`.
+/// The default is a stock `mqnamesrv`: port 9876 on every address, with its files under `~/namesrv`.
 /// Warnings, such as for an unknown key, go to [`tracing`].
 ///
 /// ```

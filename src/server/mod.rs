@@ -65,7 +65,7 @@ impl Server {
         })?;
         let is_open = settings.broker_allow_list.is_open() || settings.admin_allow_list.is_open();
         let threads = Threads::start(config, listener)?;
-        if is_open && !address.ip().is_loopback() {
+        if is_open && !address.ip().to_canonical().is_loopback() {
             tracing::warn!(
                 "anyone who reaches {address} can change routes: set brokerAllowList and adminAllowList"
             );
