@@ -1,0 +1,153 @@
+//! Crashes, bad disks, a log that nobody reads, and no descriptors left.
+
+use std::fs::{self, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::process::Stdio;
+use std::thread;
+use std::time::Duration;
+
+use crate::common::{Broker, Client, Reply, Request};
+use crate::process::{Home, run};
+
+const KV_FILE: &str = "namesrv/kvConfig.json";
+
+fn try_call(Client { stream }: &mut Client, request: &Request) -> io::Result<Reply> {
+    stream.write_all(&request.frame())?;
+    let mut frame = vec![0; 4];
+    stream.read_exact(&mut frame)?;
+    frame.resize(4 + u32::from_be_bytes(frame[..].try_into().unwrap()) as usize, 0);
+    stream.read_exact(&mut frame[4..])?;
+    Ok(Reply::parse(&frame))
+}
+
+#[test]
+fn kill_9_at_random_moments_loses_no_acknowledged_value() {
+    const KEYS: usize = 8;
+    let put = |number: usize| Request::put_kv("ns", &(number % KEYS).to_string(), &format!("{number:02000}"));
+    let home = Home::new();
+    // Writes are numbered, and all below `next` have been acknowledged.
+    let mut next = 0;
+    for kills in 0..=200 {
+        let server = home.serve(&mut home.waypost());
+        let mut client = server.connect();
+        for number in next - next.min(KEYS)..next {
+            let reply = client.call(Request::get_kv("ns", &(number % KEYS).to_string())).assert_success();
+            let stored: usize = reply.field("value").unwrap().parse().unwrap();
+            // The write under way at the kill may have landed too.
+            let is_right = stored == number || (stored == next && next == number + KEYS);
+            assert!(is_right, "after {kills} kills, write {number} reads as {stored}");
+        }
+        // One write for certain, so that a slow disk cannot make the test empty.
+        client.call(put(next)).assert_success();
+        let writer = thread::spawn(move || {
+            (next + 1..)
+                .find(|&number| try_call(&mut client, &put(number)).map(Reply::assert_success).is_err())
+        });
+        thread::sleep(Duration::from_micros(fastrand::u64(..20_000)));
+        drop(server);
+        next = writer.join().unwrap().unwrap();
+        assert!(serde_json::from_str::<serde_json::Value>(&home.read(KV_FILE)).is_ok(), "the file is torn");
+    }
+}
+
+#[test]
+fn a_write_that_does_not_fit_is_an_error_and_leaves_the_file_whole() {
+    let home = Home::new();
+    // A limit on file size stands in for a full disk: it needs no privilege, and binds root too.
+    let server = home.serve(&mut home.waypost_after("trap '' XFSZ && ulimit -f 64"));
+    let mut client = server.connect();
+    client.call(Request::put_kv("ns", "k", "old")).assert_success();
+    let before = home.read(KV_FILE);
+    client.call(Request::put_kv("ns", "k", &"x".repeat(100_000))).assert_refused(1, "cannot write");
+    assert_eq!(client.call(Request::get_kv("ns", "k")).field("value"), Some("old"));
+    assert_eq!(home.read(KV_FILE), before);
+    assert_eq!(fs::read_dir(home.path("namesrv")).unwrap().count(), 2, "only the file and its backup");
+    client.call(Request::put_kv("ns", "k", "new")).assert_success();
+}
+
+#[test]
+fn a_read_only_file_is_served_but_not_changed() {
+    let (home, content) = (Home::new(), r#"{"configTable":{"ns":{"k":"old"}}}"#);
+    home.write(KV_FILE, content);
+    fs::set_permissions(home.path(KV_FILE), Permissions::from_mode(0o444)).unwrap();
+    let server = home.serve(&mut home.waypost());
+    let mut client = server.connect();
+    for request in [Request::put_kv("ns", "k", "new"), Request::get_kv("ns", "k").with("code", 102)] {
+        client.call(request).assert_refused(1, "cannot write");
+    }
+    assert_eq!(client.call(Request::get_kv("ns", "k")).field("value"), Some("old"));
+    assert_eq!(home.read(KV_FILE), content);
+}
+
+#[test]
+fn what_a_crashed_java_server_left_is_recovered_with_a_warning() {
+    let home = Home::new();
+    home.write(KV_FILE, r#"{"configTable":{"ns":{"k":"ne"#);
+    home.write(&format!("{KV_FILE}.bak"), r#"{"configTable":{"ns":{"k":"old"}}}"#);
+    let server = home.serve(&mut home.waypost());
+    assert_eq!(server.connect().call(Request::get_kv("ns", "k")).field("value"), Some("old"));
+    home.await_log("recovered the KV store");
+}
+
+#[test]
+fn a_hung_disk_stalls_neither_look_ups_nor_registrations() {
+    let home = Home::new();
+    let server = home.serve(home.waypost().arg("-DkvConfigPath=hung"));
+    // Opening a FIFO for writing blocks until somebody reads it, which nobody will.
+    assert_eq!(run(std::process::Command::new("mkfifo").arg(home.path("hung"))), 0);
+    let mut writer = server.connect();
+    writer.send(Request::put_kv("ns", "k", "v"));
+    for name in ["a", "b", "c"] {
+        let mut broker = server.connect();
+        broker.call(Broker::master(name, ["orders"]).registration()).assert_success();
+        assert_eq!(writer.groups_of(name), [name]);
+    }
+    assert_eq!(server.connect().call(Request::get_kv("ns", "k")).code(), 22);
+}
+
+#[test]
+fn a_log_that_nobody_reads_stalls_neither_requests_nor_the_stop() {
+    let home = Home::new();
+    let server = home.serve(home.waypost().stderr(Stdio::piped()));
+    let (mut client, name) = (server.connect(), "x".repeat(1000));
+    // Two megabytes of log: more than the pipe and the queue hold together.
+    for _ in 0..1000 {
+        client.call(Request::new(216).field("topic", &name)).assert_success();
+        client.call(Request::new(205).field("brokerName", &name)).assert_success();
+    }
+    client.call(Broker::master("a", ["orders"]).registration()).assert_success();
+    assert_eq!(server.connect().groups_of("orders"), ["a"]);
+    server.stop();
+}
+
+#[test]
+fn a_closed_log_does_not_end_the_server() {
+    let home = Home::new();
+    let mut server = home.serve(home.waypost().stderr(Stdio::piped()));
+    drop(server.process.0.stderr.take());
+    server.connect().call(Request::put_kv("ns", "k", "v")).assert_success();
+    server.stop();
+}
+
+#[test]
+fn a_low_soft_limit_on_descriptors_is_raised() {
+    let home = Home::new();
+    let server = home.serve(&mut home.waypost_after("ulimit -S -n 40"));
+    let mut clients: Vec<_> = (0..60).map(|_| server.connect()).collect();
+    clients.iter_mut().for_each(|client| assert_eq!(client.call(Request::route("absent")).code(), 17));
+}
+
+#[test]
+fn out_of_descriptors_it_serves_those_it_has_and_accepts_again_later() {
+    let home = Home::new();
+    let server = home.serve(&mut home.waypost_after("ulimit -n 40"));
+    let mut broker = server.connect();
+    broker.call(Broker::master("a", ["orders"]).registration()).assert_success();
+    let crowd: Vec<_> = (0..60).map(|_| server.connect()).collect();
+    let mut late = server.connect();
+    home.await_log("cannot accept connections for now");
+    assert_eq!(broker.groups_of("orders"), ["a"]);
+    drop(crowd);
+    assert_eq!(late.groups_of("orders"), ["a"]);
+}
