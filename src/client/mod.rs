@@ -3,6 +3,26 @@
 //! A [`Client`] asks Waypost or the Java NameServer for routes, and a [`Producer`] sends to the brokers in
 //! them. Both need a tokio runtime with I/O and timers. `docs/client.md` is the manual.
 //!
+//! Following a route, here on a name server that runs in this process:
+//!
+//! ```
+//! use waypost::client::{Client, ClientConfig, Error};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let mut config = waypost::Config::default();
+//! # config.set("bindAddress", "127.0.0.1")?;
+//! # config.set("listenPort", "0")?;
+//! let server = waypost::Server::start(config)?;
+//! let client = Client::start(ClientConfig::default().name_servers(server.local_addr().to_string())).await?;
+//! assert!(matches!(client.route("orders").await, Err(Error::UnknownTopic(_))));
+//!
+//! let mut watch = client.watch("orders");
+//! assert_eq!(watch.next().await?, None); // The next call returns when a broker registers the topic.
+//! # Ok(())
+//! # }
+//! ```
+//!
 //! Sending, which needs a broker (`examples/produce.rs` is a whole program):
 //!
 //! ```no_run

@@ -83,10 +83,9 @@ impl RouteWatch {
             if response.code != response::REQUEST_CODE_NOT_SUPPORTED {
                 let digest = response.fields.get(DIGEST_FIELD).cloned();
                 if digest.is_none() {
-                    self.not_before = start + self.poll_interval;
+                    self.not_before = start + self.poll_interval; // The server has no room to park it.
                 } else if digest == self.digest {
-                    // A server with no room to park the request answers early, which makes this a poll.
-                    self.not_before = start + hold;
+                    self.not_before = start + hold.min(FIRST_PAUSE); // Never a busy loop.
                 }
                 self.digest = digest;
                 return read_route(response);

@@ -112,6 +112,7 @@ settings! {
     max_brokers: usize = 10_000, "maxBrokers", Now, within(1..=65_535);
     max_kv_bytes: usize = 64 * MIB, "maxKvBytes", Restart;
     max_connections: usize = 100_000, "maxConnections", Now, within(1..=INT_MAX_BYTES);
+    max_route_watches: usize = 100_000, "maxRouteWatches", Now, within(0..=INT_MAX_BYTES);
     max_buffered_bytes: usize = 1024 * MIB, "maxBufferedBytes", Now, within(1024..=usize::MAX / 2);
 
     broker_allow_list: AllowList = AllowList::default(), "brokerAllowList", Refused;

@@ -15,6 +15,7 @@ use tokio::sync::mpsc;
 use super::budget::Charge;
 use super::reply::Reply;
 use super::request::{Change, Forward, RegistrationUpload, Report, Save, Task, Upload};
+use super::watch::Watch;
 use crate::routes::{Broker, ConnectionId, LowestIdNotice};
 use crate::wire::registration::{BodyDigest, RegistrationBody};
 
@@ -91,6 +92,25 @@ pub struct Job<T> {
     pub ticket: Ticket,
 }
 
+/// A route watch that waits. It is in no lane, so it holds up nothing else on its connection.
+pub struct Parked {
+    pub watch: Watch,
+    pub link: Arc<Link>,
+    pub _seat: Charge,
+}
+
+impl Parked {
+    /// Wakes each worker once, for all of its share.
+    pub fn hand_back(mut due: Vec<Self>, mailboxes: &[Arc<Mailbox>]) {
+        for mailbox in mailboxes {
+            let share: Vec<_> = due.extract_if(.., |one| Arc::ptr_eq(&one.link.mailbox, mailbox)).collect();
+            if !share.is_empty() {
+                mailbox.send(Mail::Due(share));
+            }
+        }
+    }
+}
+
 /// A registration that a decoder has checked.
 pub enum Decoded {
     Parsed {
@@ -118,6 +138,8 @@ pub struct Queues {
     reports: Sender<Job<Report>>,
     saves: Sender<Job<Save>>,
     calls: mpsc::UnboundedSender<Call>,
+    watches: Sender<Parked>,
+    news: Sender<()>,
 }
 
 pub struct Inboxes {
@@ -127,6 +149,8 @@ pub struct Inboxes {
     pub reports: Receiver<Job<Report>>,
     pub saves: Receiver<Job<Save>>,
     pub calls: mpsc::UnboundedReceiver<Call>,
+    pub watches: Receiver<Parked>,
+    pub news: Receiver<()>,
 }
 
 /// A send fails only when the server is stopping, and then nobody waits for the reply.
@@ -134,6 +158,7 @@ impl Queues {
     pub fn open() -> (Self, Inboxes) {
         let (uploads, changes, reports, saves) = (unbounded(), unbounded(), unbounded(), unbounded());
         let (registrations, calls) = (bounded(PARSED_REGISTRATIONS), mpsc::unbounded_channel());
+        let (watches, news) = (unbounded(), bounded(1));
         let queues = Self {
             uploads: uploads.0,
             changes: changes.0,
@@ -141,6 +166,8 @@ impl Queues {
             reports: reports.0,
             saves: saves.0,
             calls: calls.0,
+            watches: watches.0,
+            news: news.0,
         };
         let inboxes = Inboxes {
             uploads: uploads.1,
@@ -149,6 +176,8 @@ impl Queues {
             reports: reports.1,
             saves: saves.1,
             calls: calls.1,
+            watches: watches.1,
+            news: news.1,
         };
         (queues, inboxes)
     }
@@ -172,14 +201,30 @@ impl Queues {
         drop(self.calls.send(Call::Notify(notice)));
     }
 
+    pub fn park(&self, watch: Parked) {
+        drop(self.watches.send(watch));
+    }
+
+    /// Call it after anything that may have changed the reply to a look-up.
+    pub fn tell_watcher(&self) {
+        let _ = self.news.try_send(());
+    }
+
     pub fn halt_dialer(&self) {
         drop(self.calls.send(Call::Halt));
     }
 }
 
 pub enum Mail {
-    Accepted { socket: TcpStream, address: SocketAddr, id: ConnectionId, seat: Charge },
+    Accepted {
+        socket: TcpStream,
+        address: SocketAddr,
+        id: ConnectionId,
+        seat: Charge,
+    },
     Done(Ticket, Reply),
+    /// Route watches to answer.
+    Due(Vec<Parked>),
     Close(ConnectionId),
     Halt,
 }

@@ -7,6 +7,7 @@
 //! | decoders | checking and parsing registrations | their queue, the writer's |
 //! | writer | the route registry: changes, expiry, freeing snapshots | its queues |
 //! | reporter | replies that grow with the tables | its queue |
+//! | watcher | parked route watches | its queue, a change |
 //! | keeper | the KV file, the config file, certificates | the disk |
 //! | dialer | outgoing calls | the network |
 
@@ -14,10 +15,12 @@ mod back;
 mod budget;
 mod front;
 mod job;
+mod lookup;
 mod reply;
 mod request;
 mod shared;
 mod threads;
+mod watch;
 
 use std::net::SocketAddr;
 use std::sync::atomic::Ordering;

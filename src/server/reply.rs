@@ -48,6 +48,14 @@ impl Reply {
         Self::new(response::SYSTEM_ERROR, remark)
     }
 
+    pub fn go_away() -> Self {
+        Self::new(response::GO_AWAY, "please go away")
+    }
+
+    pub fn not_ready() -> Self {
+        Self::error("name server not ready")
+    }
+
     pub fn remark(&self) -> &str {
         self.remark.as_deref().unwrap_or_default()
     }

@@ -9,7 +9,7 @@ use mio::Waker;
 
 use super::budget::Budget;
 use super::job::{Mail, Mailbox, Queues};
-use crate::config::LiveConfig;
+use crate::config::{LiveConfig, Settings};
 use crate::kv::KvStore;
 use crate::net::TlsAcceptor;
 use crate::routes::{Leases, Reader};
@@ -31,6 +31,8 @@ pub struct Shared {
     pub buffered_bytes: Budget,
     /// Requests that wait for a thread. They have the other half, so neither kind can starve the other.
     pub queued_bytes: Budget,
+    /// Route watches, from their parking to their reply.
+    pub watches: Budget,
     pub started: Instant,
     /// A graceful stop has begun.
     pub draining: AtomicBool,
@@ -41,6 +43,15 @@ impl Shared {
     /// The clock of leases. It is monotonic, so a step of the wall clock expires nobody.
     pub fn uptime(&self) -> Duration {
         self.started.elapsed()
+    }
+
+    /// Whether routes may be given out yet.
+    #[inline]
+    pub fn is_ready(&self, settings: &Settings) -> bool {
+        let Settings { need_wait_for_service, wait_seconds_for_service, cluster_test, .. } = *settings;
+        !need_wait_for_service
+            || cluster_test
+            || self.uptime() >= Duration::from_secs(wait_seconds_for_service)
     }
 
     /// Tells every thread to end.

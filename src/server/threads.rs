@@ -50,6 +50,7 @@ impl Threads {
             connections: Budget::default(),
             buffered_bytes: Budget::default(),
             queued_bytes: Budget::default(),
+            watches: Budget::default(),
             started: Instant::now(),
             draining: AtomicBool::new(false),
             halt: Halt::new(acceptor_waker),
@@ -74,6 +75,7 @@ impl Threads {
             Writer::new(shared, registry, inboxes.changes, inboxes.registrations).run()
         })?;
         threads.spawn("reporter", move |shared| back::run_reporter(shared, &inboxes.reports))?;
+        threads.spawn("watcher", move |shared| back::run_watcher(shared, &inboxes.watches, &inboxes.news))?;
         threads.spawn("keeper", move |shared| back::run_keeper(shared, &inboxes.saves))?;
         threads.spawn("dialer", |_| dialer.run(inboxes.calls))?;
         Ok(threads)

@@ -119,7 +119,7 @@ async fn a_new_topic_borrows_the_template_until_it_has_a_route() {
 }
 
 #[tokio::test]
-async fn a_watch_that_is_answered_early_becomes_a_poll() {
+async fn a_watch_that_is_answered_early_does_not_spin() {
     let name_server = Mock::start(|_| Reply::code(17).field("routeDigest", "same")).await;
     let mut watch = client_of(&name_server).await.watch("orders");
     let start = tokio::time::Instant::now();

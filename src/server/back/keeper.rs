@@ -25,6 +25,7 @@ pub fn run(shared: &Shared, saves: &Receiver<Job<Save>>) {
                 ticket.complete(save(task, peer, shared).inspect_err(|failure| {
                     throttled!(WARN, "refused a change from {peer}: {:?}", failure.remark());
                 }));
+                shared.queues.tell_watcher();
             }
         }
     }

@@ -4,10 +4,12 @@ mod decoder;
 mod dialer;
 mod keeper;
 mod reporter;
+mod watcher;
 mod writer;
 
 pub use decoder::run as run_decoder;
 pub use dialer::Dialer;
 pub use keeper::run as run_keeper;
 pub use reporter::run as run_reporter;
+pub use watcher::run as run_watcher;
 pub use writer::Writer;

@@ -23,6 +23,8 @@ pub struct Writer<'a> {
     registrations: Receiver<Job<Decoded>>,
     /// Replies that wait for the next publication.
     answers: Vec<(Ticket, Result<Reply, Reply>)>,
+    /// Of the routes that the watcher was last told of.
+    generation: u64,
 }
 
 impl<'a> Writer<'a> {
@@ -32,7 +34,7 @@ impl<'a> Writer<'a> {
         changes: Receiver<Job<Change>>,
         registrations: Receiver<Job<Decoded>>,
     ) -> Self {
-        Self { shared, registry, changes, registrations, answers: Vec::new() }
+        Self { shared, registry, changes, registrations, answers: Vec::new(), generation: 0 }
     }
 
     pub fn run(mut self) {
@@ -143,6 +145,10 @@ impl<'a> Writer<'a> {
 
     fn publish(&mut self) {
         self.registry.publish();
+        let generation = self.shared.routes.view().generation();
+        if std::mem::replace(&mut self.generation, generation) != generation {
+            self.shared.queues.tell_watcher();
+        }
         for (ticket, outcome) in self.answers.drain(..) {
             ticket.complete(outcome);
         }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use mio::Token;
 use mio::net::TcpStream;
 
-use super::exchange::Exchange;
+use super::exchange::{Exchange, TURN_OUTPUT_BYTES};
 use super::inbox::Inbox;
 use super::lanes::Lanes;
 use super::outbox::Outbox;
@@ -18,6 +18,7 @@ use crate::server::budget::Charge;
 use crate::server::job::{Link, Mailbox, Peer, Ticket};
 use crate::server::reply::Reply;
 use crate::server::shared::Shared;
+use crate::server::watch::Present;
 
 /// What a worker lends to the connection whose turn it is.
 pub struct Desk<'a> {
@@ -86,6 +87,9 @@ impl Connection {
         self.transport.flush()?;
         if let Some(lanes) = &mut self.lanes {
             lanes.advance(self.outbox.is_empty(), desk.shared);
+            if !lanes.due.is_empty() && self.outbox.is_empty() && self.answer_watches(desk)? {
+                return Ok(true);
+            }
         }
         Ok((self.transport.is_readable() || self.inbox.is_ripe(settings.frame_max_length))
             && !self.is_paused(&settings))
@@ -123,6 +127,22 @@ impl Connection {
         }
         self.inbox.append(&input[used..]);
         Ok(())
+    }
+
+    /// Sends a turn's worth of replies to due watches, and says whether it could go on at once.
+    fn answer_watches(&mut self, desk: &mut Desk) -> Result<bool, Hangup> {
+        let Some(lanes) = &mut self.lanes else { return Ok(false) };
+        let settings = desk.shared.config.current();
+        let present = Present::load(desk.shared, &settings);
+        desk.output.clear();
+        while let Some(parked) = lanes.due.pop_front_if(|_| desk.output.len() < TURN_OUTPUT_BYTES) {
+            let (reply, _) = present.reply(&parked.watch);
+            reply.write(parked.watch.opaque(), settings.serialize_type.into(), &mut desk.output);
+        }
+        self.last_active = desk.now;
+        self.outbox.send(&desk.output, &mut self.transport, &desk.shared.buffered_bytes)?;
+        lanes.due.shrink_to(2 * lanes.due.len());
+        Ok(!lanes.due.is_empty() && self.outbox.is_empty())
     }
 
     /// Sends the reply of a finished job.

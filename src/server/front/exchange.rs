@@ -1,19 +1,20 @@
 //! One turn's frames in, their replies out. Look-ups and heartbeats are answered here; the rest become jobs.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use arrayvec::ArrayVec;
 use bytes::Bytes;
 
 use super::lanes::Lanes;
-use super::lookup::Lookup;
 use crate::config::Settings;
 use crate::routes::snapshot::PREFETCH_BATCH;
-use crate::server::job::{Link, Peer};
+use crate::server::job::{Link, Parked, Peer};
+use crate::server::lookup::Lookup;
 use crate::server::reply::Reply;
 use crate::server::request::{Task, authorize, name_field};
 use crate::server::shared::Shared;
+use crate::server::watch::{Present, Watch};
 use crate::throttle::throttled;
 use crate::wire::body::DataVersion;
 use crate::wire::code::{request, response};
@@ -87,7 +88,7 @@ impl Exchange<'_> {
     fn plain_lookup<'i>(&self, header: &Header<'i>) -> Option<Lookup<'i>> {
         let wanted =
             header.code == request::GET_ROUTEINFO_BY_TOPIC && !header.is_response() && !header.is_oneway();
-        if wanted && !self.sends_away(header) && self.is_ready() {
+        if wanted && !self.sends_away(header) && self.shared.is_ready(self.settings) {
             Lookup::parse(header, self.settings).ok()
         } else {
             None
@@ -97,14 +98,6 @@ impl Exchange<'_> {
     #[inline]
     fn sends_away(&self, header: &Header) -> bool {
         header.version >= version::GO_AWAY && self.shared.draining.load(Ordering::Relaxed)
-    }
-
-    #[inline]
-    fn is_ready(&self) -> bool {
-        let Settings { need_wait_for_service, wait_seconds_for_service, cluster_test, .. } = *self.settings;
-        !need_wait_for_service
-            || cluster_test
-            || self.shared.uptime() >= Duration::from_secs(wait_seconds_for_service)
     }
 
     /// Empties the batch, and gives the end of the last look-up that it had room to answer.
@@ -155,13 +148,17 @@ impl Exchange<'_> {
         opaque: Option<i32>,
     ) -> Result<Option<Reply>, Reply> {
         if self.sends_away(header) {
-            return Err(Reply::new(response::GO_AWAY, "please go away"));
+            return Err(Reply::go_away());
         }
         authorize(header.code, self.peer.socket.ip(), self.settings)?;
         match header.code {
-            request::GET_ROUTEINFO_BY_TOPIC if !self.is_ready() => Err(Reply::error("name server not ready")),
+            request::GET_ROUTEINFO_BY_TOPIC if !self.shared.is_ready(self.settings) => {
+                Err(Reply::not_ready())
+            }
             // What is left of look-ups is the malformed and the oneway.
             request::GET_ROUTEINFO_BY_TOPIC => Lookup::parse(header, self.settings).map(|_| None),
+            // `clusterTest` gives routes of other servers, whose changes this one does not hear of.
+            request::WATCH_ROUTE if !self.settings.cluster_test => self.watch(header),
             request::BROKER_HEARTBEAT => self.renew(header).map(|_| Some(Reply::success())),
             request::QUERY_DATA_VERSION => self.query_data_version(header, frame.body).map(Some),
             _ => {
@@ -175,6 +172,22 @@ impl Exchange<'_> {
                 Ok(None)
             }
         }
+    }
+
+    fn watch(&mut self, header: &Header) -> Result<Option<Reply>, Reply> {
+        let watch = Watch::parse(header, self.settings)?;
+        let (reply, digest) = Present::load(self.shared, self.settings).reply(&watch);
+        if digest.is_none() || digest != watch.digest || header.is_oneway() {
+            return Ok(Some(reply));
+        }
+        let (seat, limit) = (self.shared.watches.charge(1), self.settings.max_route_watches);
+        if self.shared.watches.used() > limit {
+            throttled!(WARN, "{} has to poll: maxRouteWatches ({limit}) is reached", self.peer);
+            return Ok(Some(reply.fields([])));
+        }
+        let link = Arc::clone(&self.lanes().link);
+        self.shared.queues.park(Parked { watch, link, _seat: seat });
+        Ok(None)
     }
 
     fn renew(&self, header: &Header) -> Result<Option<DataVersion>, Reply> {
@@ -210,7 +223,11 @@ impl Exchange<'_> {
     }
 
     fn enqueue(&mut self, task: Task, opaque: Option<i32>, frame_bytes: usize) {
-        let lanes = self.lanes.get_or_insert_with(|| Box::new(Lanes::new((self.new_link)())));
-        lanes.push(task, opaque, frame_bytes, self.shared);
+        let shared = self.shared;
+        self.lanes().push(task, opaque, frame_bytes, shared);
+    }
+
+    fn lanes(&mut self) -> &mut Lanes {
+        self.lanes.get_or_insert_with(|| Box::new(Lanes::new((self.new_link)())))
     }
 }

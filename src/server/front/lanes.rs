@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::server::job::{Job, Lane, Link, Ticket};
+use crate::server::job::{Job, Lane, Link, Parked, Ticket};
 use crate::server::request::{Change, Report, Task, Upload};
 use crate::server::shared::Shared;
 
@@ -15,7 +15,9 @@ const MAX_JOBS: usize = 256;
 const JOB_BYTES: usize = 256;
 
 pub struct Lanes {
-    link: Arc<Link>,
+    pub link: Arc<Link>,
+    /// Route watches whose replies wait for a turn with room.
+    pub due: VecDeque<Parked>,
     queues: [Queue; 2],
     waiting_bytes: usize,
     has_registered: bool,
@@ -29,7 +31,13 @@ struct Queue {
 
 impl Lanes {
     pub fn new(link: Link) -> Self {
-        Self { link: Arc::new(link), queues: Default::default(), waiting_bytes: 0, has_registered: false }
+        Self {
+            link: Arc::new(link),
+            due: VecDeque::new(),
+            queues: Default::default(),
+            waiting_bytes: 0,
+            has_registered: false,
+        }
     }
 
     pub fn is_full(&self, frame_limit: usize) -> bool {

@@ -5,7 +5,6 @@ mod connection;
 mod exchange;
 mod inbox;
 mod lanes;
-mod lookup;
 mod outbox;
 mod transport;
 mod worker;

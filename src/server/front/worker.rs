@@ -11,7 +11,7 @@ use super::connection::{Connection, Desk};
 use super::exchange::TURN_OUTPUT_BYTES;
 use super::lanes::Lanes;
 use super::transport::Hangup;
-use crate::server::job::{EventLoop, Mail, Mailbox, Ticket};
+use crate::server::job::{EventLoop, Mail, Mailbox, Parked, Ticket};
 use crate::server::reply::Reply;
 use crate::server::shared::Shared;
 use crate::throttle::throttled;
@@ -134,6 +134,7 @@ impl<'a> Worker<'a> {
                 Err(error) => throttled!(WARN, "cannot serve {address}: {error}"),
             },
             Mail::Done(ticket, reply) => self.finish_job(&ticket, reply),
+            Mail::Due(watches) => self.answer_watches(watches),
             Mail::Close(id) => {
                 let found = self.connections().find(|(_, connection)| connection.id == id);
                 if let Some((token, _)) = found {
@@ -166,6 +167,21 @@ impl<'a> Worker<'a> {
                 lanes.advance(false, self.desk.shared);
                 if lanes.is_idle() {
                     self.slots.remove(token.0);
+                }
+            }
+        }
+    }
+
+    /// A watch may outlive its connection, whose token another one then has.
+    fn answer_watches(&mut self, watches: Vec<Parked>) {
+        for parked in watches {
+            let token = parked.link.token;
+            if let Some(connection) = self.open(token).filter(|connection| connection.id == parked.link.id)
+                && let Some(lanes) = &mut connection.lanes
+            {
+                lanes.due.push_back(parked);
+                if !std::mem::replace(&mut connection.is_scheduled, true) {
+                    self.scheduled.push(token);
                 }
             }
         }

@@ -35,9 +35,23 @@ impl<'a> Lookup<'a> {
         })
     }
 
-    /// Appends the reply, or hands the look-up back if another name server should be asked.
-    ///
+    pub fn into_owned(self) -> Lookup<'static> {
+        let own = |text: Cow<str>| Cow::Owned(text.into_owned());
+        let Self { topic, zone, form, opaque, may_forward } = self;
+        Lookup { topic: own(topic), zone: zone.map(own), form, opaque, may_forward }
+    }
+
     /// `order_topics` is the KV table, if routes carry their `orderTopicConf`.
+    #[inline]
+    pub fn query<'q>(&'q self, order_topics: Option<&'q KvTable>, settings: &Settings) -> RouteQuery<'q> {
+        RouteQuery {
+            zone: self.zone.as_deref(),
+            order_topic_conf: order_topics.and_then(|table| table.get(ORDER_TOPIC_NAMESPACE, &self.topic)),
+            ..RouteQuery::new(&self.topic, self.form, settings)
+        }
+    }
+
+    /// Appends the reply, or hands the look-up back if another name server should be asked.
     #[inline]
     pub fn answer(
         &self,
@@ -46,11 +60,7 @@ impl<'a> Lookup<'a> {
         settings: &Settings,
         out: &mut Vec<u8>,
     ) -> Option<Forward> {
-        let query = RouteQuery {
-            zone: self.zone.as_deref(),
-            order_topic_conf: order_topics.and_then(|table| table.get(ORDER_TOPIC_NAMESPACE, &self.topic)),
-            ..RouteQuery::new(&self.topic, self.form, settings)
-        };
+        let query = self.query(order_topics, settings);
         let (start, form, mut found) = (out.len(), HeaderForm::from(settings.serialize_type), false);
         Head::response(response::SUCCESS, self.opaque)
             .write_frame(form, out, |out| found = routes.write_route(&query, out));
