@@ -1,5 +1,6 @@
 //! The command line. It is public only so that `main.rs` can call it, and is no part of the library's API.
 
+mod inspect;
 mod log;
 mod serve;
 mod settings;
@@ -25,7 +26,10 @@ struct Arguments {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    #[command(flatten)]
+    Inspect(inspect::Command),
+}
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
@@ -39,6 +43,7 @@ pub fn main() -> ExitCode {
     let log = Log::install();
     let outcome = match arguments.command {
         None => serve::run(&arguments.serve).map(|()| ExitCode::SUCCESS),
+        Some(Command::Inspect(command)) => inspect::run(command, &log),
     };
     let status = outcome.unwrap_or_else(|error| {
         log.line(&format!("waypost: {error}"));

@@ -1,0 +1,64 @@
+//! Answers as tables for a terminal.
+
+use std::io::Write;
+
+use tabwriter::TabWriter;
+
+use crate::wire::body::{BrokerData, ClusterInfo, MASTER_ID, Route, perm};
+
+const NOTHING: &str = "-";
+
+pub(super) fn route(route: &Route) -> String {
+    let rows = route.queue_datas.iter().map(|data| {
+        let group = route.broker_datas.iter().find(|group| group.broker_name == data.broker_name);
+        let [cluster, name, zone, master, slaves] = match group {
+            Some(group) => group_cells(&group.cluster, group),
+            None => ["", &data.broker_name, "", "", ""].map(cell),
+        };
+        let letter = |bit, letter| if data.perm & bit == 0 { NOTHING } else { letter };
+        let access = [letter(perm::READ, "r"), letter(perm::WRITE, "w")].concat();
+        let (read, write) = (data.read_queue_nums.to_string(), data.write_queue_nums.to_string());
+        [cluster, name, zone, access, read, write, master, slaves]
+    });
+    let mut text = table(["CLUSTER", "BROKER", "ZONE", "PERM", "READ", "WRITE", "MASTER", "SLAVES"], rows);
+    if let Some(conf) = &route.order_topic_conf {
+        text += &format!("ordered: {}\n", cell(conf));
+    }
+    for mapping in route.topic_queue_mapping_by_broker.values() {
+        let (name, ids, epoch) =
+            (cell(&mapping.bname), Vec::from_iter(mapping.curr_id_map.keys()), mapping.epoch);
+        text += &format!("static: {name} has the logical queues {ids:?} in epoch {epoch}\n");
+    }
+    text
+}
+
+pub(super) fn clusters(info: &ClusterInfo) -> String {
+    let rows = info.cluster_addr_table.iter().flat_map(|(cluster, names)| {
+        names.iter().filter_map(|name| Some(group_cells(cluster, info.broker_addr_table.get(name)?)))
+    });
+    table(["CLUSTER", "BROKER", "ZONE", "MASTER", "SLAVES"], rows)
+}
+
+pub(super) fn topics(topics: &[String]) -> String {
+    topics.iter().map(|topic| cell(topic) + "\n").collect()
+}
+
+fn group_cells(cluster: &str, group: &BrokerData) -> [String; 5] {
+    let master = group.broker_addrs.get(&MASTER_ID).map_or("", String::as_str);
+    let slaves = group.broker_addrs.iter().filter(|&(&id, _)| id != MASTER_ID);
+    let slaves = Vec::from_iter(slaves.map(|(id, address)| format!("{id}={address}"))).join(",");
+    [cluster, &group.broker_name, group.zone_name.as_deref().unwrap_or_default(), master, &slaves].map(cell)
+}
+
+/// Any peer can register a name, so none may start a line, a column or a terminal's escape sequence.
+fn cell(text: &str) -> String {
+    if text.is_empty() { NOTHING.to_owned() } else { text.escape_debug().to_string() }
+}
+
+fn table<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let mut aligned = TabWriter::new(Vec::new());
+    for row in [titles.map(str::to_owned)].into_iter().chain(rows) {
+        writeln!(aligned, "{}", row.join("\t")).expect("a Vec takes any bytes");
+    }
+    String::from_utf8_lossy(&aligned.into_inner().expect("a Vec takes any bytes")).into_owned()
+}
