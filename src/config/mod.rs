@@ -16,9 +16,9 @@ use std::path::Path;
 
 pub(crate) use self::allow_list::AllowList;
 use self::key::Key;
-pub(crate) use self::live::{LiveConfig, UpdateError, Updated};
+pub(crate) use self::live::{LiveConfig, UpdateError};
 pub(crate) use self::table::Settings;
-pub(crate) use self::value::{EngineKind, Secret, SerializeType, Word};
+pub(crate) use self::value::{EngineKind, Secret, Word};
 
 /// The settings of a server, under the keys that `docs/configuration.md` lists.
 ///

@@ -4,4 +4,4 @@ mod preamble;
 mod tls;
 
 pub(crate) use self::preamble::Preamble;
-pub(crate) use self::tls::{TlsAcceptor, TlsError, TlsMode, client_tls};
+pub(crate) use self::tls::{TlsAcceptor, TlsMode, client_tls};

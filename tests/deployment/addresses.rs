@@ -64,7 +64,8 @@ fn a_half_sent_opening_times_out_but_a_silent_connection_stays() {
     }
 }
 
-/// Containers often have no IPv6. The notice bypasses the test harness, which hides `eprintln!`.
+/// Containers often have no IPv6.
+#[allow(clippy::explicit_write, reason = "the test harness would hide `eprintln!`")]
 fn lacks_ipv6() -> bool {
     let probe = TcpListener::bind("[::1]:0");
     probe.inspect_err(|cause| writeln!(io::stderr(), "SKIPPED an IPv6 test: {cause}").unwrap()).is_err()

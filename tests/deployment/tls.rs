@@ -26,6 +26,7 @@ fn certificate(name: &str) -> CertificateDer<'static> {
 
 /// Starts TLS on a connection, showing the certificate named `identity` if asked for one.
 fn secure(plain: Client, identity: Option<&str>) -> TlsClient {
+    #[allow(deprecated, reason = "it is the provider that the server is built with")]
     let builder = ClientConfig::builder().dangerous().with_custom_certificate_verifier(Arc::new(AnyServer));
     let config = match identity {
         Some(name) => {

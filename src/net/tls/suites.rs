@@ -31,8 +31,13 @@ impl Suites {
         if self.0.is_empty() {
             return Err(TlsError::NoSuite);
         }
-        Ok(Arc::new(CryptoProvider { cipher_suites: self.0.clone(), ..ring::default_provider() }))
+        Ok(Arc::new(CryptoProvider { cipher_suites: self.0.clone(), ..ring_provider() }))
     }
+}
+
+#[allow(deprecated, reason = "the other provider adds post-quantum key exchange, and a large C build")]
+pub(super) fn ring_provider() -> CryptoProvider {
+    ring::default_provider()
 }
 
 fn keep_listed(

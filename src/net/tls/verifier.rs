@@ -1,12 +1,13 @@
 //! What rustls asks about a peer, client or server.
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{WebPkiSupportedAlgorithms, ring, verify_tls13_signature_with_raw_key};
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_key};
 use rustls::pki_types::{CertificateDer, ServerName, SubjectPublicKeyInfoDer, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Error, SignatureScheme};
 use webpki::KeyUsage;
 
+use super::suites::ring_provider;
 use super::trust::{self, Trust};
 
 #[derive(Debug)]
@@ -21,12 +22,7 @@ pub(super) struct Verifier {
 impl Verifier {
     pub(super) fn new(trust: Option<Trust>, is_mandatory: bool) -> Self {
         let issuers = trust.as_ref().map(|trust| trust.roots().subjects()).unwrap_or_default();
-        Self {
-            trust,
-            is_mandatory,
-            issuers,
-            algorithms: ring::default_provider().signature_verification_algorithms,
-        }
+        Self { trust, is_mandatory, issuers, algorithms: ring_provider().signature_verification_algorithms }
     }
 
     fn check(
