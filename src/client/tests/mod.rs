@@ -4,6 +4,7 @@ mod mock;
 mod producer;
 mod queues;
 mod remoting;
+mod waypost;
 
 use std::time::Duration;
 

@@ -1,0 +1,7 @@
+//! The route watch on the server, and the commands that show routes.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod commands;
+mod server;
