@@ -13,6 +13,7 @@ use mio::{Poll, Token, Waker};
 use tokio::sync::mpsc;
 
 use super::budget::Charge;
+use super::meters::Receipt;
 use super::reply::Reply;
 use super::request::{Change, Forward, RegistrationUpload, Report, Save, Task, Upload};
 use super::watch::Watch;
@@ -76,6 +77,8 @@ pub struct Ticket {
     pub link: Arc<Link>,
     /// `None` if no reply is wanted.
     pub opaque: Option<i32>,
+    /// `None` for a close, which is no request.
+    pub receipt: Option<Receipt>,
     pub lane: Lane,
     pub charge: Charge,
 }

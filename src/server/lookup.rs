@@ -19,6 +19,13 @@ pub struct Lookup<'a> {
     may_forward: bool,
 }
 
+pub enum Answer {
+    Found,
+    Missing,
+    /// Nothing was written: another name server should be asked.
+    Forward(Forward),
+}
+
 impl<'a> Lookup<'a> {
     #[inline]
     pub fn parse(header: &Header<'a>, settings: &Settings) -> Result<Self, Reply> {
@@ -51,7 +58,7 @@ impl<'a> Lookup<'a> {
         }
     }
 
-    /// Appends the reply, or hands the look-up back if another name server should be asked.
+    /// Appends the reply.
     #[inline]
     pub fn answer(
         &self,
@@ -59,17 +66,17 @@ impl<'a> Lookup<'a> {
         order_topics: Option<&KvTable>,
         settings: &Settings,
         out: &mut Vec<u8>,
-    ) -> Option<Forward> {
+    ) -> Answer {
         let query = self.query(order_topics, settings);
         let (start, form, mut found) = (out.len(), HeaderForm::from(settings.serialize_type), false);
         Head::response(response::SUCCESS, self.opaque)
             .write_frame(form, out, |out| found = routes.write_route(&query, out));
         if found {
-            return None;
+            return Answer::Found;
         }
         out.truncate(start);
         if self.may_forward {
-            return Some(Forward {
+            return Answer::Forward(Forward {
                 topic: self.topic.to_string(),
                 zone: self.zone.as_deref().map(str::to_owned),
             });
@@ -77,6 +84,6 @@ impl<'a> Lookup<'a> {
         let remark = NoRoute(&self.topic);
         Head { remark: Some(&remark), ..Head::response(response::TOPIC_NOT_EXIST, self.opaque) }
             .write(form, 0, out);
-        None
+        Answer::Missing
     }
 }

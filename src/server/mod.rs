@@ -16,6 +16,7 @@ mod budget;
 mod front;
 mod job;
 mod lookup;
+mod meters;
 mod reply;
 mod request;
 mod shared;

@@ -9,6 +9,7 @@ use mio::Waker;
 
 use super::budget::Budget;
 use super::job::{Mail, Mailbox, Queues};
+use super::meters::Meters;
 use crate::config::{LiveConfig, Settings};
 use crate::kv::KvStore;
 use crate::net::TlsAcceptor;
@@ -33,6 +34,7 @@ pub struct Shared {
     pub queued_bytes: Budget,
     /// Route watches, from their parking to their reply.
     pub watches: Budget,
+    pub meters: Meters,
     pub started: Instant,
     /// A graceful stop has begun.
     pub draining: AtomicBool,

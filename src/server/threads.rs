@@ -13,6 +13,7 @@ use super::back::{self, Dialer, Writer};
 use super::budget::Budget;
 use super::front::{Acceptor, Worker};
 use super::job::{Mailbox, Queues};
+use super::meters::Meters;
 use super::shared::{Halt, Shared};
 use crate::config::{Config, LiveConfig};
 use crate::kv::KvStore;
@@ -51,6 +52,7 @@ impl Threads {
             buffered_bytes: Budget::default(),
             queued_bytes: Budget::default(),
             watches: Budget::default(),
+            meters: Meters::new(worker_count),
             started: Instant::now(),
             draining: AtomicBool::new(false),
             halt: Halt::new(acceptor_waker),

@@ -7,6 +7,7 @@ use crossbeam_channel::{Receiver, Select};
 use crate::config::Settings;
 use crate::routes::{Accepted, Event, Origin, PermEdit, Refusal, Registry};
 use crate::server::job::{Decoded, Job, Mail, Ticket};
+use crate::server::meters::{Pulse, Refused};
 use crate::server::reply::Reply;
 use crate::server::request::{Change, Task, Upload};
 use crate::server::shared::{ORDER_TOPIC_NAMESPACE, Shared};
@@ -43,7 +44,8 @@ impl<'a> Writer<'a> {
         while !self.shared.halt.is_signalled() {
             let next_scan = last_scan
                 + Duration::from_millis(self.shared.config.current().scan_not_active_broker_interval);
-            self.wait_until(next_tidy.map_or(next_scan, |tidy| next_scan.min(tidy)));
+            self.shared.meters.writer.pulse.beat(self.shared.uptime());
+            self.wait_until(next_scan.min(next_tidy.unwrap_or_else(|| Instant::now() + Pulse::INTERVAL)));
 
             // Small changes go first and are published by themselves: a dead broker's routes should go at once.
             let now = Instant::now();
@@ -56,10 +58,11 @@ impl<'a> Writer<'a> {
                 let outcome = self.apply(task, &ticket);
                 self.answers.push((ticket, outcome));
             }
-            self.publish();
+            self.publish(now);
             if let Ok(job) = self.registrations.try_recv() {
+                let began = Instant::now();
                 self.register(job);
-                self.publish();
+                self.publish(began);
             }
             next_tidy = match next_tidy {
                 Some(due) if now >= due => self.registry.tidy().then(|| Instant::now() + TIDY_INTERVAL),
@@ -85,7 +88,9 @@ impl<'a> Writer<'a> {
             }
             Change::Disconnect => self.registry.disconnect(ticket.link.id),
             Change::RegisterTopic { topic, entries } => {
-                self.registry.register_topic(&topic, &entries, &self.shared.config.current())?;
+                self.registry
+                    .register_topic(&topic, &entries, &self.shared.config.current())
+                    .inspect_err(|refusal| self.count(refusal))?;
                 throttled!(INFO, "{peer} registered the topic {topic:?}");
             }
             Change::DeleteTopic { topic, cluster } => {
@@ -128,6 +133,7 @@ impl<'a> Writer<'a> {
         let outcome =
             outcome.map(|accepted| self.welcome(accepted, &settings)).map_err(|refusal: Refusal| {
                 throttled!(WARN, "refused a registration from {}: {refusal}", ticket.link.peer);
+                self.count(&refusal);
                 Reply::from(refusal).fields([])
             });
         self.answers.push((ticket, outcome));
@@ -143,10 +149,19 @@ impl<'a> Writer<'a> {
         }
     }
 
-    fn publish(&mut self) {
+    fn count(&self, refusal: &Refusal) {
+        match refusal {
+            Refusal::TooManyTopics => self.shared.meters.refuse(Refused::TopicLimit),
+            Refusal::TooManyBrokers => self.shared.meters.refuse(Refused::BrokerLimit),
+            Refusal::SingleTopic | Refusal::NameTooLong(_) => {}
+        }
+    }
+
+    fn publish(&mut self, began: Instant) {
         self.registry.publish();
         let generation = self.shared.routes.view().generation();
         if std::mem::replace(&mut self.generation, generation) != generation {
+            self.shared.meters.writer.publications.record(began.elapsed());
             self.shared.queues.tell_watcher();
         }
         for (ticket, outcome) in self.answers.drain(..) {
@@ -163,6 +178,7 @@ impl<'a> Writer<'a> {
                 throttled!(INFO, "broker {address:?} joined {name:?} of cluster {cluster:?} with id {id}");
             }
             Event::Left { name, id, address, cause } => {
+                self.shared.meters.writer.departures[cause as usize].add(1);
                 throttled!(INFO, "broker {address:?} with id {id} left {name:?}: {cause}");
             }
             Event::Outranked { name, id, address } => {

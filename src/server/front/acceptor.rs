@@ -11,6 +11,7 @@ use socket2::{Domain, Socket, Type};
 use crate::config::Settings;
 use crate::routes::ConnectionId;
 use crate::server::job::Mail;
+use crate::server::meters::Refused;
 use crate::server::shared::Shared;
 use crate::throttle::throttled;
 
@@ -84,9 +85,11 @@ impl Acceptor {
         let limit = shared.config.current().max_connections;
         if shared.connections.used() >= limit {
             throttled!(WARN, "closed the connection of {address}: maxConnections ({limit}) is reached");
+            shared.meters.refuse(Refused::ConnectionLimit);
             return Ok(());
         }
         self.accepted += 1;
+        shared.meters.accepted_connections.add(1);
         let mailbox = &shared.mailboxes[self.accepted as usize % shared.mailboxes.len()];
         let seat = shared.connections.charge(1);
         mailbox.send(Mail::Accepted { socket, address, id: ConnectionId(self.accepted), seat });

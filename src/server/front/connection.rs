@@ -16,6 +16,7 @@ use crate::config::Settings;
 use crate::routes::ConnectionId;
 use crate::server::budget::Charge;
 use crate::server::job::{Link, Mailbox, Peer, Ticket};
+use crate::server::meters::WorkerMeter;
 use crate::server::reply::Reply;
 use crate::server::shared::Shared;
 use crate::server::watch::Present;
@@ -24,6 +25,7 @@ use crate::server::watch::Present;
 pub struct Desk<'a> {
     pub shared: &'a Shared,
     pub mailbox: &'a Arc<Mailbox>,
+    pub meter: &'a WorkerMeter,
     pub input: Box<[u8]>,
     pub output: Vec<u8>,
     /// Read once for each round of events.
@@ -116,8 +118,8 @@ impl Connection {
         let new_link = || Link::new(id, peer, token, mailbox);
         desk.output.clear();
         let (shared, lanes, out) = (desk.shared, &mut self.lanes, &mut desk.output);
-        let used =
-            Exchange { shared, settings, peer, lanes, new_link: &new_link, out }.run(input, held.as_ref());
+        let used = Exchange { shared, meter: desk.meter, settings, peer, lanes, new_link: &new_link, out }
+            .run(input, held.as_ref());
 
         // The requests before a bad frame still get their replies.
         self.outbox.send(&desk.output, &mut self.transport, &shared.buffered_bytes)?;

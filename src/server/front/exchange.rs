@@ -10,7 +10,8 @@ use super::lanes::Lanes;
 use crate::config::Settings;
 use crate::routes::snapshot::PREFETCH_BATCH;
 use crate::server::job::{Link, Parked, Peer};
-use crate::server::lookup::Lookup;
+use crate::server::lookup::{Answer, Lookup};
+use crate::server::meters::{Receipt, Refused, WorkerMeter};
 use crate::server::reply::Reply;
 use crate::server::request::{Task, authorize, name_field};
 use crate::server::shared::Shared;
@@ -34,6 +35,7 @@ type Batch<'a> = ArrayVec<(Lookup<'a>, usize), PREFETCH_BATCH>;
 
 pub struct Exchange<'a> {
     pub shared: &'a Shared,
+    pub meter: &'a WorkerMeter,
     pub settings: &'a Settings,
     pub peer: Peer,
     pub lanes: &'a mut Option<Box<Lanes>>,
@@ -112,18 +114,24 @@ impl Exchange<'_> {
         if batch.len() > 1 {
             routes.prefetch(batch.iter().map(|(lookup, _)| &*lookup.topic));
         }
-        let mut used = None;
+        let (mut used, mut found, mut missing) = (None, 0, 0);
         for (lookup, end) in &*batch {
             if self.out.len() >= TURN_OUTPUT_BYTES {
                 break;
             }
-            if let Some(forward) =
-                lookup.answer(&routes, kv.as_deref().map(|table| &**table), settings, self.out)
-            {
-                self.enqueue(Task::Forward(forward), Some(lookup.opaque), lookup.topic.len());
+            match lookup.answer(&routes, kv.as_deref().map(|table| &**table), settings, self.out) {
+                Answer::Found => found += 1,
+                Answer::Missing => missing += 1,
+                Answer::Forward(forward) => self.enqueue(
+                    request::GET_ROUTEINFO_BY_TOPIC,
+                    Task::Forward(forward),
+                    Some(lookup.opaque),
+                    lookup.topic.len(),
+                ),
             }
             used = Some(*end);
         }
+        self.meter.count_lookups(found, missing);
         batch.clear();
         used
     }
@@ -133,8 +141,9 @@ impl Exchange<'_> {
             return;
         }
         let opaque = (!header.is_oneway()).then_some(header.opaque);
-        let reply = self.respond(header, frame, owner, opaque).unwrap_or_else(Some);
-        if let Some((reply, opaque)) = reply.zip(opaque) {
+        let Some(reply) = self.respond(header, frame, owner, opaque).unwrap_or_else(Some) else { return };
+        self.meter.count_request(header.code, reply.code);
+        if let Some(opaque) = opaque {
             reply.write(opaque, self.settings.serialize_type.into(), self.out);
         }
     }
@@ -150,7 +159,8 @@ impl Exchange<'_> {
         if self.sends_away(header) {
             return Err(Reply::go_away());
         }
-        authorize(header.code, self.peer.socket.ip(), self.settings)?;
+        authorize(header.code, self.peer.socket.ip(), self.settings)
+            .inspect_err(|_| self.shared.meters.refuse(Refused::AllowList))?;
         match header.code {
             request::GET_ROUTEINFO_BY_TOPIC if !self.shared.is_ready(self.settings) => {
                 Err(Reply::not_ready())
@@ -168,7 +178,7 @@ impl Exchange<'_> {
                 };
                 let task = Task::parse(header, body, self.settings)?;
                 self.check_queue_room()?;
-                self.enqueue(task, opaque, frame.size());
+                self.enqueue(header.code, task, opaque, frame.size());
                 Ok(None)
             }
         }
@@ -183,9 +193,11 @@ impl Exchange<'_> {
         let (seat, limit) = (self.shared.watches.charge(1), self.settings.max_route_watches);
         if self.shared.watches.used() > limit {
             throttled!(WARN, "{} has to poll: maxRouteWatches ({limit}) is reached", self.peer);
+            self.shared.meters.refuse(Refused::WatchLimit);
             return Ok(Some(reply.fields([])));
         }
         let link = Arc::clone(&self.lanes().link);
+        self.meter.count_request(header.code, reply.code);
         self.shared.queues.park(Parked { watch, link, _seat: seat });
         Ok(None)
     }
@@ -218,13 +230,14 @@ impl Exchange<'_> {
             return Ok(());
         }
         throttled!(WARN, "refused a request of {}: the queues hold half of maxBufferedBytes", self.peer);
+        self.shared.meters.refuse(Refused::BufferLimit);
         let remark = "[OVERLOAD]system busy, start flow control for a while (maxBufferedBytes)";
         Err(Reply::new(response::SYSTEM_BUSY, remark))
     }
 
-    fn enqueue(&mut self, task: Task, opaque: Option<i32>, frame_bytes: usize) {
+    fn enqueue(&mut self, code: i32, task: Task, opaque: Option<i32>, frame_bytes: usize) {
         let shared = self.shared;
-        self.lanes().push(task, opaque, frame_bytes, shared);
+        self.lanes().push(task, opaque, Some(Receipt::new(code)), frame_bytes, shared);
     }
 
     fn lanes(&mut self) -> &mut Lanes {

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::server::job::{Job, Lane, Link, Parked, Ticket};
+use crate::server::meters::Receipt;
 use crate::server::request::{Change, Report, Task, Upload};
 use crate::server::shared::Shared;
 
@@ -49,12 +50,19 @@ impl Lanes {
         self.queues.iter().all(|queue| !queue.busy && queue.waiting.is_empty())
     }
 
-    pub fn push(&mut self, task: Task, opaque: Option<i32>, frame_bytes: usize, shared: &Shared) {
+    pub fn push(
+        &mut self,
+        task: Task,
+        opaque: Option<i32>,
+        receipt: Option<Receipt>,
+        frame_bytes: usize,
+        shared: &Shared,
+    ) {
         self.has_registered |= matches!(task, Task::Upload(Upload::Registration(_)));
         let lane = lane_of(&task);
         let charge = shared.queued_bytes.charge(frame_bytes + JOB_BYTES);
         self.waiting_bytes += charge.amount();
-        let ticket = Ticket { link: Arc::clone(&self.link), opaque, lane, charge };
+        let ticket = Ticket { link: Arc::clone(&self.link), opaque, receipt, lane, charge };
         self.queues[lane as usize].waiting.push_back(Job { task, ticket });
     }
 
@@ -78,7 +86,7 @@ impl Lanes {
         self.link.mark_closed();
         self.queues.iter_mut().for_each(|queue| queue.waiting.retain(|job| !is_question(&job.task)));
         if self.has_registered {
-            self.push(Task::Change(Change::Disconnect), None, 0, shared);
+            self.push(Task::Change(Change::Disconnect), None, None, 0, shared);
         }
         self.advance(false, shared);
     }

@@ -7,6 +7,7 @@ use mio::net::TcpStream;
 use rustls::ServerConnection;
 
 use crate::net::{Preamble, TlsAcceptor, TlsMode};
+use crate::server::meters::Refused;
 use crate::wire::FrameError;
 
 /// TLS records read in one turn. It bounds the turn of a peer whose records hold no data.
@@ -40,9 +41,15 @@ pub enum Hangup {
 }
 
 impl Hangup {
-    /// Healthy clients and port probes end like this all day.
-    pub fn is_ordinary(&self) -> bool {
-        matches!(self, Self::Closed | Self::Broken(_) | Self::Idle | Self::Abandoned)
+    /// `None` for the ways in which healthy clients and port probes end all day.
+    pub fn refusal(&self) -> Option<Refused> {
+        match self {
+            Self::Closed | Self::Broken(_) | Self::Idle | Self::Abandoned => None,
+            Self::Stalled => Some(Refused::Stalled),
+            Self::Shed => Some(Refused::BufferLimit),
+            Self::BadFrame(_) | Self::Foreign(_) | Self::BadProxy => Some(Refused::BadFrame),
+            Self::Forbidden(_) | Self::Tls(_) => Some(Refused::Tls),
+        }
     }
 }
 

@@ -12,6 +12,7 @@ use super::exchange::TURN_OUTPUT_BYTES;
 use super::lanes::Lanes;
 use super::transport::Hangup;
 use crate::server::job::{EventLoop, Mail, Mailbox, Parked, Ticket};
+use crate::server::meters::RoundTimer;
 use crate::server::reply::Reply;
 use crate::server::shared::Shared;
 use crate::throttle::throttled;
@@ -42,6 +43,7 @@ impl<'a> Worker<'a> {
         let desk = Desk {
             shared,
             mailbox: &shared.mailboxes[index],
+            meter: &shared.meters.workers[index],
             input: vec![0; TURN_INPUT_BYTES].into(),
             output: Vec::with_capacity(2 * TURN_OUTPUT_BYTES),
             now: Instant::now(),
@@ -52,11 +54,13 @@ impl<'a> Worker<'a> {
     pub fn run(mut self) {
         let mut events = Events::with_capacity(EVENTS_PER_POLL);
         let mut next_check = self.desk.now;
+        let mut timer = RoundTimer::new(self.desk.meter, self.desk.now);
         loop {
             let has_work = !self.scheduled.is_empty() || !self.event_loop.mail.is_empty();
             let patience = if has_work { Duration::ZERO } else { TIMEOUT_CHECK_INTERVAL };
             wait(&mut self.event_loop.poll, &mut events, Some(patience));
             self.desk.now = Instant::now();
+            timer.begin(self.desk.now);
 
             let left_over = self.scheduled.len();
             for event in events.iter().filter(|event| event.token() != Mailbox::TOKEN) {
@@ -73,9 +77,11 @@ impl<'a> Worker<'a> {
                 }
             }
             self.resume(left_over);
+            timer.end(self.desk.now);
             if self.desk.now >= next_check {
                 next_check = self.desk.now + TIMEOUT_CHECK_INTERVAL;
                 self.close_overdue();
+                self.desk.meter.pulse.beat(self.desk.now - self.desk.shared.started);
             }
         }
     }
@@ -153,6 +159,9 @@ impl<'a> Worker<'a> {
 
     /// A slot outlives its jobs, so the token still names the connection that asked.
     fn finish_job(&mut self, ticket: &Ticket, reply: Reply) {
+        if let Some(receipt) = ticket.receipt {
+            self.desk.meter.count_job(receipt, reply.code);
+        }
         let token = ticket.link.token;
         match &mut self.slots[token.0] {
             Slot::Open(connection) => {
@@ -190,10 +199,11 @@ impl<'a> Worker<'a> {
     fn close(&mut self, token: Token, hangup: &Hangup) {
         let shared = self.desk.shared;
         let Some(connection) = self.open(token) else { return };
-        if hangup.is_ordinary() {
-            throttled!(DEBUG, "the connection of {} ended: {hangup}", connection.peer());
-        } else {
+        if let Some(reason) = hangup.refusal() {
+            shared.meters.refuse(reason);
             throttled!(WARN, "closed the connection of {}: {hangup}", connection.peer());
+        } else {
+            throttled!(DEBUG, "the connection of {} ended: {hangup}", connection.peer());
         }
         let mut lanes = connection.lanes.take();
         lanes.iter_mut().for_each(|lanes| lanes.close(shared));
