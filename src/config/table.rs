@@ -95,7 +95,7 @@ settings! {
     enable_controller_in_namesrv: bool = false, "enableControllerInNamesrv", Restart, no_controller;
 
     cluster_test: bool = false, "clusterTest", Restart;
-    product_env_name: String = "center".into(), "productEnvName", Restart;
+    product_env_name: String = "center".into(), "productEnvName", Refused;
     namesrv_addr: Option<String> = None, "rocketmq.namesrv.addr", Refused;
     namesrv_domain: Option<String> = None, "rocketmq.namesrv.domain", Refused;
     namesrv_domain_subgroup: Option<String> = None, "rocketmq.namesrv.domain.subgroup", Refused;

@@ -55,7 +55,7 @@ fn a_refused_update_is_refused_whole() {
         ("adminAllowList=", 16, "black list"),
         ("tls.server.mode=disabled", 16, "black list"),
         ("maxTopics=-1", 1, "maxTopics"),
-        ("productEnvName=a\\nkvConfigPath=other.json", 1, "productEnvName"),
+        ("serverWorkerThreads=a\\nkvConfigPath=other.json", 1, "serverWorkerThreads"),
     ] {
         client
             .call(Request::new(318).body(format!("orderMessageEnable=true\n{line}")))

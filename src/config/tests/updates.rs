@@ -45,13 +45,13 @@ fn a_refused_update_changes_nothing() {
         |line: &str| config.update(format!("orderMessageEnable=true\n{line}").as_bytes()).unwrap_err();
     let forbidden = "configBlackList configStorePath kvConfigPath rocketmqHome rocketmq.home.dir bindAddress \
         listenPort adminAllowList brokerAllowList rocketmq.namesrv.addr tls.server.mode tls.new useTLS \
-        maxTopics frameMaxLength kvConfig\\u0050ath";
+        productEnvName maxTopics frameMaxLength kvConfig\\u0050ath";
     for key in forbidden.split(' ') {
         assert_eq!(update(&format!("{key}=1")), UpdateError::Forbidden, "{key}");
     }
     for (line, named) in [
         ("waitSecondsForService=abc", "waitSecondsForService"),
-        ("productEnvName=a\\nkvConfigPath=/tmp/x", "productEnvName"),
+        ("serverWorkerThreads=a\\nkvConfigPath=/tmp/x", "serverWorkerThreads"),
         ("enableControllerInNamesrv=true", "enableControllerInNamesrv"),
         ("clusterTest=true", "rocketmq.namesrv.addr"),
         ("a=\\uZZ", "string2Properties error"),
@@ -88,9 +88,9 @@ proptest! {
     /// No value can smuggle in a key, swallow the next line, or stop the next start.
     #[test]
     fn a_restart_finds_what_an_update_left(value in r"([\\nru0aA=:#! \n\r\t\x0c\u{85}\u{2028}世🚀]|maxTopics=1){0,12}") {
-        let file = ConfigFile::new("productEnvName=a\nlistenPort=1\n");
+        let file = ConfigFile::new("serverWorkerThreads=a\nlistenPort=1\n");
         let config = live(&file);
-        let _ = config.update(format!("productEnvName={value}").as_bytes());
+        let _ = config.update(format!("serverWorkerThreads={value}").as_bytes());
         prop_assert_eq!(live(&file).to_properties(), config.to_properties());
     }
 }
