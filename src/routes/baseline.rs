@@ -14,7 +14,7 @@ use super::group::Group;
 use super::store::{Edit, Store};
 use super::{RouteQuery, TopicFilter};
 use crate::wire::body::{BrokerData, QueueMapping};
-use crate::wire::registration::{Queues, TopicTable};
+use crate::wire::registration::Queues;
 
 /// A topic's queues by broker name.
 type Entries = BTreeMap<Arc<str>, Queues>;
@@ -169,9 +169,7 @@ impl Store for LockedStore {
         read(&self.0).topics.values().filter(|entries| entries.contains_key(group)).count()
     }
 
-    fn has_room_for(&mut self, topics: &TopicTable, limit: usize) -> bool {
-        let held = &read(&self.0).topics;
-        let new = || topics.iter().filter(|(name, _)| !held.contains_key(*name)).count();
-        held.len() + topics.count() <= limit || held.len() + new() <= limit
+    fn topic_count(&mut self, _exact: bool) -> usize {
+        read(&self.0).topics.len()
     }
 }

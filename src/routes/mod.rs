@@ -9,6 +9,8 @@ mod broker;
 mod event;
 mod group;
 mod lease;
+#[cfg(feature = "internals")]
+pub mod model;
 mod query;
 mod reader;
 mod registry;

@@ -144,7 +144,12 @@ impl Registry {
 
     fn check_topics(&mut self, topics: &TopicTable, settings: &Settings) -> Result<(), Refusal> {
         check_names("a topic name", topics.iter().map(|(name, _)| name), settings)?;
-        if self.store.has_room_for(topics, settings.max_topics) {
+        if self.store.topic_count(false) + topics.count() <= settings.max_topics {
+            return Ok(());
+        }
+        // A limit that was lowered refuses only growth, so the brokers that are there keep their leases.
+        let new = topics.iter().filter(|(name, _)| !self.store.has_topic(name)).count();
+        if new == 0 || self.store.topic_count(true) + new <= settings.max_topics {
             Ok(())
         } else {
             Err(Refusal::TooManyTopics)

@@ -61,8 +61,8 @@ pub trait Store: Send {
     /// How many topics have an entry of this group.
     fn entry_count(&self, group: &str) -> usize;
 
-    /// Whether there would be at most `limit` topics with these added.
-    fn has_room_for(&mut self, topics: &TopicTable, limit: usize) -> bool;
+    /// With `exact` false this is quick, but may count topics that are gone.
+    fn topic_count(&mut self, exact: bool) -> usize;
 
     fn publish(&mut self) {}
 

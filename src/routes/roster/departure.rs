@@ -42,25 +42,32 @@ impl Roster {
 
     fn remove_member(&mut self, name: &str, address: &str, cause: Cause) -> Option<LeaseKey> {
         let state = self.groups.get_mut(name)?;
-        let (id, member) = state.members.extract_if(.., |_, member| member.address == address).next()?;
-        self.events.push(Event::Left { name: name.to_owned(), id, address: address.to_owned(), cause });
+        let removed = state.members.extract_if(.., |_, member| member.address == address).next();
+        let (id, member) = removed.unzip();
+        self.events.extend(id.map(|id| Event::Left {
+            name: name.to_owned(),
+            id,
+            address: address.to_owned(),
+            cause,
+        }));
 
         let Some(lowest_id) = state.lowest_id() else {
             let mapped_topics = std::mem::take(&mut state.mappings).into_keys();
             self.groups.remove(name);
             self.edits.push(Edit::RemoveGroup(name.to_owned()));
             self.show_mappings(mapped_topics);
-            return Some(member);
+            return member;
         };
         if state.enable_acting_master {
-            if id < lowest_id {
+            if id.is_some_and(|id| id < lowest_id) {
                 self.events.extend(state.lowest_id_notice(Some(address.to_owned()), None));
             }
+            // As upstream, this holds even if the address had left already.
             if lowest_id > MASTER_ID {
                 self.edits.push(Edit::ChangePerm { group: name.to_owned(), edit: PermEdit::WipeWrite });
             }
         }
         self.show(name);
-        Some(member)
+        member
     }
 }

@@ -188,16 +188,11 @@ impl Store for SnapshotStore {
         self.placements.group_key(group).map_or(0, |key| self.placements.topic_count(key))
     }
 
-    fn has_room_for(&mut self, topics: &TopicTable, limit: usize) -> bool {
-        if self.record_count + topics.count() <= limit {
-            return true;
-        }
-        // The topics of dead groups must not count against the limit.
-        while self.placements.need_sweep() {
+    fn topic_count(&mut self, exact: bool) -> usize {
+        while exact && self.placements.need_sweep() {
             self.sweep_step();
         }
-        self.record_count + topics.iter().filter(|(name, _)| self.draft.record(name).is_none()).count()
-            <= limit
+        self.record_count
     }
 
     fn publish(&mut self) {

@@ -1,1 +1,7 @@
+//! The rules on a virtual clock, and the snapshots against their model and against racing readers.
 
+mod departures;
+mod registrations;
+mod replies;
+mod sim;
+mod snapshots;

@@ -1,0 +1,221 @@
+//! Drives the snapshot engine and the baseline with one script, and compares all that a reader can see after each
+//! step. The property tests and a fuzzer supply the scripts.
+//!
+//! The universe is tiny, so that steps collide. The baseline reads every body in full; the snapshot engine takes
+//! repeats by their digest, has few shards, and sweeps only when the script says so.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::{Broker, ConnectionId, Origin, PermEdit, Registry, RouteQuery, TopicFilter, View};
+use crate::config::{EngineKind, Settings};
+use crate::wire::body::{DataVersion, QueueMapping, Route};
+use crate::wire::registration::{BodyDigest, Queues, RegistrationBody};
+use crate::wire::{JsonForm, json, version};
+
+pub const STEP_BYTES: usize = 8;
+
+const TOPICS: [&str; 8] = ["t0", "t1", "t2", "t3", "t4", "", "主\"题", "rmq_sys_SYNC_BROKER_MEMBER_a"];
+const NAMES: [&str; 3] = ["b", "a", "c/é"];
+const CLUSTERS: [&str; 2] = ["east", "west"];
+const ZONES: [Option<&str>; 3] = [None, Some("near"), Some("FAR")];
+
+/// Panics where the engines disagree. The first byte chooses the number of shards.
+pub fn check(script: &[u8]) {
+    let Some((shard_choice, steps)) = script.split_first() else { return };
+    let mut pair = Pair {
+        snapshots: Registry::with_shard_bits(u32::from(shard_choice % 4)),
+        baseline: Registry::new(EngineKind::RwLock),
+        settings: Settings::default(),
+        now: Duration::ZERO,
+        sent: Vec::new(),
+    };
+    let (snapshots, baseline) = (pair.snapshots.reader(), pair.baseline.reader());
+    let mut seen = survey(&baseline.view());
+    for &step in steps.as_chunks().0 {
+        let held = snapshots.view();
+        pair.take(step);
+        pair.snapshots.publish();
+        assert_eq!(survey(&held), seen, "a held snapshot changed in step {step:?}");
+        seen = survey(&baseline.view());
+        assert_eq!(survey(&snapshots.view()), seen, "the engines differ after step {step:?}");
+        assert_eq!(pair.snapshots.take_events(), pair.baseline.take_events());
+    }
+    assert!((0..16).any(|_| !pair.snapshots.tidy()), "the sweep does not end");
+    assert_eq!(survey(&snapshots.view()), seen, "the sweep changed what readers see");
+}
+
+struct Pair {
+    snapshots: Registry,
+    baseline: Registry,
+    settings: Settings,
+    now: Duration,
+    /// Past registrations, for brokers to repeat.
+    sent: Vec<[u8; STEP_BYTES]>,
+}
+
+fn pick<T: Copy, const N: usize>(choices: [T; N], byte: u8) -> T {
+    choices[usize::from(byte) % N]
+}
+
+impl Pair {
+    fn take(&mut self, step: [u8; STEP_BYTES]) {
+        let [kind, a, b, c, d, ..] = step;
+        let Broker { cluster, name, address, .. } = broker(step);
+        let (topic, settings) = (pick(TOPICS, c), self.settings.clone());
+        match kind % 20 {
+            0..=5 => {
+                self.sent.push(step);
+                self.register(step);
+            }
+            6..=9 => self
+                .sent
+                .iter()
+                .rev()
+                .nth(usize::from(a % 4))
+                .copied()
+                .into_iter()
+                .for_each(|past| self.register(past)),
+            10 => self.both(|registry| registry.unregister(&cluster, &name, &address)),
+            11 => self.both(|registry| registry.disconnect(ConnectionId(u64::from(a % 4)))),
+            12 => {
+                self.now += Duration::from_secs(u64::from(a % 64));
+                let now = self.now;
+                self.both(|registry| registry.expire(now));
+            }
+            13 => {
+                let now = self.now;
+                self.both(|registry| registry.leases().renew(&cluster, &address, now));
+            }
+            14 => self.both(|registry| registry.delete_topic(topic, (d % 2 == 0).then_some(&cluster))),
+            15 => {
+                let entries = [a, b].map(|byte| queues(d).on(pick(NAMES, byte)));
+                self.both(|registry| registry.register_topic(topic, &entries, &settings));
+            }
+            16 => self.both(|registry| {
+                registry.edit_perm(&name, pick([PermEdit::WipeWrite, PermEdit::AddWrite], c))
+            }),
+            17 => self.settings.delete_topic_with_broker_registration ^= true,
+            18 => self.settings.max_topics = pick([5, 100, 100], a),
+            _ => drop(self.snapshots.tidy()),
+        }
+    }
+
+    fn both<T: PartialEq + std::fmt::Debug>(&mut self, change: impl Fn(&mut Registry) -> T) {
+        assert_eq!(change(&mut self.snapshots), change(&mut self.baseline));
+    }
+
+    fn register(&mut self, step: [u8; STEP_BYTES]) {
+        let (broker, body, settings) = (broker(step), body(step), &self.settings);
+        let origin =
+            Origin { connection: ConnectionId(u64::from(step[3] % 4)), closed: step[3] > 250, now: self.now };
+        let digest = BodyDigest::of(format!("{body:?}").as_bytes(), version::OWN);
+        let expected = self.baseline.register(&broker, body.clone(), None, origin, settings);
+        let repeated = self.snapshots.repeat(&broker, digest, origin, settings);
+        assert_eq!(
+            repeated
+                .map_or_else(|| self.snapshots.register(&broker, body, Some(digest), origin, settings), Ok),
+            expected
+        );
+    }
+}
+
+/// Mostly a group's own addresses in its own cluster, and now and then another's.
+fn broker([_, a, b, c, ..]: [u8; STEP_BYTES]) -> Broker {
+    let (name, host) = (pick(NAMES, a), pick(NAMES, if a > 230 { a / 3 } else { a }));
+    let id = b % 3;
+    Broker {
+        cluster: pick(CLUSTERS, if b > 230 { b / 3 } else { a % 3 }).to_owned(),
+        name: name.to_owned(),
+        id: id.into(),
+        address: format!("{host}:{}", if b > 180 { b / 3 % 3 } else { id }),
+        ha_address: Some(format!("{host}:ha")),
+        zone: pick(ZONES, c).map(str::to_owned),
+        enable_acting_master: pick([Some(true), Some(true), Some(false), None], c / 3),
+        heartbeat_timeout: None,
+    }
+}
+
+fn body([_, a, _, _, topics, shape, version, extras]: [u8; STEP_BYTES]) -> RegistrationBody {
+    let chosen = (0..8u8).filter(|bit| topics & (1 << bit) != 0);
+    let twice = (extras & 0b11 == 0).then_some((TOPICS[0], queues(extras)));
+    let mapping = QueueMapping {
+        bname: pick(NAMES, if extras > 240 { extras } else { a }).to_owned(),
+        curr_id_map: BTreeMap::from([(shape.into(), 0)]),
+        dirty: false,
+        epoch: 1 << (shape % 60),
+        scope: String::new(),
+        topic: None,
+        total_queues: 1,
+    };
+    RegistrationBody {
+        data_version: DataVersion {
+            counter: (version % 2).into(),
+            state_version: (version / 200).into(),
+            timestamp: 0,
+        },
+        topics: chosen
+            .map(|bit| (pick(TOPICS, bit), queues(shape.rotate_left(bit.into()))))
+            .chain(twice)
+            .collect(),
+        mappings: (extras & 0b1100 == 0)
+            .then(|| (pick(TOPICS, shape % 2).to_owned(), mapping))
+            .into_iter()
+            .collect(),
+        filter_servers: (extras & 0b11_0000 == 0).then(|| format!("filter:{shape}")).into_iter().collect(),
+    }
+}
+
+fn queues(byte: u8) -> Queues {
+    Queues {
+        perm: pick([6, 4, 7], byte),
+        sys_flag: (byte / 64).into(),
+        ..Queues::read_write(pick([4, 8], byte))
+    }
+}
+
+/// Every answer that a view can give, in a fixed order.
+fn survey(view: &View) -> Vec<String> {
+    let mut answers = vec![format!("{:?}", view.cluster_info())];
+    for topic in TOPICS {
+        let plain = RouteQuery {
+            topic,
+            form: JsonForm::Standard,
+            zone: None,
+            acting_master: false,
+            order_topic_conf: None,
+        };
+        let acting = RouteQuery {
+            form: JsonForm::Legacy,
+            acting_master: true,
+            order_topic_conf: Some("a:\"1"),
+            ..plain
+        };
+        for query in [
+            plain,
+            acting,
+            RouteQuery { zone: Some("NEAR"), ..plain },
+            RouteQuery { zone: Some("far"), ..acting },
+        ] {
+            let mut body = Vec::new();
+            assert_eq!(view.write_route(&query, &mut body), !body.is_empty());
+            // Only the order of filter servers is free.
+            if !body.is_empty() && memchr::memmem::find(&body, b"filter:").is_some() {
+                let length = body.len();
+                body = query.form.encode(&json::parse::<Route>(&body).expect("a route reads back"));
+                assert_eq!(body.len(), length);
+            }
+            answers.push(String::from_utf8(body).expect("a route is text"));
+        }
+    }
+    let in_cluster = CLUSTERS.map(|cluster| TopicFilter::InCluster(cluster.to_owned()));
+    for filter in
+        [TopicFilter::All, TopicFilter::Unit, TopicFilter::WithUnitSubscriptionOnly].iter().chain(&in_cluster)
+    {
+        let mut topics = Vec::new();
+        view.for_each_topic(filter, |topic| topics.push(topic.to_owned()));
+        topics.sort();
+        answers.push(format!("{topics:?}"));
+    }
+    answers
+}

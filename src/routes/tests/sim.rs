@@ -1,0 +1,131 @@
+use std::time::Duration;
+
+use crate::config::Settings;
+use crate::routes::*;
+use crate::wire::body::Route;
+use crate::wire::registration::{Queues, RegistrationBody};
+use crate::wire::{JsonForm, json};
+
+/// A made-up 5.x broker of the cluster `main`. Its address names it, and is also its connection.
+#[derive(Clone)]
+pub struct Member {
+    pub broker: Broker,
+    pub body: RegistrationBody,
+    pub connection: u64,
+}
+
+/// Member `id` of a group, at the address `{name}{id}`, with 4 queues in each topic.
+pub fn member(name: &str, id: i64, topics: &[&str]) -> Member {
+    let broker = Broker {
+        cluster: "main".into(),
+        name: name.into(),
+        id,
+        address: format!("{name}{id}"),
+        ha_address: Some(format!("{name}{id}-ha")),
+        enable_acting_master: Some(false),
+        ..Broker::default()
+    };
+    let topics = topics.iter().map(|topic| (topic, Queues::read_write(4))).collect();
+    let connection = broker.address.bytes().fold(0, |number, byte| number << 8 | u64::from(byte));
+    Member { broker, body: RegistrationBody { topics, ..RegistrationBody::default() }, connection }
+}
+
+impl Member {
+    pub fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
+        change(&mut self);
+        self
+    }
+
+    pub fn acting(self) -> Self {
+        self.with(|member| member.broker.enable_acting_master = Some(true))
+    }
+
+    pub fn version(self, counter: i64) -> Self {
+        self.with(|member| member.body.data_version.counter = counter)
+    }
+
+    pub fn queues(self, queues: Queues) -> Self {
+        let topics = self.body.topics.iter().map(|(name, _)| (name, queues)).collect();
+        self.with(|member| member.body.topics = topics)
+    }
+
+    pub fn mapped(self, topic: &str) -> Self {
+        let mapping =
+            json::parse(format!(r#"{{"bname":"{}","currIdMap":{{0:0}}}}"#, self.broker.name).as_bytes());
+        self.with(|member| drop(member.body.mappings.insert(topic.into(), mapping.unwrap())))
+    }
+}
+
+pub struct Sim {
+    pub registry: Registry,
+    pub settings: Settings,
+    pub now: Duration,
+}
+
+impl Sim {
+    pub fn with(members: &[&Member]) -> Self {
+        let mut sim = Self {
+            registry: Registry::with_shard_bits(1),
+            settings: Settings::default(),
+            now: Duration::ZERO,
+        };
+        members.iter().for_each(|member| drop(sim.register(member).unwrap()));
+        sim
+    }
+
+    pub fn origin(&self, member: &Member) -> Origin {
+        Origin { connection: ConnectionId(member.connection), closed: false, now: self.now }
+    }
+
+    pub fn register(&mut self, member: &Member) -> Result<Accepted, Refusal> {
+        self.registry.register(&member.broker, member.body.clone(), None, self.origin(member), &self.settings)
+    }
+
+    pub fn disconnect(&mut self, member: &Member) {
+        self.registry.disconnect(ConnectionId(member.connection));
+    }
+
+    pub fn advance(&mut self, seconds: u64) {
+        self.now += Duration::from_secs(seconds);
+        self.registry.expire(self.now);
+    }
+
+    pub fn read<T>(&mut self, question: impl FnOnce(&View) -> T) -> T {
+        self.registry.publish();
+        question(&self.registry.reader().view())
+    }
+
+    pub fn ask(&mut self, query: RouteQuery) -> Option<Route> {
+        let mut body = Vec::new();
+        self.read(|view| view.write_route(&query, &mut body)).then(|| json::parse(&body).unwrap())
+    }
+
+    pub fn query<'a>(&self, topic: &'a str) -> RouteQuery<'a> {
+        RouteQuery::new(topic, JsonForm::Standard, &self.settings)
+    }
+
+    pub fn route(&mut self, topic: &str) -> Option<Route> {
+        self.ask(self.query(topic))
+    }
+
+    /// A route in brief, as `0=a0 1=a1 (4 queues, perm 6); ...`, or `none`.
+    pub fn show(&mut self, topic: &str) -> String {
+        self.route(topic).map_or("none".into(), |route| brief(&route))
+    }
+
+    pub fn topics(&mut self, filter: TopicFilter) -> Vec<String> {
+        let mut topics = Vec::new();
+        self.read(|view| view.for_each_topic(&filter, |topic| topics.push(topic.to_owned())));
+        topics.sort();
+        topics
+    }
+}
+
+pub fn brief(route: &Route) -> String {
+    let groups = route.broker_datas.iter().zip(&route.queue_datas).map(|(group, queues)| {
+        let members: String =
+            group.broker_addrs.iter().map(|(id, address)| format!("{id}={address} ")).collect();
+        format!("{members}({} queues, perm {})", queues.write_queue_nums, queues.perm)
+    });
+    groups.collect::<Vec<_>>().join("; ")
+}

@@ -1,0 +1,103 @@
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Barrier, Weak};
+use std::thread;
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::sim::*;
+use crate::routes::model::{self, STEP_BYTES};
+use crate::routes::snapshot::Snapshot;
+use crate::routes::*;
+use crate::wire::registration::{BodyDigest, Queues};
+
+proptest! {
+    // `PROPTEST_CASES` makes it longer, and the fuzzer `engine` explores beyond this seed.
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn the_snapshot_engine_agrees_with_the_baseline(shards: u8, steps in vec(any::<[u8; STEP_BYTES]>(), 0..60)) {
+        model::check(&[&[shards], steps.as_flattened()].concat());
+    }
+}
+
+fn current(sim: &mut Sim) -> Weak<Snapshot> {
+    sim.read(|view| match view {
+        View::Snapshot(snapshot) => Arc::downgrade(snapshot),
+        View::Locked(_) => panic!("the simulation runs on snapshots"),
+    })
+}
+
+#[test]
+fn an_unchanged_registration_needs_no_body_and_publishes_nothing() {
+    let (master, slave) = (member("a", 0, &["orders", "payments"]), member("a", 1, &["orders", "payments"]));
+    let (mut sim, digest) = (Sim::with(&[]), BodyDigest::of(b"body", 0));
+    for member in [&master, &slave] {
+        sim.registry
+            .register(&member.broker, member.body.clone(), Some(digest), sim.origin(member), &sim.settings)
+            .unwrap();
+    }
+    let before = current(&mut sim);
+    for member in [&master, &slave] {
+        assert!(sim.registry.repeat(&member.broker, digest, sim.origin(member), &sim.settings).is_some());
+    }
+    sim.register(&master).unwrap();
+    assert!(current(&mut sim).ptr_eq(&before));
+}
+
+#[test]
+fn racing_readers_see_whole_registrations_and_every_old_snapshot_is_freed() {
+    let names: Vec<_> = (0..50).map(|number| format!("topic-{number}")).collect();
+    let master = member("a", 0, &names.iter().map(String::as_str).collect::<Vec<_>>());
+    let mut sim = Sim { registry: Registry::with_shard_bits(4), ..Sim::with(&[]) };
+    let (reader, query, done, start) =
+        (sim.registry.reader(), sim.query(""), AtomicBool::new(false), Barrier::new(3));
+    let route = |view: &View, topic| {
+        let mut body = Vec::new();
+        view.write_route(&RouteQuery { topic, ..query }, &mut body);
+        body
+    };
+    let mut published = Vec::new();
+    thread::scope(|scope| {
+        for _ in 0..2 {
+            scope.spawn(|| {
+                start.wait();
+                while !done.load(Ordering::Relaxed) {
+                    let view = reader.view();
+                    let first = route(&view, &names[0]);
+                    assert!(
+                        names.iter().all(|name| route(&view, name) == first),
+                        "half a registration is visible"
+                    );
+                }
+            });
+        }
+        start.wait();
+        for round in 1..2000 {
+            sim.register(&master.clone().version(round.into()).queues(Queues::read_write(round))).unwrap();
+            published.push(current(&mut sim));
+            if round % 7 == 0 {
+                sim.disconnect(&master);
+                sim.registry.tidy();
+            }
+        }
+        done.store(true, Ordering::Relaxed);
+    });
+    sim.disconnect(&master);
+    assert!((0..20).any(|_| !sim.registry.tidy()));
+    assert_eq!(published.iter().filter(|snapshot| snapshot.strong_count() > 0).count(), 0);
+}
+
+#[test]
+fn the_writer_frees_a_snapshot_that_a_reader_held_last() {
+    let mut sim = Sim::with(&[]);
+    let (reader, old) = (sim.registry.reader(), current(&mut sim));
+    let view = reader.view();
+    sim.register(&member("a", 0, &[])).unwrap();
+    sim.registry.publish();
+    drop(view);
+    assert_eq!(old.strong_count(), 1);
+    sim.registry.tidy();
+    assert_eq!(old.strong_count(), 0);
+}

@@ -1,0 +1,117 @@
+use std::io::{Read, Write};
+
+use crate::common::*;
+
+fn many_topics(count: usize) -> Broker {
+    Broker::master("a", (0..count).map(|number| format!("topic-{number:0100}")))
+}
+
+#[test]
+fn each_table_limit_is_refused_by_name() {
+    let server = TestServer::start(&[
+        ("maxTopics", "3"),
+        ("maxBrokers", "2"),
+        ("maxNameLength", "30"),
+        ("maxKvBytes", "1024"),
+    ]);
+    let mut client = server.join(&Broker::master("a", ["orders"]));
+    let long = "x".repeat(31);
+    client.call(Broker::master("b", ["more"]).registration()).assert_refused(1, "maxTopics");
+    client.call(Broker::master("b", [&long]).registration()).assert_refused(1, "maxNameLength");
+    client.call(Request::route(&long)).assert_refused(1, "maxNameLength");
+    client.call(Broker::master("b", ["orders"]).registration()).assert_success();
+    client.call(Broker::master("b", ["orders"]).slave(1).registration()).assert_refused(1, "maxBrokers");
+    client.call(Request::put_kv("space", "key", &"x".repeat(2000))).assert_refused(1, "maxKvBytes");
+    assert_eq!(client.groups_of("orders"), ["a", "b"]);
+}
+
+#[test]
+fn the_frame_limit_can_be_raised() {
+    let padded = Broker::master("a", ["orders"]).registration();
+    let padded = padded.clone().body([padded.body, vec![b' '; 17 << 20]].concat());
+
+    let stock = TestServer::start(&[]);
+    let mut refused = stock.connect();
+    refused.send_bytes(&padded.frame()[..8]);
+    refused.assert_closed();
+
+    TestServer::start(&[("frameMaxLength", "20000000")]).connect().call(padded).assert_success();
+}
+
+#[test]
+fn connections_beyond_the_limit_are_closed_until_one_leaves() {
+    let server = TestServer::start(&[("maxConnections", "1")]);
+    let mut first = server.connect();
+    first.call(Request::new(106)).assert_success();
+    server.connect().assert_closed();
+    drop(first);
+    eventually("the seat is free", || {
+        let mut stream = server.connect().stream;
+        stream.write_all(&Request::new(106).frame()).is_ok()
+            && stream.read(&mut [0]).is_ok_and(|count| count == 1)
+    });
+}
+
+#[test]
+fn a_half_sent_frame_times_out() {
+    let server = TestServer::start(&[("frameTimeoutSeconds", "1")]);
+    let mut idle = server.connect();
+    let frame = Request::route("orders").frame();
+    let mut stalled = [&frame[..20], b"\0", b"PROXY TCP4", b"\x16\x03\x01\x01\x00\x01"].map(|start| {
+        let mut client = server.connect();
+        client.send_bytes(start);
+        client
+    });
+    stalled.iter_mut().for_each(Client::assert_closed);
+    idle.call(Request::new(106)).assert_success();
+}
+
+#[test]
+fn a_client_that_never_reads_costs_little_and_loses_nothing() {
+    // Its replies come to some 200 MB. Buffering even 4 MB of them would get it closed.
+    let server = TestServer::start(&[("maxBufferedBytes", "8000000"), ("workerThreads", "1")]);
+    let broker = many_topics(5000);
+    let mut others = server.join(&broker);
+    let mut hoarders: Vec<_> = (0..20).map(|_| server.connect()).collect();
+    for hoarder in &mut hoarders {
+        hoarder.send_bytes(&Request::new(206).frame().repeat(20));
+    }
+    for _ in 0..200 {
+        assert_eq!(others.groups_of("a"), ["a"]);
+    }
+    let whole = others.call(Request::new(206)).body;
+    for hoarder in &mut hoarders {
+        (0..20).for_each(|_| assert!(hoarder.receive().body == whole));
+    }
+}
+
+#[test]
+fn hoarders_of_memory_make_way_for_a_registration() {
+    let server = TestServer::start(&[("maxBufferedBytes", "4000000"), ("workerThreads", "1")]);
+    let mut hoarder = server.connect();
+    let endless = Request::new(103).body(vec![b' '; 8 << 20]).frame();
+    hoarder.send_bytes(&[&Request::route("x").frame(), &endless[..1_500_000]].concat());
+    hoarder.receive();
+
+    // The hoarder's bytes may still be on their way, so it may take more than one registration to meet them.
+    let mut broker = server.connect();
+    hoarder.stream.set_nonblocking(true).unwrap();
+    eventually("the hoarder is closed", || {
+        broker.call(many_topics(4000).registration()).assert_success();
+        !hoarder.stream.read(&mut [0]).is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)
+    });
+}
+
+#[test]
+fn full_queues_answer_busy_but_never_refuse_a_close() {
+    let server = TestServer::start(&[("maxBufferedBytes", "4096")]);
+    let mut client = server.join(&Broker::master("a", ["orders"]));
+    client.send_bytes(&Request::new(106).frame().repeat(20));
+    let replies: Vec<_> = (0..20).map(|_| client.receive()).collect();
+    replies.iter().find(|reply| reply.code() != 0).unwrap().assert_refused(2, "maxBufferedBytes");
+
+    client.send_bytes(&Request::put_kv("space", "key", "value").oneway().frame().repeat(20));
+    drop(client);
+    let mut watcher = server.connect();
+    eventually("the broker is gone", || watcher.groups_of("orders").is_empty());
+}
