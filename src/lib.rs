@@ -7,6 +7,9 @@
 //! Look-ups run on per-core event loops and copy pre-encoded pieces out of an immutable snapshot, while one writer
 //! builds the next. `docs/architecture.md` tells the rest.
 
+#![cfg_attr(feature = "internals", allow(missing_docs))]
+
+mod bench;
 #[cfg(test)]
 mod captured_log;
 #[doc(hidden)]
@@ -14,6 +17,9 @@ pub mod cli;
 pub mod client;
 mod config;
 mod durable;
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals;
 mod kv;
 mod net;
 mod routes;

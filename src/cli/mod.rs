@@ -1,5 +1,6 @@
 //! The command line. It is public only so that `main.rs` can call it, and is no part of the library's API.
 
+mod bench;
 mod inspect;
 mod log;
 mod serve;
@@ -29,6 +30,8 @@ struct Arguments {
 enum Command {
     #[command(flatten)]
     Inspect(inspect::Command),
+    /// Load a name server with made-up brokers and look-ups, and measure it
+    Bench(bench::Arguments),
 }
 
 /// Runs the command that the process's arguments name.
@@ -43,6 +46,7 @@ pub fn main() -> ExitCode {
     let log = Log::install();
     let outcome = match arguments.command {
         None => serve::run(&arguments.serve).map(|()| ExitCode::SUCCESS),
+        Some(Command::Bench(arguments)) => bench::run(&arguments),
         Some(Command::Inspect(command)) => inspect::run(command, &log),
     };
     let status = outcome.unwrap_or_else(|error| {

@@ -1,0 +1,153 @@
+//! The servers that are measured, and how each is started on the one core that they share.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use serde::{Deserialize, Serialize};
+use waypost::internals::{Failure, Fleet, Workload};
+
+use crate::floor;
+use crate::process::Process;
+
+/// What upstream's `runserver.sh` gives a JVM of version 9 or later, less its GC log.
+const JVM_FLAGS: &str = "-server -Xms4g -Xmx4g -XX:MetaspaceSize=128m -XX:MaxMetaspaceSize=320m -XX:+UseG1GC \
+    -XX:G1HeapRegionSize=16m -XX:G1ReservePercent=25 -XX:InitiatingHeapOccupancyPercent=30 \
+    -XX:SoftRefLRUPolicyMSPerMB=0 -XX:-OmitStackTraceInFastThrow -XX:-UseLargePages";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Contender {
+    Floor,
+    Waypost,
+    Baseline,
+    Java,
+    RocketmqRust,
+}
+
+impl Contender {
+    pub const ALL: [Self; 5] = [Self::Floor, Self::Waypost, Self::Baseline, Self::Java, Self::RocketmqRust];
+
+    pub fn name(self) -> &'static str {
+        ["floor", "Waypost", "RwLock baseline", "Java", "rocketmq-rust"][self as usize]
+    }
+}
+
+/// A running server with its fleet registered.
+pub struct Stage {
+    pub contender: Contender,
+    pub process: Process,
+    pub fleet: Fleet,
+}
+
+pub struct Lineup {
+    java_classpath: Option<String>,
+    rocketmq_rust: Option<PathBuf>,
+    server_core: usize,
+    cores: usize,
+}
+
+impl Lineup {
+    /// Pins this thread, and all that it starts, to the generator's core.
+    pub fn new(java_classpath: Option<String>, rocketmq_rust: Option<PathBuf>) -> Result<Self, Failure> {
+        let cores = core_affinity::get_core_ids().unwrap_or_default();
+        let [server, .., generator] = cores[..] else { return Err("the comparison needs two cores".into()) };
+        core_affinity::set_for_current(generator);
+        Ok(Self { java_classpath, rocketmq_rust, server_core: server.id, cores: cores.len() })
+    }
+
+    /// The name servers at hand, which the floor is not.
+    pub fn servers(&self) -> Vec<Contender> {
+        let java = self.java_classpath.as_ref().map(|_| Contender::Java);
+        let rust = self.rocketmq_rust.as_ref().map(|_| Contender::RocketmqRust);
+        [Contender::Waypost, Contender::Baseline].into_iter().chain(java).chain(rust).collect()
+    }
+
+    pub fn stage(&self, contender: Contender, workload: Workload) -> Result<Stage, Failure> {
+        let process = self.start(contender)?;
+        let fleet = Fleet::new(workload, process.address);
+        (0..workload.groups).try_for_each(|group| fleet.join(group))?;
+        Ok(Stage { contender, process, fleet })
+    }
+
+    /// A floor that always answers with `route`.
+    pub fn stage_floor(&self, workload: Workload, route: &[u8]) -> Result<Stage, Failure> {
+        let process = Process::start(|port, home| {
+            fs::write(home.join(floor::ROUTE_FILE), route)?;
+            self.command(Contender::Floor, port, home)
+        })?;
+        Ok(Stage { contender: Contender::Floor, fleet: Fleet::new(workload, process.address), process })
+    }
+
+    pub fn start(&self, contender: Contender) -> Result<Process, Failure> {
+        Process::start(|port, home| self.command(contender, port, home))
+    }
+
+    fn command(&self, contender: Contender, port: u16, home: &Path) -> Result<Command, Failure> {
+        let config = home.join("namesrv.properties");
+        fs::write(&config, format!("bindAddress=127.0.0.1\nlistenPort={port}\n"))?;
+        let mut command = Command::new("taskset");
+        command.args(["-c", &self.server_core.to_string()]).env("ROCKETMQ_HOME", home);
+        match contender {
+            Contender::Floor => command.arg(env::current_exe()?).arg(format!("--floor={port}")),
+            Contender::Waypost | Contender::Baseline => {
+                let engine = if contender == Contender::Waypost { "snapshot" } else { "rwlock" };
+                command
+                    .arg(env!("CARGO_BIN_EXE_waypost"))
+                    .arg("-c")
+                    .arg(config)
+                    .arg(format!("-DrouteEngine={engine}"))
+            }
+            Contender::Java => {
+                command.arg("java").args(JVM_FLAGS.split(' ')).arg(format!("-Duser.home={}", home.display()));
+                command.arg("-cp").args(&self.java_classpath);
+                command.args(["org.apache.rocketmq.namesrv.NamesrvStartup", "-c"]).arg(config)
+            }
+            Contender::RocketmqRust => command
+                .args(&self.rocketmq_rust)
+                .args(["--bindAddress=127.0.0.1", &format!("--listenPort={port}")]),
+        };
+        Ok(command)
+    }
+
+    pub fn describe(&self) -> Result<Vec<(String, String)>, Failure> {
+        let proc = |file: &str, label: &str| -> Result<String, Failure> {
+            let text = fs::read_to_string(file)?;
+            let value =
+                text.lines().find_map(|line| Some(line.strip_prefix(label)?.split_once(':')?.1.trim()));
+            Ok(value.unwrap_or("unknown").to_owned())
+        };
+        let (processor, memory) = (proc("/proc/cpuinfo", "model name")?, proc("/proc/meminfo", "MemTotal")?);
+        let mut facts = vec![
+            ("Date", first_line("date", &["-u", "+%F"])?),
+            ("Commit", first_line("git", &["describe", "--always", "--dirty"])?),
+            ("Hardware", format!("{processor}, {} cores, {memory} of memory", self.cores)),
+            ("Kernel", first_line("uname", &["-sr"])?),
+            ("Waypost", format!("{}, release build, default settings", first_line("rustc", &["--version"])?)),
+        ];
+        if let Some(classpath) = &self.java_classpath {
+            let jars =
+                fs::read_dir(Path::new(classpath).parent().ok_or("the class path is no folder of jars")?)?;
+            let mut names = jars.flatten().map(|jar| jar.file_name().to_string_lossy().into_owned());
+            let jar = names
+                .find(|name| name.starts_with("rocketmq-namesrv"))
+                .ok_or("the NameServer's jar is missing")?;
+            facts.push((
+                "Java",
+                format!("{jar} on {}, with `{JVM_FLAGS}`", first_line("java", &["--version"])?),
+            ));
+        }
+        if let Some(binary) = &self.rocketmq_rust {
+            facts.push((
+                "rocketmq-rust",
+                format!("{}, default settings", first_line(&binary.to_string_lossy(), &["--version"])?),
+            ));
+        }
+        Ok(facts.into_iter().map(|(label, fact)| (label.to_owned(), fact)).collect())
+    }
+}
+
+fn first_line(program: &str, arguments: &[&str]) -> Result<String, Failure> {
+    let output = Command::new(program).args(arguments).output()?;
+    Ok(String::from_utf8_lossy(&output.stdout).lines().next().unwrap_or("unknown").to_owned())
+}

@@ -1,0 +1,83 @@
+//! How large and how long each measurement is.
+
+use std::time::Duration;
+
+use waypost::internals::Workload;
+
+pub const CONNECTIONS: usize = 64;
+pub const CHURN_RATE: u32 = 5000;
+
+pub struct Plan {
+    pub typical: Workload,
+    pub large: Workload,
+    pub scattered: Workload,
+    pub wide: Workload,
+    /// How often each contender takes its turn at a measurement.
+    pub rounds: usize,
+    pub turn: Duration,
+    pub churn_windows: usize,
+    pub churn_window: Duration,
+    pub java_warm_up: Duration,
+    /// How long a server is left alone before its memory is read.
+    pub settle: Duration,
+    /// Samples of a start, of an unchanged registration, and of a group's death.
+    pub samples: usize,
+    pub busy_masters: usize,
+    pub idle_connections: usize,
+}
+
+impl Plan {
+    pub fn full() -> Self {
+        Self {
+            typical: Workload::TYPICAL,
+            large: Workload::LARGE,
+            scattered: Workload::SCATTERED,
+            wide: Workload::WIDE,
+            rounds: 7,
+            turn: Duration::from_secs(1),
+            churn_windows: 5,
+            churn_window: Duration::from_millis(3200),
+            java_warm_up: Duration::from_secs(60),
+            settle: Duration::from_secs(2),
+            samples: 3,
+            busy_masters: 40,
+            idle_connections: 10_000,
+        }
+    }
+
+    pub fn tiny() -> Self {
+        let brief = Duration::from_millis(200);
+        Self {
+            typical: Workload { topics: 1000, ..Workload::TYPICAL },
+            large: Workload { topics: 2000, groups: 16, ..Workload::LARGE },
+            scattered: Workload { topics: 2000, groups: 16, ..Workload::SCATTERED },
+            wide: Workload { topics: 100, groups: 20, ..Workload::WIDE },
+            rounds: 1,
+            turn: brief,
+            churn_windows: 1,
+            churn_window: brief,
+            java_warm_up: brief,
+            settle: Duration::ZERO,
+            samples: 1,
+            busy_masters: 4,
+            idle_connections: 100,
+        }
+    }
+
+    pub fn describe(&self) -> Vec<(String, String)> {
+        let Self { rounds, turn, churn_windows, churn_window, java_warm_up, samples, .. } = self;
+        let fleets = [
+            ("typical", self.typical),
+            ("large", self.large),
+            ("scattered", self.scattered),
+            ("wide", self.wide),
+        ];
+        let fleets =
+            fleets.map(|(name, fleet)| format!("{name}: {} groups, {} topics", fleet.groups, fleet.topics));
+        let runs = format!(
+            "throughput: {rounds} rounds of {turn:?}; churn: {churn_windows} windows of {churn_window:?}; \
+             other times: {samples} samples; Java warmed for {java_warm_up:?}"
+        );
+        vec![("Fleets".into(), fleets.join("; ")), ("Runs".into(), runs)]
+    }
+}

@@ -1,0 +1,139 @@
+//! What a large fleet costs: time to start, to register and to forget, and memory. One server runs at a time.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use waypost::internals::{Failure, Link, Verifier, Workload};
+
+use crate::contender::{Contender, Lineup, Stage};
+use crate::figures::{Figures, Measure};
+use crate::plan::Plan;
+
+const REMOVAL_PATIENCE: Duration = Duration::from_secs(120);
+
+/// How long the busy masters have been sending when the first, second and later groups die.
+const HEAD_START_STEP: Duration = Duration::from_millis(100);
+
+fn millis(duration: Duration) -> f64 {
+    duration.as_secs_f64() * 1e3
+}
+
+pub fn start_times(lineup: &Lineup, plan: &Plan, figures: &mut Figures) -> Result<(), Failure> {
+    for _ in 0..plan.samples {
+        for contender in lineup.servers() {
+            figures.add(Measure::StartTime, contender, millis(lineup.start(contender)?.start_time));
+        }
+    }
+    Ok(())
+}
+
+pub fn scattered(lineup: &Lineup, plan: &Plan, figures: &mut Figures) -> Result<(), Failure> {
+    for contender in lineup.servers() {
+        let stage = lineup.stage(contender, plan.scattered)?;
+        thread::sleep(plan.settle);
+        figures.add(Measure::FleetCpu, contender, stage.process.cpu_seconds()?);
+        figures.add(Measure::ScatteredMemory, contender, note_memory(&stage, figures)?);
+        check_some_routes(&stage)?;
+
+        for group in 0..plan.samples {
+            let (frame, start) = (stage.fleet.next_registration(group, false), Instant::now());
+            stage.fleet.call_as_master(group, &frame)?;
+            figures.add(Measure::UnchangedRegistration, contender, millis(start.elapsed()));
+        }
+        let mut victims = (0..plan.scattered.groups).rev();
+        for victim in victims.by_ref().take(plan.samples) {
+            figures.add(Measure::Removal, contender, millis(removal(&stage, victim)?));
+            thread::sleep(plan.settle / 2);
+        }
+        for (number, victim) in (1..).zip(victims.take(plan.samples)) {
+            let elapsed = removal_under_load(&stage, victim, HEAD_START_STEP * number, plan)?;
+            figures.add(Measure::RemovalUnderLoad, contender, millis(elapsed));
+        }
+        figures.add(Measure::ScatteredPeakMemory, contender, stage.process.peak_megabytes()?);
+    }
+    Ok(())
+}
+
+/// The smaller tables of the memory plot. [`scattered`] adds the largest.
+pub fn memory_by_topics(lineup: &Lineup, plan: &Plan, figures: &mut Figures) -> Result<(), Failure> {
+    for contender in lineup.servers() {
+        for divisor in [100, 10] {
+            let topics = (plan.scattered.topics / divisor).max(10 * plan.scattered.groups);
+            let stage = lineup.stage(contender, Workload { topics, ..plan.scattered })?;
+            thread::sleep(plan.settle);
+            note_memory(&stage, figures)?;
+        }
+    }
+    Ok(())
+}
+
+/// Each connection has made one look-up. The server has no brokers.
+pub fn idle_connections(lineup: &Lineup, plan: &Plan, figures: &mut Figures) -> Result<(), Failure> {
+    let process = lineup.start(Contender::Waypost)?;
+    let used_once = |_| Link::open(process.address).and_then(|mut link| link.route("any").map(|_| link));
+    let _links = (0..plan.idle_connections).map(used_once).collect::<Result<Vec<_>, _>>()?;
+    thread::sleep(plan.settle);
+    figures.add(Measure::IdleMemory, Contender::Waypost, process.resident_megabytes()?);
+    Ok(())
+}
+
+fn note_memory(stage: &Stage, figures: &mut Figures) -> Result<f64, Failure> {
+    let megabytes = stage.process.resident_megabytes()?;
+    figures.memory.entry(stage.contender).or_default().insert(stage.fleet.workload.topics, megabytes);
+    Ok(megabytes)
+}
+
+fn check_some_routes(stage: &Stage) -> Result<(), Failure> {
+    let (workload, mut link) = (stage.fleet.workload, Link::open(stage.process.address)?);
+    let mut verifier = Verifier::new(workload);
+    for topic in (0..workload.topics).step_by(workload.topics / 200) {
+        if !verifier.is_route_of(topic, &link.route(&Workload::topic_name(topic))?.unwrap_or_default()) {
+            return Err(format!("{} has a wrong route for topic {topic}", stage.contender.name()).into());
+        }
+    }
+    Ok(())
+}
+
+/// From closing a group's connections until look-ups of its first and its last topic do not name it.
+fn removal(stage: &Stage, group: usize) -> Result<Duration, Failure> {
+    let (topics, name) =
+        (stage.fleet.topics_of(group), format!("\"{}\"", Workload::group(group).broker_name));
+    let probes = [topics[0], topics[topics.len() - 1]].map(|topic| Workload::topic_name(topic as usize));
+    let mut link = Link::open(stage.process.address)?;
+    let mut is_routed =
+        |topic| Ok::<_, Failure>(String::from_utf8(link.route(topic)?.unwrap_or_default())?.contains(&name));
+    if !is_routed(&probes[0])? {
+        return Err(format!("{} lost a live group", stage.contender.name()).into());
+    }
+    let start = Instant::now();
+    stage.fleet.kill(group);
+    for topic in &probes {
+        while is_routed(topic)? {
+            if start.elapsed() > REMOVAL_PATIENCE {
+                return Err(format!("{} kept a dead group", stage.contender.name()).into());
+            }
+            thread::sleep(Duration::from_micros(100));
+        }
+    }
+    Ok(start.elapsed())
+}
+
+fn removal_under_load(
+    stage: &Stage,
+    victim: usize,
+    head_start: Duration,
+    plan: &Plan,
+) -> Result<Duration, Failure> {
+    let frames: Vec<_> =
+        (0..plan.busy_masters).map(|group| stage.fleet.next_registration(group, true)).collect();
+    thread::scope(|scope| {
+        let send = |(group, frame): (_, _)| scope.spawn(move || stage.fleet.call_as_master(group, frame));
+        let masters: Vec<_> = frames.iter().map(Vec::as_slice).enumerate().map(send).collect();
+        thread::sleep(head_start);
+        let waiting = masters.iter().filter(|master| !master.is_finished()).count();
+        let elapsed = removal(stage, victim)?;
+        eprintln!("  {}: {elapsed:.1?} with {waiting} registrations unanswered", stage.contender.name());
+        masters.into_iter().try_for_each(|master| master.join().expect("a master does not panic"))?;
+        Ok(elapsed)
+    })
+}

@@ -1,0 +1,68 @@
+//! From a topic's name to its route's JSON. A figure is the time that each thread takes for one look-up.
+
+use std::num::NonZero;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use criterion::{BenchmarkId, Criterion};
+use waypost::internals::rig::{Lookups, Rig};
+use waypost::internals::{Verifier, Workload};
+
+/// Random names, stored in the order asked, so that fetching the next name is no cache miss of its own.
+const NAMES: usize = 1 << 18;
+const NAME_BYTES: usize = 20;
+
+pub fn measure(criterion: &mut Criterion, workload: Workload, rigs: &mut [(&str, Rig)]) {
+    let mut random = fastrand::Rng::with_seed(1);
+    let names: String = (0..NAMES).map(|_| Workload::topic_name(random.usize(..workload.topics))).collect();
+    let cores = thread::available_parallelism().map_or(1, NonZero::get);
+    let mut thread_counts: Vec<_> = (0..=cores.ilog2()).map(|power| 1 << power).chain([cores]).collect();
+    thread_counts.dedup();
+
+    for has_writer in [false, true] {
+        let condition = if has_writer { "under-writer" } else { "quiet" };
+        let mut group = criterion.benchmark_group(format!("lookup-{condition}-{}-topics", workload.topics));
+        for (engine, rig) in &mut *rigs {
+            let (lookups, done) = (rig.lookups(), AtomicBool::new(!has_writer));
+            assert_whole(&lookups, workload);
+            thread::scope(|scope| {
+                scope.spawn(|| write_until(rig, &done));
+                for &threads in &thread_counts {
+                    group.bench_function(BenchmarkId::new(*engine, threads), |bencher| {
+                        bencher.iter_custom(|count| look_up(&lookups, &names, count, threads));
+                    });
+                }
+                done.store(true, Relaxed);
+            });
+        }
+    }
+}
+
+/// A benchmark must not get faster by going wrong.
+fn assert_whole(lookups: &Lookups, workload: Workload) {
+    let mut route = Vec::new();
+    assert!(lookups.look_up(&Workload::topic_name(workload.topics - 1), &mut route));
+    assert!(Verifier::new(workload).is_route_of(workload.topics - 1, &route));
+}
+
+fn write_until(rig: &mut Rig, done: &AtomicBool) {
+    let bodies = [1, 0].map(|edition| rig.body(0, edition));
+    while !done.load(Relaxed) {
+        bodies.iter().for_each(|body| rig.register(0, body));
+    }
+}
+
+fn look_up(lookups: &Lookups, names: &str, count: u64, threads: usize) -> Duration {
+    let run = || {
+        let (mut route, first, start) = (Vec::with_capacity(4096), fastrand::usize(..NAMES), Instant::now());
+        for number in first..first + count as usize {
+            assert!(lookups.look_up(&names[number % NAMES * NAME_BYTES..][..NAME_BYTES], &mut route));
+        }
+        start.elapsed()
+    };
+    thread::scope(|scope| {
+        let handles: Vec<_> = (0..threads).map(|_| scope.spawn(run)).collect();
+        handles.into_iter().map(|handle| handle.join().unwrap()).sum::<Duration>() / threads as u32
+    })
+}

@@ -1,0 +1,46 @@
+//! From a registration's bytes, or a connection's close, until readers see the result.
+
+use std::time::{Duration, Instant};
+
+use criterion::measurement::WallTime;
+use criterion::{BenchmarkGroup, Criterion, SamplingMode};
+use waypost::internals::Workload;
+use waypost::internals::rig::Rig;
+
+pub fn measure(criterion: &mut Criterion, workload: Workload, rigs: &mut [(&str, Rig)]) {
+    let [unchanged, changed] = [0, 1].map(|edition| rigs[0].1.body(0, edition));
+    let mut case = |name: &str, step: &dyn Fn(&mut Rig) -> Duration| {
+        let mut group = criterion.benchmark_group(format!("{name}-{}-topics", workload.topics));
+        group.sampling_mode(SamplingMode::Flat);
+        // The second engine differs from the first only for readers.
+        for (engine, rig) in rigs.iter_mut().step_by(2) {
+            repeat(&mut group, engine, || step(rig));
+        }
+    };
+    case("register-unchanged", &|rig| timed(|| rig.register(0, &unchanged)));
+    case("register-changed", &|rig| {
+        timed(|| [&changed, &unchanged].into_iter().for_each(|body| rig.register(0, body))) / 2
+    });
+    case("register-first", &|rig| {
+        rig.remove(0);
+        rig.sweep();
+        timed(|| rig.register(0, &unchanged))
+    });
+    case("remove-group", &|rig| {
+        let elapsed = timed(|| rig.remove(0));
+        rig.sweep();
+        rig.register(0, &unchanged);
+        elapsed
+    });
+}
+
+/// criterion sizes its samples by the wall time of the warm-up, so the untimed part of a step cannot run away.
+fn repeat(group: &mut BenchmarkGroup<WallTime>, engine: &str, mut step: impl FnMut() -> Duration) {
+    group.bench_function(engine, |bencher| bencher.iter_custom(|count| (0..count).map(|_| step()).sum()));
+}
+
+fn timed(work: impl FnOnce()) -> Duration {
+    let start = Instant::now();
+    work();
+    start.elapsed()
+}

@@ -1,0 +1,190 @@
+//! Made-up brokers: each has its own connection, registers as a 5.x broker does, and sends heartbeats.
+
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{RecvTimeoutError, Sender, bounded};
+
+use super::{Failure, Link, Workload};
+use crate::wire::body::{ClusterInfo, MASTER_ID};
+use crate::wire::code::request;
+use crate::wire::registration::checksum;
+use crate::wire::{Head, json};
+
+const SLAVE_ID: i64 = 1;
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(30);
+const CHURN_INTERVAL: Duration = Duration::from_millis(100);
+
+/// Dropping it closes every connection, and a name server then forgets the brokers.
+pub struct Fleet {
+    pub workload: Workload,
+    server: SocketAddr,
+    topics: Vec<Vec<u32>>,
+    /// By group. It rises with each change to the group's topics.
+    editions: Vec<AtomicU64>,
+    /// By group and id; empty while the broker is down.
+    links: Arc<Vec<[Mutex<Option<Link>>; 2]>>,
+    born: Instant,
+    _heartbeats: Sender<()>,
+}
+
+impl Fleet {
+    /// No broker is registered yet.
+    pub fn new(workload: Workload, server: SocketAddr) -> Self {
+        let links: Arc<Vec<[Mutex<Option<Link>>; 2]>> =
+            Arc::new((0..workload.groups).map(|_| Default::default()).collect());
+        let (alive, dropped) = bounded::<()>(0);
+        let beating = Arc::downgrade(&links);
+        thread::spawn(move || {
+            while dropped.recv_timeout(HEARTBEAT_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                beating.upgrade().iter().for_each(|links| send_heartbeats(links));
+            }
+        });
+        let editions = (0..workload.groups).map(|_| AtomicU64::new(0)).collect();
+        Self {
+            workload,
+            server,
+            topics: workload.topics_by_group(),
+            editions,
+            links,
+            born: Instant::now(),
+            _heartbeats: alive,
+        }
+    }
+
+    /// The broker names that the server has now.
+    pub fn names_on_server(&self) -> Result<Vec<String>, Failure> {
+        let question = Link::frame(Head::request(request::GET_BROKER_CLUSTER_INFO, 0, &[]), &[]);
+        let body = Link::open(self.server)?.call(&question)?.unwrap_or_default();
+        Ok(json::parse::<ClusterInfo>(&body)?.broker_addr_table.into_keys().collect())
+    }
+
+    pub fn topics_of(&self, group: usize) -> &[u32] {
+        &self.topics[group]
+    }
+
+    /// Registers a group's master and then its slave, each in full.
+    pub fn join(&self, group: usize) -> Result<(), Failure> {
+        let body = self.body(group);
+        [MASTER_ID, SLAVE_ID]
+            .into_iter()
+            .try_for_each(|id| self.call(group, id, &registration(group, id, &body)))
+    }
+
+    /// The master's next full registration. With `changed`, a hundred of its topics are resized.
+    pub fn next_registration(&self, group: usize, changed: bool) -> Vec<u8> {
+        self.editions[group].fetch_add(changed.into(), Relaxed);
+        registration(group, MASTER_ID, &self.body(group))
+    }
+
+    /// Sends a request as a group's master, and waits for its success.
+    pub fn call_as_master(&self, group: usize, frame: &[u8]) -> Result<(), Failure> {
+        self.call(group, MASTER_ID, frame)
+    }
+
+    /// Closes a group's connections without a word.
+    pub fn kill(&self, group: usize) {
+        self.links[group].iter().for_each(|link| *lock(link) = None);
+    }
+
+    /// Unregisters every broker that is up.
+    pub fn leave(&self) -> Result<(), Failure> {
+        for (group, id, link) in members(&self.links) {
+            if let Some(mut link) = lock(link).take() {
+                link.call(&broker_request(request::UNREGISTER_BROKER, group, id, &[], &[]))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs `work` while, ten times a second, the next master sends a changed registration.
+    pub fn with_churn<T>(&self, work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+        // Made beforehand, to keep the generator's core free. The two editions of each group alternate.
+        let frames: Vec<_> = (0..2)
+            .flat_map(|_| 0..self.workload.groups)
+            .map(|group| (group, self.next_registration(group, true)))
+            .collect();
+        let (working, done) = bounded::<()>(0);
+        thread::scope(|scope| {
+            let churn = scope.spawn(move || -> Result<(), Failure> {
+                let start = Instant::now();
+                for (tick, (group, frame)) in (0..).zip(frames.iter().cycle()) {
+                    let is_over =
+                        done.recv_deadline(start + CHURN_INTERVAL * tick) != Err(RecvTimeoutError::Timeout);
+                    // Finishing the cycle puts every topic back to its first size.
+                    if is_over && (tick as usize).is_multiple_of(frames.len()) {
+                        break;
+                    }
+                    self.call_as_master(*group, frame)?;
+                }
+                Ok(())
+            });
+            let outcome = work();
+            drop(working);
+            churn.join().expect("the churn does not panic")?;
+            outcome
+        })
+    }
+
+    fn body(&self, group: usize) -> Vec<u8> {
+        let stamp = self.born.elapsed().as_millis() as u64;
+        Workload::registration_body(&self.topics[group], self.editions[group].load(Relaxed), stamp)
+    }
+
+    fn call(&self, group: usize, id: i64, frame: &[u8]) -> Result<(), Failure> {
+        let mut link = lock(&self.links[group][id as usize]);
+        let link = match &mut *link {
+            Some(link) => link,
+            down => down.insert(Link::open(self.server)?),
+        };
+        link.call(frame).map(drop)
+    }
+}
+
+fn lock(link: &Mutex<Option<Link>>) -> MutexGuard<'_, Option<Link>> {
+    link.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn members(links: &[[Mutex<Option<Link>>; 2]]) -> impl Iterator<Item = (usize, i64, &Mutex<Option<Link>>)> {
+    links
+        .iter()
+        .enumerate()
+        .flat_map(|(group, pair)| (0..).zip(pair).map(move |(id, link)| (group, id, link)))
+}
+
+fn send_heartbeats(links: &[[Mutex<Option<Link>>; 2]]) {
+    for (group, id, link) in members(links) {
+        // A broker that is busy registering needs none, and a lost one shows as a wrong route.
+        if let Ok(Some(link)) = link.try_lock().as_deref_mut() {
+            let _ = link.send(&broker_request(request::BROKER_HEARTBEAT, group, id, &[], &[]));
+        }
+    }
+}
+
+fn registration(group: usize, id: i64, body: &[u8]) -> Vec<u8> {
+    let (sum, ha_address) =
+        (checksum(body).to_string(), Workload::group(group).broker_addrs[&id].replace("10911", "10912"));
+    let fields = [
+        ("haServerAddr", &*ha_address),
+        ("bodyCrc32", &sum),
+        ("compressed", "false"),
+        ("enableActingMaster", "false"),
+    ];
+    broker_request(request::REGISTER_BROKER, group, id, &fields, body)
+}
+
+fn broker_request(code: i32, group: usize, id: i64, more: &[(&str, &str)], body: &[u8]) -> Vec<u8> {
+    let (data, id_text) = (Workload::group(group), id.to_string());
+    let identity = [
+        ("clusterName", &*data.cluster),
+        ("brokerName", &data.broker_name),
+        ("brokerId", &id_text),
+        ("brokerAddr", &data.broker_addrs[&id]),
+    ];
+    let fields = [&identity, more].concat();
+    let head = Head::request(code, 0, &fields);
+    Link::frame(if code == request::BROKER_HEARTBEAT { head.oneway() } else { head }, body)
+}

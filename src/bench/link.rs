@@ -1,0 +1,57 @@
+//! A blocking connection with one request in flight. A made-up broker needs its own, to close when it dies.
+
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
+
+use super::Failure;
+use crate::wire::code::{request, response};
+use crate::wire::{Head, Header, HeaderForm, frame};
+
+/// The slowest server measured takes many seconds over a burst of large registrations.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+pub struct Link(TcpStream);
+
+impl Link {
+    pub fn open(server: SocketAddr) -> Result<Self, Failure> {
+        let stream = TcpStream::connect_timeout(&server, Duration::from_secs(10));
+        let stream = stream.map_err(|error| format!("cannot connect to {server}: {error}"))?;
+        stream.set_nodelay(true)?;
+        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.set_write_timeout(Some(PATIENCE))?;
+        Ok(Self(stream))
+    }
+
+    pub fn frame(head: Head, body: &[u8]) -> Vec<u8> {
+        let mut frame = Vec::with_capacity(512 + body.len());
+        head.write_frame(HeaderForm::Json, &mut frame, |out| out.extend_from_slice(body));
+        frame
+    }
+
+    pub fn send(&mut self, frame: &[u8]) -> Result<(), Failure> {
+        Ok(self.0.write_all(frame)?)
+    }
+
+    /// Gives the body of a successful reply, or `None` for a topic that does not exist.
+    pub fn call(&mut self, request: &[u8]) -> Result<Option<Vec<u8>>, Failure> {
+        self.send(request)?;
+        let mut reply = vec![0; 4];
+        self.0.read_exact(&mut reply).map_err(|error| format!("the server did not answer: {error}"))?;
+        let size = frame::announced_size(&reply, usize::MAX)?.unwrap_or_default();
+        (&self.0).take(size as u64 - 4).read_to_end(&mut reply)?;
+        let frame =
+            frame::split(&reply, usize::MAX)?.ok_or("the server closed the connection within a reply")?;
+        match Header::decode(&frame)? {
+            Header { code: response::SUCCESS, .. } => Ok(Some(frame.body.to_vec())),
+            Header { code: response::TOPIC_NOT_EXIST, .. } => Ok(None),
+            Header { code, remark, .. } => {
+                Err(format!("the server answered code {code}: {:?}", remark.unwrap_or_default()).into())
+            }
+        }
+    }
+
+    pub fn route(&mut self, topic: &str) -> Result<Option<Vec<u8>>, Failure> {
+        self.call(&Self::frame(Head::request(request::GET_ROUTEINFO_BY_TOPIC, 0, &[("topic", topic)]), &[]))
+    }
+}

@@ -1,0 +1,22 @@
+//! A load generator for any RocketMQ name server.
+//!
+//! A [`Fleet`] of made-up brokers registers the topics of a [`Workload`]. A [`Generator`] then looks them up, and
+//! counts a reply only once it has found it to be that topic's route.
+
+mod fleet;
+mod generator;
+mod link;
+mod verifier;
+mod workload;
+
+pub use fleet::Fleet;
+pub use generator::{Generator, Pace, Tally};
+pub use link::Link;
+pub use verifier::Verifier;
+pub use workload::{Spread, Workload};
+
+/// A run cannot go on. The message says why.
+pub type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,137 @@
+//! The checks of the fuzz targets. They live here so that `cargo test` replays every seed and every finding.
+
+use std::io::Write;
+
+use flate2::Compression;
+use flate2::write::ZlibEncoder;
+
+use crate::config::{EngineKind, Settings};
+use crate::routes::{Broker, ConnectionId, Origin, Registry, RouteQuery, model};
+use crate::wire::body::Route;
+use crate::wire::registration::{BodyDigest, RegistrationBody};
+use crate::wire::{Frame, FrameError, Head, Header, HeaderForm, JsonForm, frame, json, json_header, version};
+
+const LIMIT: usize = 4096;
+
+/// A stream gives the same frames in pieces as at once, and they account for every byte up to the rest.
+///
+/// The first four bytes are the sizes of the pieces.
+pub fn frames(input: &[u8]) {
+    let Some((sizes, stream)) = input.split_first_chunk::<4>() else { return };
+    let whole = split_all(stream, [stream.len()].into_iter());
+    assert_eq!(split_all(stream, sizes.iter().map(|&size| usize::from(size) + 1).cycle()), whole);
+
+    let mut rebuilt = Vec::new();
+    for frame in whole.0 {
+        rebuilt.extend((frame.size() as u32 - 4).to_be_bytes());
+        rebuilt.extend(((frame.form as u32) << 24 | frame.header.len() as u32).to_be_bytes());
+        rebuilt.extend([frame.header, frame.body].concat());
+        let _ = Header::decode(&frame);
+    }
+    let rest = stream.strip_prefix(&rebuilt[..]).expect("the frames are the start of the stream");
+    assert_eq!(frame::split(rest, LIMIT), whole.1.map_or(Ok(None), Err));
+}
+
+fn split_all(stream: &[u8], pieces: impl Iterator<Item = usize>) -> (Vec<Frame<'_>>, Option<FrameError>) {
+    let (mut frames, mut used, mut arrived) = (Vec::new(), 0, 0);
+    for piece in pieces {
+        arrived = stream.len().min(arrived + piece);
+        loop {
+            match frame::split(&stream[used..arrived], LIMIT) {
+                Ok(Some(frame)) => {
+                    used += frame.size();
+                    frames.push(frame);
+                }
+                Ok(None) => break,
+                Err(error) => return (frames, Some(error)),
+            }
+        }
+        if arrived == stream.len() {
+            break;
+        }
+    }
+    (frames, None)
+}
+
+/// The fast path agrees with serde, and a header of either form survives being written and read again.
+pub fn headers(input: &[u8]) {
+    if let Some(scanned) = json_header::scan(input) {
+        assert_eq!(Ok(scanned), json_header::parse(input));
+    }
+    for form in [HeaderForm::Json, HeaderForm::Binary] {
+        let Ok(header) = Header::decode(&Frame { form, header: input, body: &[] }) else { continue };
+        let Header { code, version, opaque, flag, ref remark, ref fields } = header;
+        // Stray bytes grow threefold when they are replaced, which can outgrow a binary name's length.
+        if input.len() > usize::from(u16::MAX) / 3 {
+            continue;
+        }
+        let fields: Vec<_> = fields.iter().collect();
+        let remark = remark.as_ref().map(|text| text as &dyn std::fmt::Display);
+        let mut written = Vec::new();
+        Head { code, version, opaque, flag, remark, fields: Some(&fields) }.write(form, 0, &mut written);
+        let frame = frame::split(&written, usize::MAX).expect("a written frame is valid").expect("and whole");
+        let read = Header::decode(&frame).expect("a written header is valid");
+        assert_eq!(format!("{read:?}"), format!("{header:?}"));
+    }
+}
+
+/// A body that decodes can be registered, and its routes read back in both forms.
+///
+/// The first byte chooses the sender's release, and whether to compress the rest: a fuzzer cannot guess zlib.
+pub fn registrations(input: &[u8]) {
+    let Some((&choice, content)) = input.split_first() else { return };
+    let version = [version::OWN, 407, 0][usize::from(choice / 2) % 3];
+    let mut zlib = ZlibEncoder::new(Vec::new(), Compression::none());
+    let body = if choice % 2 == 0 {
+        content.to_vec()
+    } else {
+        zlib.write_all(content).and_then(|()| zlib.finish()).expect("a Vec takes it")
+    };
+    let Ok(decoded) = RegistrationBody::decode(&body, version, 16 * LIMIT) else { return };
+
+    let settings = Settings::default();
+    let origin = Origin { connection: ConnectionId(0), closed: false, now: Default::default() };
+    let mut engines = [Registry::with_shard_bits(1), Registry::new(EngineKind::RwLock)];
+    let routes = engines.each_mut().map(|registry| {
+        let digest = Some(BodyDigest::of(&body, version));
+        registry.register(&Broker::default(), decoded.clone(), digest, origin, &settings).ok()?;
+        registry.publish();
+        let (reader, mut routes) = (registry.reader(), Vec::new());
+        for (topic, _) in decoded.topics.iter() {
+            let [legacy, standard] = JsonForm::BOTH.map(|form| {
+                let mut route = Vec::new();
+                assert!(reader.view().write_route(&RouteQuery::new(topic, form, &settings), &mut route));
+                json::parse::<Route>(&route).expect("a route reads back")
+            });
+            assert_eq!(legacy, standard);
+            routes.push(standard);
+        }
+        Some(routes)
+    });
+    assert_eq!(routes[0], routes[1]);
+}
+
+/// The snapshot engine agrees with the baseline after each request of a sequence.
+pub fn engine(input: &[u8]) {
+    model::check(input);
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    #[test]
+    fn every_seed_and_finding_passes() {
+        let checks = [
+            ("frames", super::frames as fn(&[u8])),
+            ("headers", super::headers),
+            ("registrations", super::registrations),
+            ("engine", super::engine),
+        ];
+        for (target, check) in checks {
+            let seeds = fs::read_dir(format!("{}/fuzz/seeds/{target}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+            let count = seeds.map(|seed| check(&fs::read(seed.unwrap().path()).unwrap())).count();
+            assert!(count > 0, "{target} has no seeds");
+        }
+    }
+}
