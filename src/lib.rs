@@ -9,6 +9,7 @@
 
 #![cfg_attr(feature = "internals", allow(missing_docs))]
 
+mod admin;
 mod bench;
 #[cfg(test)]
 mod captured_log;
@@ -24,6 +25,7 @@ mod kv;
 mod net;
 mod routes;
 mod server;
+mod start;
 mod throttle;
 mod wire;
 

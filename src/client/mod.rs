@@ -51,18 +51,20 @@ mod producer;
 mod queues;
 mod remoting;
 mod route_cache;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod watch;
 
 pub use config::ClientConfig;
-pub(crate) use discovery::Discovery;
+pub(crate) use discovery::{Discovery, parse_list};
 pub use error::Error;
 pub use instance::Client;
 pub use message::Message;
 pub(crate) use name_servers::NameServers;
 pub use producer::{Producer, Receipt, SendStatus};
 pub(crate) use remoting::{Remoting, Request, Response};
+pub(crate) use survey::Survey;
 pub use watch::RouteWatch;
 
 /// No lock here is held across an `await` or around code that can leave its value half changed.

@@ -3,6 +3,7 @@
 //! To add a setting, add a row here and one to `docs/configuration.md`; a test compares the two.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use super::AllowList;
@@ -99,6 +100,12 @@ settings! {
     namesrv_addr: Option<String> = None, "rocketmq.namesrv.addr", Refused;
     namesrv_domain: Option<String> = None, "rocketmq.namesrv.domain", Refused;
     namesrv_domain_subgroup: Option<String> = None, "rocketmq.namesrv.domain.subgroup", Refused;
+
+    http_listen_address: Option<SocketAddr> = None, "httpListenAddress", Refused;
+    address_server_file: Option<PathBuf> = None, "addressServerFile", Refused;
+    warm_start_peers: Option<Word> = None, "warmStartPeers", Refused;
+    warm_start_timeout_seconds: u64 = 30, "warmStartTimeoutSeconds", Restart, within(1..=3600);
+    hold_wiped_write_perm: bool = false, "holdWipedWritePerm", Restart;
 
     worker_threads: usize = 0, "workerThreads", Restart, within(0..=1024);
     pin_worker_threads: bool = false, "pinWorkerThreads", Restart;

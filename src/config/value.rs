@@ -1,7 +1,7 @@
 //! The types of settings: how each is read from text and shown again.
 
 use std::fmt::{self, Display};
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
@@ -16,7 +16,7 @@ pub(super) trait Value: Sized {
     fn show(&self) -> Option<String>;
 }
 
-macro_rules! numbers {
+macro_rules! parsed {
     ($($type:ty: $expected:literal),*) => {$(
         impl Value for $type {
             fn parse(text: &str) -> Result<Self, String> {
@@ -30,7 +30,8 @@ macro_rules! numbers {
     )*};
 }
 
-numbers! {
+parsed! {
+    SocketAddr: "expected an IP address and a port, such as 127.0.0.1:8080 or [::]:8080",
     u16: "expected a number from 0 to 65535",
     u64: "expected a whole number, in digits alone",
     usize: "expected a whole number, in digits alone"

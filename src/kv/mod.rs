@@ -84,6 +84,15 @@ impl KvStore {
         })
     }
 
+    /// Blocks like [`Self::put`]. Fills a namespace that has never existed here, and leaves any other alone.
+    pub(crate) fn adopt(&self, namespace: &str, entries: BTreeMap<String, String>) -> Result<(), KvError> {
+        self.write(|table| {
+            if !entries.is_empty() {
+                table.namespaces.entry(namespace.to_owned()).or_insert(Arc::new(entries));
+            }
+        })
+    }
+
     fn write(&self, edit: impl FnOnce(&mut KvTable)) -> Result<(), KvError> {
         let _writing = self.writing.lock().unwrap_or_else(PoisonError::into_inner);
         let current = self.table.load_full();

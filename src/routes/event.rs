@@ -27,6 +27,17 @@ pub enum Event {
     LowestIdChanged(LowestIdNotice),
     /// The last lease on this connection expired.
     Abandoned(ConnectionId),
+    /// A registration gave a group the write permission that an admin had wiped.
+    DrainUndone {
+        name: String,
+    },
+    /// A registration has a topic that an admin had deleted.
+    TopicReturned {
+        topic: String,
+        name: String,
+    },
+    /// The routes that a warm start copied are gone.
+    CopyEnded,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

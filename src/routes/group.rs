@@ -22,6 +22,14 @@ impl Group {
         self.data.broker_addrs.contains_key(&MASTER_ID)
     }
 
+    /// A warning, if two clusters use this broker name.
+    pub fn name_clash(&self) -> Option<String> {
+        let (name, clusters) = (self.name(), Vec::from_iter(&self.clusters));
+        (clusters.len() > 1).then(|| {
+            format!("the clusters {clusters:?} share the broker name {name:?}, so their routes are mixed")
+        })
+    }
+
     /// The group with its lowest slave shown as the master, if it lacks one and allows that.
     pub fn with_acting_master(&self) -> Option<BrokerData> {
         if self.has_master() || !self.data.enable_acting_master {

@@ -54,7 +54,7 @@ pub struct Lease {
     pub ha_address: Option<String>,
     pub filter_servers: Vec<String>,
     pub digest: Option<BodyDigest>,
-    timeout: Duration,
+    pub timeout: Duration,
     /// Guards no other data, so every access is `Relaxed`.
     last_seen_millis: AtomicU64,
 }
@@ -70,6 +70,11 @@ impl Lease {
             timeout: broker.heartbeat_timeout.unwrap_or(DEFAULT_TIMEOUT),
             last_seen_millis: AtomicU64::new(millis(origin.now)),
         }
+    }
+
+    /// The time since the last heartbeat or registration.
+    pub fn silence(&self, now: Duration) -> Duration {
+        Duration::from_millis(millis(now).saturating_sub(self.last_seen_millis.load(Relaxed)))
     }
 
     pub(super) fn end_if_overdue(&self, now: Duration) -> bool {

@@ -7,6 +7,7 @@
 mod baseline;
 mod broker;
 mod event;
+mod extras;
 mod group;
 mod lease;
 #[cfg(feature = "internals")]
@@ -21,6 +22,8 @@ mod table;
 
 pub use broker::{Accepted, Broker, Origin, Refusal};
 pub use event::{Cause, Event, LowestIdNotice};
+pub use extras::{Drain, Drains, RouteCopy};
+pub use group::Group;
 pub use lease::{ConnectionId, Leases};
 pub use query::{RouteQuery, TopicFilter};
 pub use reader::{Reader, View};

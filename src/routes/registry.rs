@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::baseline::LockedStore;
+use super::extras::{COPY_LIFETIME, Deletions, Drains, Overlay, RouteCopy};
 use super::roster::Roster;
 use super::snapshot::{SHARD_BITS, SnapshotStore};
-use super::store::Store;
+use super::store::{Edit, Store};
 use super::{Accepted, Broker, ConnectionId, Event, Leases, Origin, PermEdit, Reader, Refusal};
 use crate::config::{EngineKind, Settings};
 use crate::wire::body::QueueData;
@@ -17,6 +18,9 @@ pub struct Registry {
     roster: Roster,
     store: Box<dyn Store>,
     reader: Reader,
+    drains: Drains,
+    deletions: Deletions,
+    overlay: Option<Overlay>,
 }
 
 impl Registry {
@@ -37,7 +41,14 @@ impl Registry {
     }
 
     fn over(reader: Reader, store: impl Store + 'static) -> Self {
-        Self { roster: Roster::default(), store: Box::new(store), reader }
+        Self {
+            roster: Roster::default(),
+            store: Box::new(store),
+            reader,
+            drains: Drains::default(),
+            deletions: Deletions::default(),
+            overlay: None,
+        }
     }
 
     pub fn reader(&self) -> Reader {
@@ -46,6 +57,28 @@ impl Registry {
 
     pub fn leases(&self) -> &Arc<Leases> {
         &self.roster.leases
+    }
+
+    pub fn drains(&self) -> &Drains {
+        &self.drains
+    }
+
+    /// Shows copied routes in a new registry of the snapshot engine, until the time is [`COPY_LIFETIME`].
+    pub fn start_warm(&mut self, copy: RouteCopy) {
+        let Reader::Snapshots(readers) = &self.reader else { panic!("the baseline cannot start warm") };
+        let (overlay, mut edits) = Overlay::new(copy, Arc::clone(readers));
+        edits.iter_mut().for_each(|edit| self.drains.enforce(edit, &mut self.roster.events));
+        self.overlay = Some(overlay);
+        self.store.apply(edits);
+        self.store.publish();
+    }
+
+    /// Drops what is left of the copied routes, if their time is up.
+    pub fn expire_copy(&mut self, now: Duration) {
+        if let Some(overlay) = self.overlay.take_if(|_| now >= COPY_LIFETIME) {
+            self.store = Box::new(overlay.end());
+            self.roster.events.push(Event::CopyEnded);
+        }
     }
 
     /// With a `digest`, the same body can later be taken by [`Registry::repeat`].
@@ -85,6 +118,7 @@ impl Registry {
 
     pub fn unregister(&mut self, cluster: &str, name: &str, address: &str) {
         self.change(|roster| roster.unregister(cluster, name, address));
+        self.change_copy(|overlay| overlay.unregister(name, address));
     }
 
     /// Removes every broker whose lease is on this connection.
@@ -106,19 +140,26 @@ impl Registry {
             &entries.iter().take(1).map(|entry| (topic, Queues::from(entry))).collect(),
             settings,
         )?;
-        let exists = self.store.has_topic(topic);
+        let exists = self.registered().has_topic(topic);
         self.change(|roster| roster.register_topic(topic, entries, exists));
         Ok(())
     }
 
     pub fn delete_topic(&mut self, topic: &str, cluster: Option<&str>) {
+        if self.store.has_topic(topic) {
+            self.deletions.remember(topic, cluster);
+        }
         self.change(|roster| roster.delete_topic(topic, cluster));
+        self.change_copy(|overlay| overlay.delete_topic(topic, cluster));
     }
 
     /// Gives the number of the group's topics, changed or not.
     pub fn edit_perm(&mut self, name: &str, edit: PermEdit) -> usize {
         self.change(|roster| roster.edit_perm(name, edit));
-        self.store.entry_count(name)
+        self.change_copy(|overlay| overlay.edit_perm(name, edit));
+        let count = self.store.entry_count(name);
+        self.drains.note(name, edit, count);
+        count
     }
 
     pub fn publish(&mut self) {
@@ -136,20 +177,48 @@ impl Registry {
 
     fn change<T>(&mut self, rule: impl FnOnce(&mut Roster) -> T) -> T {
         let outcome = rule(&mut self.roster);
-        if !self.roster.edits.is_empty() {
-            self.store.apply(std::mem::take(&mut self.roster.edits));
+        let (mut edits, mut events) = (std::mem::take(&mut self.roster.edits), Vec::new());
+        for edit in &mut edits {
+            self.drains.enforce(edit, &mut events);
+            self.deletions.observe(
+                edit,
+                |name, cluster| self.roster.is_in_cluster(name, cluster),
+                &mut events,
+            );
+        }
+        self.roster.events.append(&mut events);
+        if let Some(overlay) = &mut self.overlay {
+            edits = overlay.absorb(edits);
+        }
+        if !edits.is_empty() {
+            self.store.apply(edits);
         }
         outcome
     }
 
+    fn change_copy(&mut self, rule: impl FnOnce(&mut Overlay) -> Vec<Edit>) {
+        if let Some(overlay) = &mut self.overlay {
+            self.store.apply(rule(overlay));
+        }
+    }
+
+    /// The store that the rules consult: one without copied routes.
+    fn registered(&mut self) -> &mut dyn Store {
+        match &mut self.overlay {
+            Some(overlay) => &mut overlay.registered,
+            None => &mut *self.store,
+        }
+    }
+
     fn check_topics(&mut self, topics: &TopicTable, settings: &Settings) -> Result<(), Refusal> {
         check_names("a topic name", topics.iter().map(|(name, _)| name), settings)?;
-        if self.store.topic_count(false) + topics.count() <= settings.max_topics {
+        let store = self.registered();
+        if store.topic_count(false) + topics.count() <= settings.max_topics {
             return Ok(());
         }
         // A limit that was lowered refuses only growth, so the brokers that are there keep their leases.
-        let new = topics.iter().filter(|(name, _)| !self.store.has_topic(name)).count();
-        if new == 0 || self.store.topic_count(true) + new <= settings.max_topics {
+        let new = topics.iter().filter(|(name, _)| !store.has_topic(name)).count();
+        if new == 0 || store.topic_count(true) + new <= settings.max_topics {
             Ok(())
         } else {
             Err(Refusal::TooManyTopics)

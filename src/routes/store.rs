@@ -8,7 +8,7 @@ use crate::wire::body::{QueueMapping, perm};
 use crate::wire::registration::{Queues, TopicTable};
 
 /// One change to what readers see. A group is put before any other edit names it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Edit {
     PutGroup(Arc<Group>),
     /// Removes a group and its entry in every topic.

@@ -213,6 +213,16 @@ impl Queues {
         let _ = self.news.try_send(());
     }
 
+    /// How many jobs wait for each kind of thread.
+    pub fn depths(&self) -> [(&'static str, usize); 4] {
+        [
+            ("decoder", self.uploads.len()),
+            ("keeper", self.saves.len()),
+            ("reporter", self.reports.len()),
+            ("writer", self.changes.len() + self.registrations.len()),
+        ]
+    }
+
     pub fn halt_dialer(&self) {
         drop(self.calls.send(Call::Halt));
     }

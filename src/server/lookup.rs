@@ -7,7 +7,7 @@ use crate::kv::KvTable;
 use crate::routes::{RouteQuery, View};
 use crate::server::reply::{NoRoute, Reply};
 use crate::server::request::{FORWARDED, Forward, ZONE_MODE, ZONE_NAME, name_field};
-use crate::server::shared::ORDER_TOPIC_NAMESPACE;
+use crate::wire::body::ORDER_TOPIC_NAMESPACE;
 use crate::wire::code::response;
 use crate::wire::{Head, Header, HeaderForm, JsonForm, version};
 

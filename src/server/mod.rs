@@ -14,20 +14,26 @@
 mod back;
 mod budget;
 mod front;
+mod held_drains;
 mod job;
+mod journal;
 mod lookup;
-mod meters;
+pub(crate) mod meters;
 mod reply;
 mod request;
 mod shared;
 mod threads;
+mod warm_start;
 mod watch;
 
 use std::net::SocketAddr;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+pub(crate) use self::journal::Entry as JournalEntry;
+pub(crate) use self::shared::Shared;
 use self::threads::Threads;
+pub(crate) use self::warm_start::Warmth;
 use crate::Config;
 
 /// A running name server. Dropping it closes its port and its connections, and ends its threads.
@@ -43,7 +49,8 @@ use crate::Config;
 /// ```
 pub struct Server {
     address: SocketAddr,
-    threads: Threads,
+    pub(crate) http_address: Option<SocketAddr>,
+    pub(crate) threads: Threads,
 }
 
 /// Why a server did not start, in one line.
@@ -52,34 +59,33 @@ pub struct Server {
 pub struct StartError(String);
 
 impl StartError {
-    fn of(cause: impl ToString) -> Self {
+    pub(crate) fn of(cause: impl ToString) -> Self {
         Self(cause.to_string())
     }
 }
 
 impl Server {
-    /// Opens the KV file and the port. The server answers from the moment that this returns.
-    pub fn start(config: Config) -> Result<Self, StartError> {
+    /// All of [`Server::start`] but HTTP.
+    pub(crate) fn open(config: Config) -> Result<Self, StartError> {
         let settings = config.settings();
-        let (listener, address) = front::listen(settings).map_err(|error| {
-            StartError(format!(
-                "cannot listen on {} port {}: {error}",
-                settings.bind_address, settings.listen_port
-            ))
-        })?;
         let is_open = settings.broker_allow_list.is_open() || settings.admin_allow_list.is_open();
-        let threads = Threads::start(config, listener)?;
+        let (threads, address) = Threads::start(config)?;
         if is_open && !address.ip().to_canonical().is_loopback() {
             tracing::warn!(
                 "anyone who reaches {address} can change routes: set brokerAllowList and adminAllowList"
             );
         }
-        Ok(Self { address, threads })
+        Ok(Self { address, http_address: None, threads })
     }
 
     /// The address that the server listens on, with the port that the system chose for `listenPort=0`.
     pub fn local_addr(&self) -> SocketAddr {
         self.address
+    }
+
+    /// The address of its HTTP port, if `httpListenAddress` is set.
+    pub fn http_addr(&self) -> Option<SocketAddr> {
+        self.http_address
     }
 
     /// Stops the server. With `enableShutdownGracefully`, it first sends clients away for

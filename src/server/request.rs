@@ -65,9 +65,21 @@ pub enum Report {
 
 /// A write for the keeper.
 pub enum Save {
-    PutKv { namespace: String, key: String, value: String },
-    DeleteKv { namespace: String, key: String },
+    PutKv {
+        namespace: String,
+        key: String,
+        value: String,
+    },
+    DeleteKv {
+        namespace: String,
+        key: String,
+    },
     Settings(Bytes),
+    /// Goes on to the writer once it is on disk.
+    Drain {
+        name: String,
+        edit: PermEdit,
+    },
 }
 
 /// A look-up that missed under `clusterTest`, for the dialer.
@@ -84,7 +96,15 @@ impl Task {
         let topics = |enabled, filter| {
             if enabled { Ok(Self::Report(Report::Topics(filter))) } else { Err(Reply::error("disable")) }
         };
-        let edit_perm = |edit| name("brokerName").map(|name| Self::Change(Change::EditPerm { name, edit }));
+        let edit_perm = |edit| {
+            name("brokerName").map(|name| {
+                if settings.hold_wiped_write_perm {
+                    Self::Save(Save::Drain { name, edit })
+                } else {
+                    Self::Change(Change::EditPerm { name, edit })
+                }
+            })
+        };
 
         Ok(match header.code {
             REGISTER_BROKER

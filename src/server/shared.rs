@@ -9,14 +9,13 @@ use mio::Waker;
 
 use super::budget::Budget;
 use super::job::{Mail, Mailbox, Queues};
+use super::journal::Journal;
 use super::meters::Meters;
+use super::warm_start::Warmth;
 use crate::config::{LiveConfig, Settings};
 use crate::kv::KvStore;
 use crate::net::TlsAcceptor;
-use crate::routes::{Leases, Reader};
-
-/// The KV namespace whose values are the `orderTopicConf` of ordered topics.
-pub const ORDER_TOPIC_NAMESPACE: &str = "ORDER_TOPIC_CONFIG";
+use crate::routes::{Drains, Leases, Reader};
 
 pub struct Shared {
     pub config: LiveConfig,
@@ -24,6 +23,7 @@ pub struct Shared {
     pub tls: TlsAcceptor,
     pub routes: Reader,
     pub leases: Arc<Leases>,
+    pub drains: Drains,
     pub queues: Queues,
     /// By worker.
     pub mailboxes: Vec<Arc<Mailbox>>,
@@ -35,6 +35,8 @@ pub struct Shared {
     /// Route watches, from their parking to their reply.
     pub watches: Budget,
     pub meters: Meters,
+    pub journal: Journal,
+    pub warmth: Warmth,
     pub started: Instant,
     /// A graceful stop has begun.
     pub draining: AtomicBool,

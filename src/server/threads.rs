@@ -1,20 +1,21 @@
 //! Wiring the threads together, and ending them together.
 
+use std::net::SocketAddr;
 use std::num::NonZero;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
-use mio::net::TcpListener;
-
-use super::StartError;
 use super::back::{self, Dialer, Writer};
 use super::budget::Budget;
-use super::front::{Acceptor, Worker};
+use super::front::{Acceptor, Worker, listen};
+use super::held_drains::HeldDrains;
 use super::job::{Mailbox, Queues};
+use super::journal::Journal;
 use super::meters::Meters;
 use super::shared::{Halt, Shared};
+use super::{StartError, warm_start};
 use crate::config::{Config, LiveConfig};
 use crate::kv::KvStore;
 use crate::net::TlsAcceptor;
@@ -29,23 +30,36 @@ pub struct Threads {
 }
 
 impl Threads {
-    pub fn start(config: Config, listener: TcpListener) -> Result<Self, StartError> {
+    pub fn start(config: Config) -> Result<(Self, SocketAddr), StartError> {
         let settings = config.settings().clone();
         let cores = thread::available_parallelism().map_or(1, NonZero::get);
         let worker_count = if settings.worker_threads == 0 { cores } else { settings.worker_threads };
         let loops: Result<Vec<_>, _> = (0..worker_count).map(|_| Mailbox::open()).collect();
         let (mailboxes, event_loops): (Vec<_>, Vec<_>) = loops.map_err(StartError::of)?.into_iter().unzip();
-        let (acceptor, acceptor_waker) = Acceptor::new(listener).map_err(StartError::of)?;
         let (queues, inboxes) = Queues::open();
-        let registry = Registry::new(settings.route_engine);
+        let mut registry = Registry::new(settings.route_engine);
+        let held_drains = HeldDrains::open(&settings).map_err(StartError)?;
+        for name in &held_drains.names {
+            tracing::info!("{name:?} is still drained, until addWritePerm");
+            registry.drains().hold(name);
+        }
         let dialer = Dialer::new(&settings).map_err(StartError::of)?;
+        let kv = KvStore::open(&settings.kv_config_path, settings.max_kv_bytes).map_err(StartError::of)?;
+        let (tls, journal) = (TlsAcceptor::new(&settings).map_err(StartError::of)?, Journal::default());
+        let warmth = warm_start::run(&settings, &mut registry, &kv, &journal)?;
+        let (listener, address) = listen(&settings).map_err(|error| {
+            let (host, port) = (&settings.bind_address, settings.listen_port);
+            StartError(format!("cannot listen on {host} port {port}: {error}"))
+        })?;
+        let (acceptor, acceptor_waker) = Acceptor::new(listener).map_err(StartError::of)?;
 
         let shared = Arc::new(Shared {
-            kv: KvStore::open(&settings.kv_config_path, settings.max_kv_bytes).map_err(StartError::of)?,
-            tls: TlsAcceptor::new(&settings).map_err(StartError::of)?,
+            kv,
+            tls,
             config: LiveConfig::new(config),
             routes: registry.reader(),
             leases: Arc::clone(registry.leases()),
+            drains: registry.drains().clone(),
             queues,
             mailboxes,
             connections: Budget::default(),
@@ -53,6 +67,8 @@ impl Threads {
             queued_bytes: Budget::default(),
             watches: Budget::default(),
             meters: Meters::new(worker_count),
+            journal,
+            warmth,
             started: Instant::now(),
             draining: AtomicBool::new(false),
             halt: Halt::new(acceptor_waker),
@@ -78,16 +94,20 @@ impl Threads {
         })?;
         threads.spawn("reporter", move |shared| back::run_reporter(shared, &inboxes.reports))?;
         threads.spawn("watcher", move |shared| back::run_watcher(shared, &inboxes.watches, &inboxes.news))?;
-        threads.spawn("keeper", move |shared| back::run_keeper(shared, &inboxes.saves))?;
+        threads.spawn("keeper", move |shared| back::run_keeper(shared, &inboxes.saves, held_drains))?;
         threads.spawn("dialer", |_| dialer.run(inboxes.calls))?;
-        Ok(threads)
+        Ok((threads, address))
     }
 
-    pub fn shared(&self) -> &Shared {
+    pub fn shared(&self) -> &Arc<Shared> {
         &self.shared
     }
 
-    fn spawn(&mut self, name: &str, duty: impl FnOnce(&Shared) + Send + 'static) -> Result<(), StartError> {
+    pub fn spawn(
+        &mut self,
+        name: &str,
+        duty: impl FnOnce(&Shared) + Send + 'static,
+    ) -> Result<(), StartError> {
         let shared = HaltOnExit(Arc::clone(&self.shared));
         let handle = thread::Builder::new().name(name.to_owned()).spawn(move || duty(&shared.0));
         self.handles

@@ -9,6 +9,9 @@ use super::json;
 /// The broker id of a group's master.
 pub const MASTER_ID: i64 = 0;
 
+/// The KV namespace whose values are the `orderTopicConf` of ordered topics.
+pub const ORDER_TOPIC_NAMESPACE: &str = "ORDER_TOPIC_CONFIG";
+
 /// Bits of a topic's `perm`.
 pub mod perm {
     pub const WRITE: i32 = 2;
@@ -116,6 +119,16 @@ pub struct ClusterInfo {
     pub broker_addr_table: BTreeMap<String, BrokerData>,
     /// Broker names by cluster.
     pub cluster_addr_table: BTreeMap<String, BTreeSet<String>>,
+}
+
+impl ClusterInfo {
+    /// More than one only where two clusters use the same broker name.
+    pub(crate) fn clusters_of(&self, name: &str) -> impl Iterator<Item = &String> {
+        self.cluster_addr_table
+            .iter()
+            .filter(move |(_, names)| names.contains(name))
+            .map(|(cluster, _)| cluster)
+    }
 }
 
 /// The edition of a broker's topic table. Versions are compared for equality, never for order.

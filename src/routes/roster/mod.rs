@@ -44,6 +44,12 @@ struct Settled {
 }
 
 impl Roster {
+    pub fn is_in_cluster(&self, name: &str, cluster: &str) -> bool {
+        self.groups
+            .get(name)
+            .is_some_and(|state| state.members.values().any(|member| member.cluster == cluster))
+    }
+
     /// Brings the readers' view of a group up to date. An unchanged group costs no edit.
     fn show(&mut self, name: &str) {
         let Some(state) = self.groups.get_mut(name) else { return };

@@ -46,6 +46,12 @@ impl SnapshotStore {
         Arc::clone(&self.published)
     }
 
+    /// Publishes to the readers of another store from now on.
+    pub fn take_over(&mut self, readers: Arc<ArcSwap<Snapshot>>) {
+        self.draft.generation = readers.load().generation;
+        (self.published, self.unpublished) = (readers, true);
+    }
+
     fn apply_one(&mut self, edit: Edit) {
         // Topics often turn out unchanged, so `revise` speaks for them.
         self.unpublished |= !matches!(edit, Edit::PlaceTopics { .. } | Edit::RemoveTopic { .. });

@@ -4,16 +4,17 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, select, tick};
 
+use crate::server::held_drains::HeldDrains;
 use crate::server::job::{Job, Peer};
 use crate::server::reply::Reply;
-use crate::server::request::Save;
+use crate::server::request::{Change, Save, Task};
 use crate::server::shared::Shared;
 use crate::throttle::throttled;
 use crate::wire::code::response;
 
 const CERTIFICATE_CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
-pub fn run(shared: &Shared, saves: &Receiver<Job<Save>>) {
+pub fn run(shared: &Shared, saves: &Receiver<Job<Save>>, mut held_drains: HeldDrains) {
     let certificate_checks = tick(CERTIFICATE_CHECK_INTERVAL);
     loop {
         select! {
@@ -22,17 +23,32 @@ pub fn run(shared: &Shared, saves: &Receiver<Job<Save>>) {
             recv(saves) -> job => {
                 let Ok(Job { task, ticket }) = job else { return };
                 let peer = ticket.link.peer;
-                ticket.complete(save(task, peer, shared).inspect_err(|failure| {
-                    throttled!(WARN, "refused a change from {peer}: {:?}", failure.remark());
-                }));
+                match save(task, peer, shared, &mut held_drains) {
+                    Ok(Saved::Done(reply)) => ticket.complete(Ok(reply)),
+                    Ok(Saved::Then(change)) => shared.queues.submit(Job { task: Task::Change(change), ticket }),
+                    Err(failure) => {
+                        throttled!(WARN, "refused a change from {peer}: {:?}", failure.remark());
+                        ticket.complete(Err(failure));
+                    }
+                }
                 shared.queues.tell_watcher();
             }
         }
     }
 }
 
-fn save(save: Save, peer: Peer, shared: &Shared) -> Result<Reply, Reply> {
+enum Saved {
+    Done(Reply),
+    /// The writer has the rest to do, and replies.
+    Then(Change),
+}
+
+fn save(save: Save, peer: Peer, shared: &Shared, held_drains: &mut HeldDrains) -> Result<Saved, Reply> {
     match save {
+        Save::Drain { name, edit } => {
+            held_drains.record(&name, edit, &shared.config.current()).map_err(Reply::error)?;
+            return Ok(Saved::Then(Change::EditPerm { name, edit }));
+        }
         Save::PutKv { namespace, key, value } => {
             shared.kv.put(&namespace, &key, &value)?;
             throttled!(INFO, "{peer} set the key {key:?} of namespace {namespace:?}");
@@ -46,9 +62,9 @@ fn save(save: Save, peer: Peer, shared: &Shared) -> Result<Reply, Reply> {
             throttled!(INFO, "{peer} changed the settings {:?}", updated.keys);
             if let Some(warning) = updated.warning {
                 throttled!(WARN, "{warning}");
-                return Ok(Reply::new(response::SUCCESS, warning));
+                return Ok(Saved::Done(Reply::new(response::SUCCESS, warning)));
             }
         }
     }
-    Ok(Reply::success())
+    Ok(Saved::Done(Reply::success()))
 }

@@ -1,5 +1,6 @@
 //! The threads that do what a worker must not wait for.
 
+mod announce;
 mod decoder;
 mod dialer;
 mod keeper;

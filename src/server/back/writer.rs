@@ -4,15 +4,17 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Select};
 
+use super::announce::announce;
 use crate::config::Settings;
-use crate::routes::{Accepted, Event, Origin, PermEdit, Refusal, Registry};
-use crate::server::job::{Decoded, Job, Mail, Ticket};
+use crate::routes::{Accepted, Origin, PermEdit, Refusal, Registry};
+use crate::server::job::{Decoded, Job, Ticket};
+use crate::server::journal::{Kind, note};
 use crate::server::meters::{Pulse, Refused};
 use crate::server::reply::Reply;
 use crate::server::request::{Change, Task, Upload};
-use crate::server::shared::{ORDER_TOPIC_NAMESPACE, Shared};
+use crate::server::shared::Shared;
 use crate::throttle::throttled;
-use crate::wire::body::KvList;
+use crate::wire::body::{KvList, ORDER_TOPIC_NAMESPACE};
 
 /// The pause between two steps of a sweep, which leaves the core to others.
 const TIDY_INTERVAL: Duration = Duration::from_millis(2);
@@ -53,6 +55,7 @@ impl<'a> Writer<'a> {
                 last_scan = now;
                 self.registry.expire(self.shared.uptime());
             }
+            self.registry.expire_copy(self.shared.uptime());
             for _ in 0..self.changes.len() {
                 let Ok(Job { task, ticket }) = self.changes.try_recv() else { break };
                 let outcome = self.apply(task, &ticket);
@@ -91,19 +94,38 @@ impl<'a> Writer<'a> {
                 self.registry
                     .register_topic(&topic, &entries, &self.shared.config.current())
                     .inspect_err(|refusal| self.count(refusal))?;
-                throttled!(INFO, "{peer} registered the topic {topic:?}");
+                note!(
+                    self.shared.journal,
+                    INFO,
+                    Kind::TopicRegistered,
+                    "{peer} registered the topic {topic:?}"
+                );
             }
             Change::DeleteTopic { topic, cluster } => {
                 self.registry.delete_topic(&topic, cluster.as_deref());
-                throttled!(INFO, cluster = cluster.as_deref(), "{peer} deleted the topic {topic:?}");
+                let scope = cluster.map(|cluster| format!(" from cluster {cluster:?}")).unwrap_or_default();
+                note!(
+                    self.shared.journal,
+                    INFO,
+                    Kind::TopicDeleted,
+                    "{peer} deleted the topic {topic:?}{scope}"
+                );
             }
             Change::EditPerm { name, edit } => {
+                if edit == PermEdit::WipeWrite && self.shared.config.current().hold_wiped_write_perm {
+                    self.registry.drains().hold(&name);
+                }
                 let count = self.registry.edit_perm(&name, edit);
-                let (field, verb) = match edit {
-                    PermEdit::WipeWrite => ("wipeTopicCount", "wiped"),
-                    PermEdit::AddWrite => ("addTopicCount", "added"),
+                let (field, verb, kind) = match edit {
+                    PermEdit::WipeWrite => ("wipeTopicCount", "wiped", Kind::Drained),
+                    PermEdit::AddWrite => ("addTopicCount", "added", Kind::Undrained),
                 };
-                throttled!(INFO, "{peer} {verb} the write permission of {name:?} on {count} topics");
+                note!(
+                    self.shared.journal,
+                    INFO,
+                    kind,
+                    "{peer} {verb} the write permission of {name:?} on {count} topics"
+                );
                 return Ok(Reply::success().fields([(field, count.to_string())]));
             }
         }
@@ -168,32 +190,7 @@ impl<'a> Writer<'a> {
             ticket.complete(outcome);
         }
         for event in self.registry.take_events() {
-            self.announce(event, &self.shared.config.current());
-        }
-    }
-
-    fn announce(&self, event: Event, settings: &Settings) {
-        match event {
-            Event::Joined { cluster, name, id, address } => {
-                throttled!(INFO, "broker {address:?} joined {name:?} of cluster {cluster:?} with id {id}");
-            }
-            Event::Left { name, id, address, cause } => {
-                self.shared.meters.writer.departures[cause as usize].add(1);
-                throttled!(INFO, "broker {address:?} with id {id} left {name:?}: {cause}");
-            }
-            Event::Outranked { name, id, address } => {
-                throttled!(
-                    WARN,
-                    "ignored the claim of {address:?} to id {id} of {name:?}: its state version is older"
-                );
-            }
-            Event::LowestIdChanged(notice) if settings.notify_min_broker_id_changed => {
-                self.shared.queues.notify(notice)
-            }
-            Event::LowestIdChanged(_) => {}
-            Event::Abandoned(id) => {
-                self.shared.mailboxes.iter().for_each(|mailbox| mailbox.send(Mail::Close(id)))
-            }
+            announce(event, self.shared);
         }
     }
 }

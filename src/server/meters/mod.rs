@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crossbeam_utils::CachePadded;
 
 pub use self::cell::{Count, Pulse, Timings};
-pub use self::worker::{Receipt, RoundTimer, WorkerMeter};
+pub use self::worker::{CODES, RESULTS, Receipt, RoundTimer, WorkerMeter};
 
 pub struct Meters {
     pub workers: Box<[CachePadded<WorkerMeter>]>,
@@ -70,5 +70,9 @@ impl Meters {
     #[cold]
     pub fn refuse(&self, reason: Refused) {
         self.refusals[reason as usize].fetch_add(1, Relaxed);
+    }
+
+    pub fn refusals(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        Refused::LABELS.into_iter().zip(self.refusals.iter().map(|count| count.load(Relaxed)))
     }
 }

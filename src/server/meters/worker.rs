@@ -7,7 +7,7 @@ use crate::wire::code::request::*;
 use crate::wire::code::response;
 
 /// The request codes that have counts of their own. A peer can send any number, so the rest share one.
-const CODES: &[i32] = &[
+pub const CODES: &[i32] = &[
     GET_ROUTEINFO_BY_TOPIC,
     WATCH_ROUTE,
     BROKER_HEARTBEAT,
@@ -36,7 +36,8 @@ const CODES: &[i32] = &[
 /// The place of look-ups in [`CODES`].
 const LOOKUP: usize = 0;
 
-const RESULTS: [&str; 7] = ["success", "not_found", "busy", "forbidden", "unsupported", "go_away", "error"];
+pub const RESULTS: [&str; 7] =
+    ["success", "not_found", "busy", "forbidden", "unsupported", "go_away", "error"];
 
 /// The place of a response code in [`RESULTS`].
 const fn result_of(code: i32) -> usize {
@@ -57,10 +58,10 @@ fn place_of(code: i32) -> usize {
 
 #[derive(Default)]
 pub struct WorkerMeter {
-    /// By code, then by result.
-    requests: [[Count; RESULTS.len()]; CODES.len() + 1],
+    /// By place in [`CODES`], with all other codes last; then by place in [`RESULTS`].
+    pub requests: [[Count; RESULTS.len()]; CODES.len() + 1],
     /// By code, for requests that another thread answered.
-    jobs: [Timings; CODES.len() + 1],
+    pub jobs: [Timings; CODES.len() + 1],
     pub lookup_rounds: Timings,
     pub pulse: Pulse,
 }

@@ -1,0 +1,60 @@
+//! Connections, with bounds on their number, their requests and their time.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinHandle;
+
+use super::site::Site;
+use crate::throttle::throttled;
+
+const CONNECTIONS_MAX: usize = 256;
+const REQUEST_BYTES_MAX: usize = 16 << 10;
+/// For its one request and the response.
+const CONNECTION_TIME: Duration = Duration::from_secs(10);
+/// How long to leave the backlog alone when the process has no descriptor to spare.
+const RETRY_AFTER: Duration = Duration::from_millis(100);
+
+pub async fn serve(listener: TcpListener, site: Arc<Site>) {
+    let mut oldest_first = VecDeque::<JoinHandle<()>>::new();
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => {
+                oldest_first.retain(|connection| !connection.is_finished());
+                // Refusing the newcomer instead would let idle connections fail a health check.
+                if oldest_first.len() == CONNECTIONS_MAX {
+                    throttled!(WARN, "closed the oldest of {CONNECTIONS_MAX} HTTP connections");
+                    oldest_first.pop_front().inspect(|oldest| oldest.abort());
+                }
+                oldest_first.push_back(tokio::spawn(converse(stream, Arc::clone(&site))));
+                // A burst must not push out connections that have had no turn yet.
+                tokio::task::yield_now().await;
+            }
+            Err(error) => {
+                throttled!(WARN, "cannot accept HTTP connections for now: {error}");
+                tokio::time::sleep(RETRY_AFTER).await;
+            }
+        }
+    }
+}
+
+async fn converse(stream: TcpStream, site: Arc<Site>) {
+    let service = service_fn(|request: hyper::Request<_>| {
+        let (site, (head, _body)) = (Arc::clone(&site), request.into_parts());
+        async move { Ok::<_, Infallible>(site.respond(&head.method, head.uri).await) }
+    });
+    let connection = http1::Builder::new()
+        .keep_alive(false)
+        .half_close(true)
+        .max_buf_size(REQUEST_BYTES_MAX)
+        .serve_connection(TokioIo::new(stream), service);
+    if let Ok(Err(error)) = tokio::time::timeout(CONNECTION_TIME, connection).await {
+        throttled!(DEBUG, "an HTTP connection failed: {error}");
+    }
+}

@@ -1,0 +1,70 @@
+//! HTTP for operators: health, metrics, the status page and the address server. Nothing here changes anything.
+//!
+//! One thread serves the connections and the health checks. Answers that grow with the tables are built on a
+//! second one, one at a time, so they neither delay a probe nor take more than a core.
+
+mod address_list;
+mod exposition;
+mod health;
+mod http;
+mod metrics;
+mod site;
+mod status;
+mod topics;
+
+use std::error::Error;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use tokio::net::TcpListener;
+use tokio::runtime::Builder;
+
+use self::address_list::AddressList;
+use self::site::Site;
+use crate::config::Settings;
+use crate::server::Shared;
+
+pub(crate) struct Admin {
+    pub address: SocketAddr,
+    listener: std::net::TcpListener,
+    name_servers: Option<Arc<AddressList>>,
+}
+
+impl Admin {
+    /// `None` without `httpListenAddress`.
+    pub fn open(settings: &Settings) -> Result<Option<Self>, Box<dyn Error>> {
+        let (wanted, file) = match (settings.http_listen_address, &settings.address_server_file) {
+            (Some(wanted), file) => (wanted, file.as_deref()),
+            (None, Some(_)) => return Err("addressServerFile needs httpListenAddress".into()),
+            (None, None) => return Ok(None),
+        };
+        let name_servers = file.map(AddressList::open).transpose()?.map(Arc::new);
+        let listener = std::net::TcpListener::bind(wanted)
+            .map_err(|error| format!("cannot listen on httpListenAddress {wanted}: {error}"))?;
+        listener.set_nonblocking(true)?;
+        Ok(Some(Self { address: listener.local_addr()?, listener, name_servers }))
+    }
+
+    /// Serves until the server halts.
+    pub fn run(self, shared: Arc<Shared>) {
+        let Self { address, listener, name_servers } = self;
+        let runtime = Builder::new_current_thread()
+            .thread_name("http-helper")
+            .enable_all()
+            .build()
+            .expect("a runtime starts");
+        let halt = shared.halt.signal.clone();
+        runtime.block_on(async {
+            let listener = TcpListener::from_std(listener).expect("a listener can be polled");
+            tracing::info!("serving HTTP on {address}");
+            if let Some(list) = &name_servers {
+                tokio::spawn(Arc::clone(list).follow_edits());
+            }
+            tokio::select! {
+                () = http::serve(listener, Arc::new(Site::new(shared, name_servers))) => {}
+                _ = tokio::task::spawn_blocking(move || halt.recv()) => {}
+            }
+        });
+        runtime.shutdown_background(); // A read of the address file may hang.
+    }
+}

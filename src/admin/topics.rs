@@ -1,0 +1,66 @@
+//! Counting, searching and showing topics. A pass over the flat shards is quick enough to need no index.
+
+use std::collections::BinaryHeap;
+
+use memchr::memmem::Finder;
+use serde::Serialize;
+
+use crate::routes::{RouteQuery, TopicFilter, View};
+use crate::server::Shared;
+use crate::wire::JsonForm;
+use crate::wire::body::ORDER_TOPIC_NAMESPACE;
+
+const SHOWN_MAX: usize = 50;
+
+/// Counts again only when the routes have changed.
+#[derive(Default)]
+pub struct TopicCount {
+    generation: u64,
+    count: usize,
+}
+
+impl TopicCount {
+    pub fn of(&mut self, routes: &View) -> usize {
+        if self.generation != routes.generation() {
+            *self = Self { generation: routes.generation(), count: 0 };
+            routes.for_each_topic(&TopicFilter::All, |_| self.count += 1);
+        }
+        self.count
+    }
+}
+
+#[derive(Serialize)]
+pub struct Matches {
+    total: usize,
+    topics: Vec<String>,
+}
+
+/// Topics whose names contain `text`, whatever the ASCII case: those that start with it first, then by name.
+pub fn search(routes: &View, text: &str) -> Matches {
+    let wanted = text.trim().to_ascii_lowercase();
+    let finder = Finder::new(&wanted);
+    let (mut total, mut folded, mut best) = (0, String::new(), BinaryHeap::<(u8, String)>::new());
+    routes.for_each_topic(&TopicFilter::All, |topic| {
+        topic.clone_into(&mut folded);
+        folded.make_ascii_lowercase();
+        let Some(position) = finder.find(folded.as_bytes()) else { return };
+        total += 1;
+        let rank = u8::from(folded.len() > wanted.len()) + u8::from(position > 0);
+        if best.len() < SHOWN_MAX || best.peek().is_some_and(|worst| (rank, topic) < (worst.0, &worst.1)) {
+            best.push((rank, topic.to_owned()));
+            if best.len() > SHOWN_MAX {
+                best.pop();
+            }
+        }
+    });
+    Matches { total, topics: best.into_sorted_vec().into_iter().map(|(_, topic)| topic).collect() }
+}
+
+/// What a look-up gets, in standard JSON.
+pub fn route(shared: &Shared, topic: &str) -> Option<Vec<u8>> {
+    let (settings, kv) = (shared.config.current(), shared.kv.table());
+    let order_topic_conf = kv.get(ORDER_TOPIC_NAMESPACE, topic).filter(|_| settings.order_message_enable);
+    let query = RouteQuery { order_topic_conf, ..RouteQuery::new(topic, JsonForm::Standard, &settings) };
+    let mut body = Vec::new();
+    shared.routes.view().write_route(&query, &mut body).then_some(body)
+}

@@ -1,0 +1,94 @@
+//! All that one name server knows, read over the stock protocol. Warm start copies it, and `diff` compares it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use hashbrown::HashMap;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::name_servers::{CALL_TIME, read_route};
+use super::{Error, Remoting, Request, Response};
+use crate::wire::body::{ClusterInfo, KvList, ORDER_TOPIC_NAMESPACE, Route, TopicList};
+use crate::wire::code::{request, response};
+
+/// Enough to hide the round trip, and few enough that the server's own clients do not queue behind them.
+const LOOKUPS_IN_FLIGHT: usize = 128;
+
+/// The list of a million topics takes a Java server seconds.
+const LIST_TIME: Duration = Duration::from_secs(20);
+
+/// It fills as it reads, so what it has is of use after a failure too.
+pub(crate) struct Survey {
+    remoting: Remoting,
+    pub address: String,
+    pub clusters: ClusterInfo,
+    /// By topic, without `broker_datas`: those may show a slave as the master, and `clusters` has the true ids.
+    pub routes: HashMap<String, Arc<Route>>,
+    /// By topic.
+    pub order_topics: BTreeMap<String, String>,
+}
+
+impl Survey {
+    pub fn new(remoting: &Remoting, address: &str) -> Self {
+        Self {
+            remoting: remoting.clone(),
+            address: address.to_owned(),
+            clusters: ClusterInfo::default(),
+            routes: HashMap::new(),
+            order_topics: BTreeMap::new(),
+        }
+    }
+
+    /// Reads the brokers and the order-topic entries, or reads them again.
+    pub async fn read_tables(&mut self) -> Result<(), Error> {
+        self.clusters = self.call(Request::new(request::GET_BROKER_CLUSTER_INFO)).await?.success()?.json()?;
+        let request =
+            Request::new(request::GET_KVLIST_BY_NAMESPACE).field("namespace", ORDER_TOPIC_NAMESPACE);
+        self.order_topics = match self.call(request).await? {
+            reply if reply.code == response::QUERY_NOT_FOUND => BTreeMap::new(),
+            reply => reply.success()?.json::<KvList>()?.table,
+        };
+        Ok(())
+    }
+
+    pub async fn list_topics(&self) -> Result<Vec<String>, Error> {
+        let request = Request::new(request::GET_ALL_TOPIC_LIST_FROM_NAMESERVER);
+        let mut reply = self.remoting.call(&self.address, request, LIST_TIME).await?;
+        if let Some(remark) = reply.remark.as_mut().filter(|remark| *remark == "disable") {
+            remark.push_str(" (enableAllTopicList is false there)");
+        }
+        Ok(reply.success()?.json::<TopicList>()?.topic_list)
+    }
+
+    /// Reads the routes of these topics, or reads them again. Calls `progress` after each.
+    pub async fn read_routes(&mut self, topics: Vec<String>, progress: impl Fn()) -> Result<(), Error> {
+        let Self { remoting, address, routes, .. } = self;
+        let look_up = async |topic: String| {
+            let request = Request::new(request::GET_ROUTEINFO_BY_TOPIC).field("topic", &topic);
+            remoting.call(address, request, CALL_TIME).await.map(|reply| (topic, reply))
+        };
+        let mut replies = stream::iter(topics).map(look_up).buffer_unordered(LOOKUPS_IN_FLIGHT);
+        // Most topics share their route with many others, which is then parsed and kept once.
+        let mut by_digest = HashMap::new();
+        while let Some((topic, reply)) = replies.next().await.transpose()? {
+            let digest = (reply.code, xxh3_128(&reply.body));
+            if !by_digest.contains_key(&digest) {
+                let route = read_route(reply)?.filter(|route| !route.queue_datas.is_empty());
+                by_digest
+                    .insert(digest, route.map(|route| Arc::new(Route { broker_datas: Vec::new(), ..route })));
+            }
+            match &by_digest[&digest] {
+                Some(route) => routes.insert(topic, Arc::clone(route)),
+                None => routes.remove(&topic),
+            };
+            progress();
+        }
+        Ok(())
+    }
+
+    async fn call(&self, request: Request) -> Result<Response, Error> {
+        self.remoting.call(&self.address, request, CALL_TIME).await
+    }
+}

@@ -1,0 +1,64 @@
+//! Groups whose write permission an admin has wiped. Upstream forgets that at the group's next change of topics.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde::Serialize;
+
+use crate::routes::store::Edit;
+use crate::routes::{Event, PermEdit};
+
+/// A group that never returns stays listed, so the drains that are merely watched need a bound.
+const WATCHED_MAX: usize = 65_536;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Drain {
+    /// As upstream: a registration may undo it.
+    Wiped,
+    /// Every topic that the group registers is made read-only.
+    Held,
+}
+
+/// By broker name. Clones share the table: the writer changes it, and the status page reads it.
+#[derive(Clone, Default)]
+pub struct Drains(Arc<Mutex<BTreeMap<String, Drain>>>);
+
+impl Drains {
+    pub fn list(&self) -> BTreeMap<String, Drain> {
+        self.table().clone()
+    }
+
+    /// Lasts until write permission is added. It does not wipe the topics that the group has already.
+    pub fn hold(&self, name: &str) {
+        self.table().insert(name.to_owned(), Drain::Held);
+    }
+
+    pub(in crate::routes) fn note(&self, name: &str, edit: PermEdit, topic_count: usize) {
+        let mut table = self.table();
+        match edit {
+            PermEdit::AddWrite => drop(table.remove(name)),
+            PermEdit::WipeWrite if topic_count > 0 && table.len() < WATCHED_MAX => {
+                table.entry(name.to_owned()).or_insert(Drain::Wiped);
+            }
+            PermEdit::WipeWrite => {}
+        }
+    }
+
+    pub(in crate::routes) fn enforce(&self, edit: &mut Edit, events: &mut Vec<Event>) {
+        let Edit::PlaceTopics { group, topics, overwrite, .. } = edit else { return };
+        let mut table = self.table();
+        match table.get(group) {
+            Some(Drain::Held) => topics.make_read_only(),
+            Some(Drain::Wiped) if *overwrite && topics.iter().any(|(_, queues)| queues.is_writable()) => {
+                table.remove(group);
+                events.push(Event::DrainUndone { name: group.clone() });
+            }
+            _ => {}
+        }
+    }
+
+    fn table(&self) -> MutexGuard<'_, BTreeMap<String, Drain>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

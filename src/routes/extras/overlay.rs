@@ -1,0 +1,178 @@
+//! Routes copied from other servers, shown until the brokers have had time to register.
+//!
+//! For that time there are two stores. The *registered* one gets the roster's edits as they are, and nobody reads
+//! it. The *shown* one starts as the copy, and gets those edits laid over it. At the deadline the first takes the
+//! place of the second, so the server is then exactly where a cold start would have led.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+
+use crate::routes::snapshot::{SHARD_BITS, Snapshot, SnapshotStore};
+use crate::routes::store::{Edit, Store};
+use crate::routes::{Group, PermEdit};
+use crate::wire::body::QueueMapping;
+use crate::wire::registration::TopicTable;
+
+/// A broker registers at least every 60 s, whatever its settings.
+pub const COPY_LIFETIME: Duration = Duration::from_secs(90);
+
+/// By broker name.
+type Mappings = BTreeMap<String, QueueMapping>;
+
+/// What other servers know.
+#[derive(Default)]
+pub struct RouteCopy {
+    /// Of a topic that a table has twice, the first entry counts.
+    pub groups: Vec<(Group, TopicTable)>,
+    /// By topic.
+    pub mappings: BTreeMap<String, Mappings>,
+}
+
+pub struct Overlay {
+    pub registered: SnapshotStore,
+    readers: Arc<ArcSwap<Snapshot>>,
+    /// By broker name.
+    groups: BTreeMap<String, Layers<Group, Option<Arc<Group>>>>,
+    /// By topic.
+    mappings: BTreeMap<String, Layers<Mappings, Mappings>>,
+}
+
+struct Layers<Copied, Registered> {
+    /// Only what no broker has confirmed or contradicted yet.
+    copied: Copied,
+    registered: Registered,
+}
+
+/// Each method gives the edits for the shown store.
+impl Overlay {
+    pub fn new(copy: RouteCopy, readers: Arc<ArcSwap<Snapshot>>) -> (Self, Vec<Edit>) {
+        let (mut edits, mut groups, mut mappings) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
+        for (copied, topics) in copy.groups {
+            let group = copied.name().to_owned();
+            edits.push(Edit::PutGroup(Arc::new(copied.clone())));
+            groups.insert(group.clone(), Layers { copied, registered: None });
+            edits.push(Edit::PlaceTopics { group, topics, overwrite: false, remove_others: false });
+        }
+        for (topic, copied) in copy.mappings {
+            edits.push(Edit::SetMappings { topic: topic.clone(), mappings: copied.clone() });
+            mappings.insert(topic, Layers { copied, registered: Mappings::new() });
+        }
+        (Self { registered: SnapshotStore::new(SHARD_BITS), readers, groups, mappings }, edits)
+    }
+
+    /// The store that goes on from here.
+    pub fn end(mut self) -> SnapshotStore {
+        self.registered.take_over(self.readers);
+        self.registered
+    }
+
+    /// Takes the roster's edits.
+    pub fn absorb(&mut self, edits: Vec<Edit>) -> Vec<Edit> {
+        self.registered.apply(edits.clone());
+        edits.into_iter().flat_map(|edit| self.lay_over(edit)).collect()
+    }
+
+    pub fn unregister(&mut self, name: &str, address: &str) -> Vec<Edit> {
+        let forget = |layers: &mut Layers<Group, _>| {
+            layers.copied.data.broker_addrs.retain(|_, copied| copied != address)
+        };
+        self.change_group(name, forget).unwrap_or_default()
+    }
+
+    pub fn edit_perm(&mut self, name: &str, edit: PermEdit) -> Vec<Edit> {
+        let change = || Edit::ChangePerm { group: name.to_owned(), edit };
+        Vec::from_iter(self.groups.contains_key(name).then(change))
+    }
+
+    pub fn delete_topic(&mut self, topic: &str, cluster: Option<&str>) -> Vec<Edit> {
+        let is_meant = |group: &Group| cluster.is_none_or(|cluster| group.clusters.contains(cluster));
+        let meant = self.groups.iter().filter(|(_, layers)| is_meant(&layers.copied));
+        let groups: Vec<_> = meant.map(|(name, _)| name.clone()).collect();
+        let remapped = self.mappings.get_mut(topic).map(|layers| {
+            layers.copied.retain(|name, _| !groups.contains(name));
+            layers.show(topic)
+        });
+        remapped.into_iter().chain([Edit::RemoveTopic { topic: topic.to_owned(), groups }]).collect()
+    }
+
+    fn lay_over(&mut self, edit: Edit) -> Vec<Edit> {
+        let replacement = match &edit {
+            Edit::PutGroup(group) => self.change_group(group.name(), |layers| layers.confirm(group)),
+            Edit::RemoveGroup(name) => self.change_group(name, |layers| layers.registered = None),
+            // A slave that registers before its master takes the group for masterless, and makes it read-only.
+            Edit::PlaceTopics { group, .. } | Edit::ChangePerm { group, .. } => {
+                self.groups.get(group).is_some_and(Layers::awaits_lowest_member).then(Vec::new)
+            }
+            Edit::SetMappings { topic, mappings } => self.mappings.get_mut(topic).map(|layers| {
+                layers.copied.retain(|name, _| !mappings.contains_key(name));
+                layers.registered = mappings.clone();
+                vec![layers.show(topic)]
+            }),
+            Edit::RemoveTopic { .. } => None,
+        };
+        replacement.unwrap_or_else(|| vec![edit])
+    }
+
+    /// `None` for a group that was not copied.
+    fn change_group(
+        &mut self,
+        name: &str,
+        change: impl FnOnce(&mut Layers<Group, Option<Arc<Group>>>),
+    ) -> Option<Vec<Edit>> {
+        let layers = self.groups.get_mut(name)?;
+        let had_master = layers.united().has_master();
+        change(layers);
+        let group = layers.united();
+        if group.data.broker_addrs.is_empty() {
+            self.groups.remove(name);
+            let remapped = self.mappings.iter_mut();
+            let remapped =
+                remapped.filter_map(|(topic, layers)| layers.copied.remove(name).map(|_| layers.show(topic)));
+            return Some(remapped.chain([Edit::RemoveGroup(name.to_owned())]).collect());
+        }
+        // As in the roster, a slave that stands in for its master takes no writes.
+        let stands_in = had_master && !group.has_master() && group.data.enable_acting_master;
+        let wipe = stands_in.then(|| Edit::ChangePerm { group: name.to_owned(), edit: PermEdit::WipeWrite });
+        Some([Edit::PutGroup(Arc::new(group))].into_iter().chain(wipe).collect())
+    }
+}
+
+impl Layers<Group, Option<Arc<Group>>> {
+    /// A registered member replaces the copied one of its id, and the one at its address.
+    fn confirm(&mut self, group: &Arc<Group>) {
+        let members = &group.data.broker_addrs;
+        self.copied.data.broker_addrs.retain(|id, address| {
+            !members.contains_key(id) && !members.values().any(|member| member == address)
+        });
+        self.registered = Some(Arc::clone(group));
+    }
+
+    fn awaits_lowest_member(&self) -> bool {
+        let lowest = |group: &Group| group.data.broker_addrs.keys().next().copied();
+        let registered = self.registered.as_deref().and_then(lowest);
+        lowest(&self.copied).is_some_and(|copied| registered.is_none_or(|registered| copied < registered))
+    }
+
+    fn united(&self) -> Group {
+        let mut group = self.registered.as_deref().unwrap_or(&self.copied).clone();
+        for (&id, address) in &self.copied.data.broker_addrs {
+            group.data.broker_addrs.insert(id, address.clone());
+            if let Some(servers) = self.copied.filter_servers.get(address) {
+                group.filter_servers.insert(address.clone(), servers.clone());
+            }
+        }
+        let members = &group.data.broker_addrs;
+        group.filter_servers.retain(|address, _| members.values().any(|member| member == address));
+        group
+    }
+}
+
+impl Layers<Mappings, Mappings> {
+    fn show(&self, topic: &str) -> Edit {
+        let mappings = self.copied.clone().into_iter().chain(self.registered.clone()).collect();
+        Edit::SetMappings { topic: topic.to_owned(), mappings }
+    }
+}

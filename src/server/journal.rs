@@ -1,0 +1,60 @@
+//! The latest changes with their causes, for the status page. Each is also a line of the log.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, PoisonError};
+use std::time::SystemTime;
+
+use serde::Serialize;
+
+const CAPACITY: usize = 500;
+
+/// Logs a change as `throttled!` does, and keeps it in a [`Journal`].
+macro_rules! note {
+    ($journal:expr, $level:ident, $kind:expr, $($line:tt)+) => {{
+        let message = format!($($line)+);
+        $crate::throttle::throttled!($level, "{message}");
+        $journal.add($kind, message);
+    }};
+}
+pub(crate) use note;
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Kind {
+    Joined,
+    Left,
+    Expired,
+    Outranked,
+    NameClash,
+    Drained,
+    Undrained,
+    DrainUndone,
+    TopicRegistered,
+    TopicDeleted,
+    TopicReturned,
+    WarmStart,
+}
+
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    unix_millis: u64,
+    kind: Kind,
+    message: String,
+}
+
+#[derive(Default)]
+pub struct Journal(Mutex<VecDeque<Entry>>);
+
+impl Journal {
+    pub fn add(&self, kind: Kind, message: String) {
+        let unix_millis = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        entries.truncate(CAPACITY - 1);
+        entries.push_front(Entry { unix_millis, kind, message });
+    }
+
+    pub fn newest_first(&self) -> VecDeque<Entry> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
