@@ -56,7 +56,7 @@ def _run_scenarios(options: argparse.Namespace) -> Score:
         started = time.monotonic()
         try:
             with open_sandbox(name) as sandbox:
-                SCENARIOS[name](Trial(sandbox, score, options.subject, options.seed, options.long))
+                SCENARIOS[name](Trial(sandbox, score, options.subject, options.seed, options.steps))
         except Exception as error:
             score.fail("between checks", error)
         print(f"  took {time.monotonic() - started:.0f} s")
@@ -67,7 +67,8 @@ def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description="Test Waypost with the official programs.")
     add = parser.add_argument
     add("scenarios", nargs="*", metavar="SCENARIO", help=f"default: {', '.join(SCENARIOS)}")
-    add("--long", action="store_true", help="take 100,000 differential steps, not 1,000")
+    add("--steps", type=int, default=1000, help="the length of the differential test")
+    add("--long", dest="steps", action="store_const", const=100_000, help="--steps 100000")
     add("--seed", type=int, default=1, help="the seed of the differential test")
     add(
         "--against-java",

@@ -15,6 +15,7 @@ class Difference(StrEnum):
     MAPPINGS = "mappings-follow-their-topic"
     ZONE_FORM = "zones-keep-the-json-form"
     CLOSE = "close-removes-every-lease"
+    OLD_BODY = "old-body-clears-filter-servers"
     # The walk steers clear of the rest, since no requests lead Java to the same state.
     SECOND_CLUSTER = "second-cluster-is-removable"
     SHARED_ADDRESS = "shared-address-keeps-its-lease"

@@ -54,12 +54,14 @@ class Pair:
         self.codes_compared = {query.code for query in survey.QUERIES.values()}
         self.differences: Counter[Difference] = Counter()
 
-    def send(self, frame: Frame, line: int, *, java_gets: Frame | None = None) -> None:
+    def send(self, frame: Frame, line: int) -> None:
         """Sends a request to both, and requires the same reply."""
-        self.history.append(f"line {line}: {frame}")
-        self.codes_compared.add(frame.code)
-        expected = view(self._java.send(java_gets or frame, line))
-        _expect_same("the reply", expected, view(self._waypost.send(frame, line)))
+        self._compare_replies(frame, frame, line)
+
+    def send_unalike(self, difference: Difference, java: Frame, waypost: Frame, line: int) -> None:
+        """Sends each its own wording of one request, and requires the same reply."""
+        self.differences[difference] += 1
+        self._compare_replies(java, waypost, line)
 
     def send_to_java(self, difference: Difference, frame: Frame) -> None:
         self.differences[difference] += 1
@@ -92,6 +94,12 @@ class Pair:
             expected = self._as_waypost_answers(question, answer)
             _expect_same(" of ".join(question), expected, waypost.answers[question])
         return java
+
+    def _compare_replies(self, java: Frame, waypost: Frame, line: int) -> None:
+        self.history.append(f"line {line}: {waypost}")
+        self.codes_compared.add(waypost.code)
+        expected = view(self._java.send(java, line))
+        _expect_same("the reply", expected, view(self._waypost.send(waypost, line)))
 
     def _as_waypost_answers(self, question: Question, java: View) -> View:
         kind, topic = question

@@ -57,7 +57,7 @@ class Survey:
 
     def lease(self, address: str) -> Any:
         """The data version that the address registered with, or None."""
-        return self.answers["lease", address].body or None
+        return self.answers["lease", address].body
 
     def placements(self) -> set[tuple[str, str]] | None:
         """Each topic with each broker name that has it; None while routes are withheld."""

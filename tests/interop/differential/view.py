@@ -1,10 +1,11 @@
 """A reply, less what has no meaning: the order of its lists and maps."""
 
+import json
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
 
-from harness.wire import Frame, quote_bare_keys
+from harness.wire import Frame
 
 
 @dataclass(frozen=True)
@@ -18,9 +19,10 @@ class View:
 
 
 def view(reply: Frame) -> View:
-    text = reply.body.decode()
-    body = _in_order(reply.json()) if text.startswith("{") else text
-    bare_keys = quote_bare_keys(text) != text
+    try:
+        bare_keys, body = False, _in_order(json.loads(reply.body)) if reply.body else None
+    except json.JSONDecodeError:
+        bare_keys, body = True, _in_order(reply.json())
     return View(reply.code, reply.remark, dict(reply.fields), reply.binary, bare_keys, body)
 
 

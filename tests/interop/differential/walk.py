@@ -9,6 +9,7 @@ from differential.pair import LINES, Pair
 from harness.checks import expect_equal, expect_in
 from harness.registration import FIRST_VERSION_WITH_OUTER_BODY, Registration, register_topic
 from harness.requests import Code, Status, update_config
+from harness.toolchain import V4
 from harness.wire import ONEWAY_FLAG, Frame
 
 _PRUNING = "deleteTopicWithBrokerRegistration"
@@ -62,6 +63,9 @@ class Walk:
         if refusal is not None and self._refusal_leaves_traces(broker):
             reply = self._pair.send_to_waypost(Difference.REFUSAL, broker.register(), line)
             expect_equal((reply.code, reply.fields), (refusal, {}), "the refusal")
+            # Both servers drop the lease of an outranked broker that is in no group.
+            if refusal == Status.SUCCESS and not self._is_member(broker):
+                self._drop_lease_in_java(Difference.REFUSAL, broker)
             return
 
         is_increment = self._switches[_PRUNING] and len(broker.topics) == 1
@@ -76,15 +80,21 @@ class Walk:
             self._registered[broker.address] = (broker, line)
 
     def _send_registration(self, broker: Registration, line: int) -> None:
-        if broker.wire_version < FIRST_VERSION_WITH_OUTER_BODY or self._rng.random() < 0.75:
+        is_old = broker.wire_version < FIRST_VERSION_WITH_OUTER_BODY
+        previous, _ = self._registered.get(broker.address, (broker, line))
+        chance = self._rng.random()
+        if is_old and previous.filter_servers:
+            with_empty_list = replace(broker, wire_version=V4.wire_version).register()
+            self._pair.send_unalike(Difference.OLD_BODY, with_empty_list, broker.register(), line)
+        elif is_old or chance < 0.75:
             self._send(broker.register(), line)
-            return
-        flagged = broker.register(broker.compressed_body(), compressed=True)
-        if self._rng.random() < 0.5:
-            self._send(flagged, line)
         else:
-            self._pair.differences[Difference.UNFLAGGED_ZLIB] += 1
-            self._pair.send(flagged.with_field("compressed", "false"), line, java_gets=flagged)
+            flagged = broker.register(broker.compressed_body(), compressed=True)
+            if chance < 0.9:
+                self._send(flagged, line)
+            else:
+                unflagged = flagged.with_field("compressed", "false")
+                self._pair.send_unalike(Difference.UNFLAGGED_ZLIB, flagged, unflagged, line)
 
     def _refusal(self, broker: Registration) -> Status | None:
         """The code with which this registration will be refused, if it will be."""
@@ -103,8 +113,15 @@ class Walk:
             group is None
             or group.get("zoneName") != broker.zone
             or group["enableActingMaster"] != bool(broker.acting_master)
-            or self._state.lease(broker.address) is not None
+            or self._is_member(broker)
         )
+
+    def _is_member(self, broker: Registration) -> bool:
+        return broker.address in self._state.members(broker.name).values()
+
+    def _drop_lease_in_java(self, difference: Difference, broker: Registration) -> None:
+        """A 104 that names no known group touches only the lease."""
+        self._pair.send_to_java(difference, replace(broker, name=universe.UNKNOWN).unregister())
 
     def _unregister(self) -> None:
         self._send(inventions.broker(self._rng).unregister(), self._any_line())
@@ -118,9 +135,8 @@ class Walk:
         ]
         # Java removes one lease of a closed connection, and only if a group has its address.
         for broker in leaving:
-            if broker.address not in self._state.members(broker.name).values():
-                nameless = replace(broker, name=universe.UNKNOWN)
-                self._pair.send_to_java(Difference.CLOSE, nameless.unregister())
+            if not self._is_member(broker):
+                self._drop_lease_in_java(Difference.CLOSE, broker)
             elif len(leaving) > 1:
                 self._pair.send_to_java(Difference.CLOSE, broker.unregister())
         self._pair.reconnect(line, leaving)
@@ -129,13 +145,7 @@ class Walk:
         topic = self._rng.choice(universe.TOPICS)
         names = self._rng.sample(universe.NAMES, self._rng.randint(0, 3))
         frame = register_topic(topic, {name: inventions.queues(self._rng) for name in names})
-        known = [self._state.group(name) is not None for name in names]
-        # Java keeps the entries that come before the first unknown name.
-        if not all(known) and known[0]:
-            reply = self._pair.send_to_waypost(Difference.REFUSAL, frame, self._any_line())
-            expect_equal(reply.code, Status.SUCCESS, "the reply")
-        else:
-            self._send(frame, self._any_line())
+        self._send(frame, self._any_line())
 
     def _edit(self) -> None:
         self._send(inventions.edit(self._rng), self._any_line())

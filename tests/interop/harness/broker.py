@@ -8,7 +8,7 @@ from harness.connection import call_once
 from harness.jvm import Settings, java_command, properties_text
 from harness.nameserver import NameServer
 from harness.registration import Queues, topic_config_table
-from harness.requests import request
+from harness.requests import Status, request
 from harness.sandbox import LOOPBACK, Sandbox
 from harness.toolchain import Release
 from harness.wire import compact_json
@@ -16,6 +16,7 @@ from harness.wire import compact_json
 CLUSTER = "interop"
 BROKER_NAME = "broker-a"
 
+_GET_RUNTIME_INFO = 28
 _GET_MAX_OFFSET = 30
 _NEW_TOPIC = Queues(read=4, write=4)
 
@@ -78,6 +79,10 @@ class Broker:
             lambda: all(s.members(BROKER_NAME).get(self.id) == self.address for s in self._servers),
             f"broker {self.id} has registered",
         )
+
+    def has_statistics(self) -> bool:
+        """A 4.9 broker fails this request until it has taken its first sample."""
+        return call_once(self._port, request(_GET_RUNTIME_INFO)).code == Status.SUCCESS
 
     def message_count(self, topic: str) -> int:
         queues = range(_NEW_TOPIC.write)

@@ -11,7 +11,6 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from harness.checks import PATIENCE_SECONDS, CheckError, expect, wait_until
-from harness.toolchain import BUILD
 
 LOOPBACK = "127.0.0.1"
 
@@ -103,7 +102,7 @@ class Sandbox:
 @contextmanager
 def open_sandbox(name: str) -> Iterator[Sandbox]:
     """A sandbox whose files are deleted on success, and kept for reading on failure."""
-    root = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=BUILD))
+    root = Path(tempfile.mkdtemp(prefix=f"waypost-{name}-"))
     sandbox = Sandbox(root)
     try:
         with sandbox.cleanup:

@@ -31,7 +31,7 @@ class Trial:
     score: Score
     subject: type[NameServer]
     seed: int
-    long: bool
+    steps: int
 
     def start_subject(
         self, settings: Settings | None = None, properties: Settings | None = None

@@ -30,6 +30,7 @@ def admin_tool(trial: Trial, release: Release) -> None:
         return server.call(request(Code.GET_KV, namespace=namespace, key=key)).fields.get("value")
 
     with trial.check(f"clusterList, from mqadmin {release.version}"):
+        wait_until(broker.has_statistics, "the broker has figures to list")
         rows = [line.split()[:4] for line in admin.run("clusterList").splitlines()]
         expect([CLUSTER, BROKER_NAME, "0", broker.address] in rows, f"no broker in {rows}")
 

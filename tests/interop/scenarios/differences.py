@@ -8,7 +8,7 @@ from differential.view import view
 from harness.broker import BROKER_NAME, Broker
 from harness.checks import expect_equal, wait_until
 from harness.nameserver import JavaNameServer, NameServer
-from harness.registration import Queues, Registration, StaticMapping
+from harness.registration import FIRST_VERSION_WITH_OUTER_BODY, Queues, Registration, StaticMapping
 from harness.requests import Code, request, route, update_config
 from harness.toolchain import V5
 from harness.trial import Trial
@@ -84,6 +84,13 @@ def _members_left_by_a_close(server: NameServer, broker: Registration) -> int:
     return len(server.members(broker.name))
 
 
+def _filter_servers_outlive_an_old_body(server: NameServer, broker: Registration) -> bool:
+    line = server.connect()
+    line.call(replace(broker, filter_servers=("127.0.9.1:1",)).register())
+    line.call(replace(broker, wire_version=FIRST_VERSION_WITH_OUTER_BODY - 1).register())
+    return bool(server.route(min(broker.topics))["filterServerTable"])
+
+
 def _second_cluster_outlives_its_member(server: NameServer, broker: Registration) -> bool:
     line = server.connect()
     guest = replace(broker, cluster="second", id=1, address="127.0.2.2:10911")
@@ -118,6 +125,9 @@ _DEMONSTRATIONS = {
     Difference.MAPPINGS: _Demonstration(_is_static_when_created_again, java=True, waypost=False),
     Difference.ZONE_FORM: _Demonstration(_zoned_route_has_bare_keys, java=True, waypost=False),
     Difference.CLOSE: _Demonstration(_members_left_by_a_close, java=1, waypost=0),
+    Difference.OLD_BODY: _Demonstration(
+        _filter_servers_outlive_an_old_body, java=True, waypost=False
+    ),
     Difference.SECOND_CLUSTER: _Demonstration(
         _second_cluster_outlives_its_member, java=True, waypost=False
     ),

@@ -11,16 +11,23 @@ from harness.nameserver import JavaNameServer
 from harness.requests import Code
 from harness.trial import Trial
 
+_REPLY_HEADERS = ("JSON", "ROCKETMQ")
+
 # So that needWaitForService has an effect whenever it is switched on.
 _LONG_WAIT: Settings = {"waitSecondsForService": 86_400}
 
-# With one thread for each pool, Java carries out a connection's writes in order.
-_IN_ORDER: Settings = {"defaultThreadPoolNums": 1, "clientRequestThreadPoolNums": 1}
+# With one thread for each job, Java carries out a connection's writes in order, and is quicker.
+_IN_ORDER: Settings = {
+    "defaultThreadPoolNums": 1,
+    "clientRequestThreadPoolNums": 1,
+    "serverSelectorThreads": 1,
+    "serverNettyWorkerGroupEnable": False,
+}
 
 
 def differential(trial: Trial) -> None:
-    steps = 50_000 if trial.long else 500
-    for header in ("JSON", "ROCKETMQ"):
+    steps = trial.steps // len(_REPLY_HEADERS)
+    for header in _REPLY_HEADERS:
         with trial.check(f"{steps:,} steps from seed {trial.seed}, with {header} reply headers"):
             properties = {"rocketmq.serialize.type": header}
             java = JavaNameServer(trial.sandbox, {**_LONG_WAIT, **_IN_ORDER}, properties)
