@@ -7,8 +7,8 @@ metadata:
   name: waypost
 data:
   namesrv.properties: |
-    # Until every broker has registered, which takes up to 30 s, a route may be partial.
-    #needWaitForService=true
+    httpListenAddress=0.0.0.0:8080
+    warmStartPeers=waypost-0.waypost:9876;waypost-1.waypost:9876
     #brokerAllowList=10.0.0.0/8
     #adminAllowList=127.0.0.1
     workerThreads=2
@@ -33,7 +33,7 @@ metadata:
 spec:
   serviceName: waypost
   replicas: 2
-  # A restarted server is empty until brokers register again, so a rollout waits for that before going on.
+  # A rollout lets the brokers register again before it takes the other server down.
   minReadySeconds: 60
   podManagementPolicy: Parallel
   selector:
@@ -69,12 +69,16 @@ spec:
           ports:
             - name: remoting
               containerPort: 9876
+            - name: http
+              containerPort: 8080
+          startupProbe:
+            httpGet: { path: /healthz, port: http }
+            periodSeconds: 2
+            failureThreshold: 30
           readinessProbe:
-            tcpSocket:
-              port: remoting
+            httpGet: { path: /readyz, port: http }
           livenessProbe:
-            tcpSocket:
-              port: remoting
+            httpGet: { path: /healthz, port: http }
           resources:
             requests:
               cpu: 100m

@@ -1,6 +1,7 @@
 //! The command line. It is public only so that `main.rs` can call it, and is no part of the library's API.
 
 mod bench;
+mod diff;
 mod inspect;
 mod log;
 mod serve;
@@ -30,6 +31,8 @@ struct Arguments {
 enum Command {
     #[command(flatten)]
     Inspect(inspect::Command),
+    /// Compare name servers; exits 0 if they agree, 1 if they differ, 2 if one cannot be asked
+    Diff(diff::Arguments),
     /// Load a name server with made-up brokers and look-ups, and measure it
     Bench(bench::Arguments),
 }
@@ -40,13 +43,17 @@ pub fn main() -> ExitCode {
         Ok(arguments) => arguments,
         Err(help_or_error) => {
             let _ = help_or_error.print();
-            return ExitCode::from(if help_or_error.use_stderr() { BAD_FLAG } else { 0 });
+            // From `diff`, upstream's status would say that the servers differ.
+            let is_diff = std::env::args_os().nth(1).is_some_and(|command| command == "diff");
+            let failure = if is_diff { diff::COULD_NOT_ASK } else { BAD_FLAG };
+            return ExitCode::from(if help_or_error.use_stderr() { failure } else { 0 });
         }
     };
     let log = Log::install();
     let outcome = match arguments.command {
         None => serve::run(&arguments.serve).map(|()| ExitCode::SUCCESS),
         Some(Command::Bench(arguments)) => bench::run(&arguments),
+        Some(Command::Diff(arguments)) => Ok(diff::run(&arguments, &log)),
         Some(Command::Inspect(command)) => inspect::run(command, &log),
     };
     let status = outcome.unwrap_or_else(|error| {

@@ -4,8 +4,6 @@
 mod deletions;
 mod drains;
 mod overlay;
-#[cfg(test)]
-mod tests;
 
 pub(super) use deletions::Deletions;
 pub use drains::{Drain, Drains};

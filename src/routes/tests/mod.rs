@@ -1,7 +1,9 @@
 //! The rules on a virtual clock, and the snapshots against their model and against racing readers.
 
 mod departures;
+mod extras;
 mod registrations;
 mod replies;
 mod sim;
 mod snapshots;
+mod warm_start;

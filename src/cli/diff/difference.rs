@@ -1,0 +1,114 @@
+//! The things that servers are compared on, and what one server says of each.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::client::Survey;
+use crate::wire::body::{BrokerData, Route};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Kind {
+    Broker,
+    Topic,
+    OrderTopic,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Subject {
+    pub kind: Kind,
+    pub name: String,
+}
+
+#[derive(PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Value {
+    Broker {
+        #[serde(flatten)]
+        data: BrokerData,
+        clusters: Vec<String>,
+    },
+    /// It has no addresses, so one missing slave is one difference and not one for each of its topics.
+    Topic(Arc<Route>),
+    OrderTopic(String),
+}
+
+impl Subject {
+    /// Sorted.
+    pub fn all_disputed(surveys: &[Survey]) -> Vec<Self> {
+        let named = surveys.iter().flat_map(|survey| {
+            let brokers = survey.clusters.broker_addr_table.keys().map(|name| (Kind::Broker, name));
+            let topics = survey.routes.keys().map(|name| (Kind::Topic, name));
+            brokers.chain(topics).chain(survey.order_topics.keys().map(|name| (Kind::OrderTopic, name)))
+        });
+        let subjects = named.map(|(kind, name)| Self { kind, name: name.clone() });
+        let mut disputed: Vec<_> = subjects.filter(|subject| subject.is_disputed(surveys)).collect();
+        disputed.sort_unstable();
+        disputed.dedup();
+        disputed
+    }
+
+    pub fn is_disputed(&self, surveys: &[Survey]) -> bool {
+        surveys.windows(2).any(|pair| self.value_in(&pair[0]) != self.value_in(&pair[1]))
+    }
+
+    pub fn value_in(&self, survey: &Survey) -> Option<Value> {
+        Some(match self.kind {
+            Kind::Broker => Value::Broker {
+                data: survey.clusters.broker_addr_table.get(&self.name)?.clone(),
+                clusters: survey.clusters.clusters_of(&self.name).cloned().collect(),
+            },
+            Kind::Topic => Value::Topic(Arc::clone(survey.routes.get(&self.name)?)),
+            Kind::OrderTopic => Value::OrderTopic(survey.order_topics.get(&self.name)?.clone()),
+        })
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(match self {
+            Self::Broker => "broker",
+            Self::Topic => "topic",
+            Self::OrderTopic => "order topic",
+        })
+    }
+}
+
+/// One line, in which every name is quoted.
+impl fmt::Display for Value {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let mut parts = Vec::new();
+        match self {
+            Self::Broker { data, clusters } => {
+                parts.push(format!("cluster {:?}", data.cluster));
+                parts.extend((*clusters != [&*data.cluster]).then(|| format!("listed in {clusters:?}")));
+                parts.extend(data.zone_name.iter().map(|zone| format!("zone {zone:?}")));
+                parts.extend(data.enable_acting_master.then(|| "acting master enabled".to_owned()));
+                parts.extend(data.broker_addrs.iter().map(|(id, address)| format!("id {id} at {address:?}")));
+            }
+            Self::Topic(route) => {
+                parts.extend(route.queue_datas.iter().map(|data| {
+                    let (name, read, write) =
+                        (&data.broker_name, data.read_queue_nums, data.write_queue_nums);
+                    let flag = (data.topic_sys_flag != 0).then(|| format!(" flag={}", data.topic_sys_flag));
+                    format!(
+                        "{name:?} read={read} write={write} perm={}{}",
+                        data.perm,
+                        flag.unwrap_or_default()
+                    )
+                }));
+                parts.extend(route.order_topic_conf.iter().map(|conf| format!("ordered {conf:?}")));
+                parts.extend(
+                    route.filter_server_table.iter().map(|entry| format!("filter servers {entry:?}")),
+                );
+                parts.extend(
+                    route.topic_queue_mapping_by_broker.values().map(|mapping| format!("{mapping:?}")),
+                );
+            }
+            Self::OrderTopic(conf) => parts.push(format!("{conf:?}")),
+        }
+        out.write_str(&parts.join(", "))
+    }
+}

@@ -1,0 +1,54 @@
+//! Drains, and deleted topics that come back.
+
+use super::sim::{Sim, member};
+use crate::routes::{Drain, Event, PermEdit};
+
+fn has_event(sim: &mut Sim, event: &Event) -> bool {
+    sim.registry.take_events().contains(event)
+}
+
+#[test]
+fn a_plain_drain_is_undone_by_the_next_change_and_says_so() {
+    let (a, undone) = (member("a", 0, &["t", "u"]), Event::DrainUndone { name: "a".into() });
+    let mut sim = Sim::with(&[&a]);
+    sim.registry.edit_perm("a", PermEdit::WipeWrite);
+    sim.register(&a).unwrap();
+    assert_eq!(sim.registry.drains().list()["a"], Drain::Wiped);
+    assert!(!has_event(&mut sim, &undone));
+
+    sim.register(&a.version(2)).unwrap();
+    assert_eq!(sim.show("t"), "0=a0 (4 queues, perm 6)");
+    assert!(has_event(&mut sim, &undone));
+    assert!(sim.registry.drains().list().is_empty());
+}
+
+#[test]
+fn a_held_drain_lasts_through_new_topics_and_reconnects() {
+    let (a, b) = (member("a", 0, &["t", "u"]), member("b", 0, &["t", "u"]));
+    let mut sim = Sim::with(&[&a, &b]);
+    sim.registry.drains().hold("a");
+    sim.registry.edit_perm("a", PermEdit::WipeWrite);
+    sim.register(&member("a", 0, &["new"]).version(2)).unwrap();
+    assert_eq!(sim.show("new"), "0=a0 (4 queues, perm 4)");
+    sim.disconnect(&a);
+    sim.register(&a).unwrap();
+    assert_eq!(sim.show("t"), "0=a0 (4 queues, perm 4); 0=b0 (4 queues, perm 6)");
+
+    sim.registry.edit_perm("a", PermEdit::AddWrite);
+    sim.register(&a.version(3)).unwrap();
+    assert_eq!(sim.show("t"), "0=a0 (4 queues, perm 6); 0=b0 (4 queues, perm 6)");
+}
+
+#[test]
+fn only_the_cluster_that_lost_a_topic_can_bring_it_back() {
+    let a = member("a", 0, &["t", "u"]);
+    let elsewhere = member("b", 0, &["t", "u"]).with(|b| b.broker.cluster = "other".into());
+    let mut sim = Sim::with(&[&a, &elsewhere]);
+    sim.registry.delete_topic("t", Some("main"));
+    sim.registry.take_events();
+    sim.register(&elsewhere).unwrap();
+    assert_eq!(sim.registry.take_events(), []);
+    sim.register(&a).unwrap();
+    sim.register(&a).unwrap();
+    assert_eq!(sim.registry.take_events(), [Event::TopicReturned { topic: "t".into(), name: "a".into() }]);
+}

@@ -1,0 +1,132 @@
+//! Copied routes, under the registrations that replace them.
+
+use proptest::prelude::*;
+
+use super::sim::{Member, Sim, member};
+use crate::routes::extras::COPY_LIFETIME;
+use crate::routes::{Accepted, Group, PermEdit, Refusal, RouteCopy, TopicFilter};
+use crate::wire::registration::Queues;
+
+/// A new server with a copy of one that these members have registered with, each group's master first.
+fn warm(members: &[&Member]) -> Sim {
+    let mut copy = RouteCopy::default();
+    for group in Sim::with(members).read(|view| view.groups()) {
+        let master = members.iter().find(|member| member.broker.name == group.name()).unwrap();
+        copy.groups.push((Group::clone(&group), master.body.topics.clone()));
+        for (topic, mapping) in master.body.mappings.clone() {
+            copy.mappings.entry(topic).or_default().insert(mapping.bname.clone(), mapping);
+        }
+    }
+    let mut sim = Sim::with(&[]);
+    sim.registry.start_warm(copy);
+    sim
+}
+
+fn pair() -> (Member, Member) {
+    (member("a", 0, &["t", "u"]).acting(), member("a", 1, &["t", "u"]).acting())
+}
+
+#[test]
+fn a_route_stays_whole_in_whichever_order_the_members_return() {
+    let (master, slave) = pair();
+    for order in [[&master, &slave], [&slave, &master]] {
+        let mut sim = warm(&[&master, &slave]);
+        for member in order {
+            assert_eq!(sim.show("t"), "0=a0 1=a1 (4 queues, perm 6)");
+            sim.register(member).unwrap();
+        }
+        assert_eq!(sim.show("t"), "0=a0 1=a1 (4 queues, perm 6)");
+        sim.registry.expire_copy(COPY_LIFETIME);
+        assert_eq!(sim.show("t"), "0=a0 1=a1 (4 queues, perm 6)");
+    }
+}
+
+#[test]
+fn the_rules_do_not_see_the_copy() {
+    let (master, slave) = pair();
+    let mut sim = warm(&[&master, &slave]);
+    assert_eq!(sim.register(&member("a", 0, &["t"])), Err(Refusal::SingleTopic));
+    assert_eq!(sim.register(&slave), Ok(Accepted::default()));
+    assert_eq!(sim.registry.leases().renew("main", "a0", sim.now), None);
+}
+
+#[test]
+fn unconfirmed_topics_go_at_the_deadline_and_not_before() {
+    let mut sim = warm(&[&member("a", 0, &["stale", "t", "u"]), &member("gone", 0, &["t", "v"])]);
+    sim.register(&member("a", 0, &["t", "u"]).queues(Queues::read_write(8))).unwrap();
+    sim.registry.expire_copy(COPY_LIFETIME / 2);
+    assert_eq!(sim.topics(TopicFilter::All), ["stale", "t", "u", "v"]);
+    assert_eq!(sim.show("t"), "0=a0 (8 queues, perm 6); 0=gone0 (4 queues, perm 6)");
+
+    let generation = sim.read(|view| view.generation());
+    sim.registry.expire_copy(COPY_LIFETIME);
+    assert_eq!(sim.topics(TopicFilter::All), ["t", "u"]);
+    assert_eq!(sim.show("t"), "0=a0 (8 queues, perm 6)");
+    assert!(sim.read(|view| view.generation()) > generation);
+}
+
+#[test]
+fn a_promoted_slave_replaces_both_copies() {
+    let (master, slave) = pair();
+    let mut sim = warm(&[&master, &slave]);
+    sim.register(&slave.with(|slave| slave.broker.id = 0)).unwrap();
+    assert_eq!(sim.show("t"), "0=a1 (4 queues, perm 6)");
+}
+
+#[test]
+fn admin_requests_and_unregistrations_reach_the_copy() {
+    let (master, slave) = pair();
+    let mut sim = warm(&[&master, &slave]);
+    assert_eq!(sim.registry.edit_perm("a", PermEdit::WipeWrite), 2);
+    assert_eq!(sim.show("t"), "0=a0 1=a1 (4 queues, perm 4)");
+    sim.registry.edit_perm("a", PermEdit::AddWrite);
+    sim.registry.delete_topic("t", Some("other"));
+    sim.registry.delete_topic("u", Some("main"));
+    assert_eq!([sim.show("t"), sim.show("u")], ["0=a0 1=a1 (4 queues, perm 6)", "none"]);
+    sim.registry.unregister("main", "a", "a0");
+    assert_eq!(sim.show("t"), "1=a1 (4 queues, perm 4)");
+    sim.registry.unregister("main", "a", "a1");
+    assert_eq!(sim.show("t"), "none");
+}
+
+#[test]
+fn a_static_topic_keeps_the_mappings_of_groups_that_have_not_returned() {
+    let [a, b] = ["a", "b"].map(|name| member(name, 0, &["t", "u"]).mapped("t"));
+    let mut sim = warm(&[&a, &b]);
+    let mapped =
+        |sim: &mut Sim| Vec::from_iter(sim.route("t").unwrap().topic_queue_mapping_by_broker.into_keys());
+    sim.register(&a).unwrap();
+    assert_eq!(mapped(&mut sim), ["a", "b"]);
+    sim.registry.unregister("main", "b", "b0");
+    assert_eq!(mapped(&mut sim), ["a"]);
+}
+
+proptest! {
+    #[test]
+    fn the_copy_changes_no_reply_to_a_broker_and_leaves_no_trace(
+        steps in prop::collection::vec((0..7, 0..3_usize, 0..3_i64, 0..3_usize), 0..40),
+    ) {
+        let ((master, slave), topics) = (pair(), ["t", "u", "v"]);
+        let mut sims = [Sim::with(&[]), warm(&[&master, &slave, &member("b", 0, &["t", "stale"]).mapped("t")])];
+        for (version, (action, group, id, topic)) in (0..).zip(steps) {
+            let name = ["a", "b", "c"][group];
+            let broker = member(name, id, &topics[topic..]).acting().mapped("v").version(version);
+            let [cold, warm] = sims.each_mut().map(|sim| {
+                match action {
+                    0 => sim.disconnect(&broker),
+                    1 => sim.registry.unregister("main", name, &broker.broker.address),
+                    2 => sim.registry.delete_topic(topics[topic], None),
+                    3 => drop(sim.registry.edit_perm(name, PermEdit::WipeWrite)),
+                    _ => return Some(sim.register(&broker)),
+                }
+                None
+            });
+            prop_assert_eq!(cold, warm);
+        }
+        let [cold, warm] = sims.map(|mut sim| {
+            sim.registry.expire_copy(COPY_LIFETIME);
+            (sim.read(|view| view.cluster_info()), ["t", "u", "v", "stale"].map(|topic| sim.route(topic)))
+        });
+        prop_assert_eq!(cold, warm);
+    }
+}

@@ -1,0 +1,16 @@
+//! What Waypost adds for operators: HTTP, warm start, held drains and `diff`.
+
+#[path = "../common/mod.rs"]
+mod common;
+#[path = "../deployment/process.rs"]
+#[allow(dead_code, reason = "the deployment tests use the rest")]
+mod process;
+
+mod diff;
+mod drains;
+mod http;
+mod metrics;
+mod peers;
+mod status;
+mod warm_start;
+mod web;

@@ -1,0 +1,79 @@
+use serde_json::json;
+
+use crate::common::{Broker, Request, TestServer, eventually};
+use crate::web::{HTTP, api, get, metric};
+
+#[test]
+fn groups_show_with_role_zone_heartbeat_and_drain() {
+    let (server, a) =
+        (TestServer::start(&[HTTP, ("supportActingMaster", "true")]), Broker::master("a", ["t"]));
+    let mut client = server.connect();
+    for id in [1, 2] {
+        client
+            .call(a.slave(id).registration().field("enableActingMaster", true).field("__ZONE_NAME", "east"));
+    }
+    client.call(a.request(205));
+    let status = api(&server, "status");
+    let (group, first) = (&status["groups"][0], &status["groups"][0]["brokers"][0]);
+    assert_eq!(json!([group["name"], group["clusters"], group["zone"]]), json!(["a", ["main"], "east"]));
+    assert_eq!([&first["role"], &group["brokers"][1]["role"]], ["actingMaster", "slave"]);
+    assert_eq!(first["heartbeatTimeoutMillis"], 120_000);
+    assert_eq!(status["drains"], json!({"a": "wiped"}));
+    let age = || api(&server, "status")["groups"][0]["brokers"][0]["heartbeatAgeMillis"].as_u64().unwrap();
+    eventually("the heartbeat ages", || age() > 20);
+}
+
+#[test]
+fn a_search_gives_the_closest_names_first_and_counts_the_rest() {
+    let server = TestServer::start(&[HTTP]);
+    let many = (0..200).map(|number| format!("%RETRY%pay-{number:03}"));
+    let _a = server.join(&Broker::master("a", many.chain(["Payments", "pay", "订单"].map(String::from))));
+    let found = api(&server, "topics?search=+PAY+");
+    assert_eq!((&found["total"], found["topics"].as_array().unwrap().len()), (&json!(202), 50));
+    assert_eq!(found["topics"].as_array().unwrap()[..3], ["pay", "Payments", "%RETRY%pay-000"]);
+    assert_eq!(api(&server, "topics?search=%E8%AE%A2")["topics"], json!(["订单"]));
+
+    let looked_up = server.connect().call(Request::route("%RETRY%pay-007")).json();
+    assert_eq!(api(&server, "route?topic=%25RETRY%25pay-007"), looked_up);
+    assert_eq!(get(&server, "/api/v1/route?topic=none").0, 404);
+}
+
+#[test]
+fn changes_name_their_causes() {
+    let (server, a) = (TestServer::start(&[HTTP]), Broker::master("a", ["orders"]));
+    let (mut broker, mut admin) = (server.join(&a), server.connect());
+    admin.call(a.request(205));
+    admin.call(Request::new(216).field("topic", "orders"));
+    broker.call(Broker { data_version: 2, ..a }.registration());
+    drop(broker);
+
+    let who = admin.stream.local_addr().unwrap();
+    let expected = [
+        ("left", "its connection closed"),
+        ("topicReturned", r#"for "a" brought back the deleted topic "orders""#),
+        ("drainUndone", r#"made the drained "a" writable again"#),
+        ("topicDeleted", &format!(r#"{who} deleted the topic "orders""#)),
+        ("drained", &format!(r#"{who} wiped the write permission of "a""#)),
+        ("joined", r#"broker "a-0.invalid:10911" joined"#),
+    ];
+    eventually("the broker has left", || api(&server, "changes")["changes"][0]["kind"] == "left");
+    let changes = api(&server, "changes")["changes"].take();
+    assert_eq!(changes.as_array().unwrap().len(), expected.len(), "{changes}");
+    for (change, (kind, words)) in changes.as_array().unwrap().iter().zip(expected) {
+        assert!(change["kind"] == kind && change["message"].as_str().unwrap().contains(words), "{changes}");
+    }
+}
+
+#[test]
+fn a_broker_name_in_two_clusters_is_a_warning_while_it_lasts() {
+    let (server, a) =
+        (TestServer::start(&[HTTP, ("waitSecondsForService", "0")]), Broker::master("a", ["t"]));
+    let (_first, mut second) = (server.join(&a), server.connect());
+    second.call(a.slave(1).registration().field("clusterName", "other"));
+    let warning = r#"the clusters ["main", "other"] share the broker name "a", so their routes are mixed"#;
+    assert_eq!(api(&server, "status")["warnings"], json!([warning]));
+    assert_eq!(metric(&server, "broker_name_clashes"), 1.0);
+    eventually("it is noted", || api(&server, "changes")["changes"][0]["message"] == warning);
+    drop(second);
+    eventually("it is over", || api(&server, "status")["warnings"] == json!([]));
+}

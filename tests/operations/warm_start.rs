@@ -1,0 +1,115 @@
+use std::net::SocketAddr;
+
+use serde_json::Value;
+
+use crate::common::{Broker, Request, TestServer};
+use crate::peers;
+use crate::web::{HTTP, api, get};
+
+const ORDER: &str = "ORDER_TOPIC_CONFIG";
+
+fn list(peers: &[SocketAddr]) -> String {
+    peers.iter().map(SocketAddr::to_string).collect::<Vec<_>>().join(";")
+}
+
+fn start_from(peers: &[SocketAddr], settings: &[(&str, &str)]) -> TestServer {
+    let peers = list(peers);
+    let own = [HTTP, ("warmStartPeers", &peers), ("waitSecondsForService", "3600")];
+    TestServer::start(&[&own, settings].concat())
+}
+
+fn route(server: &TestServer, topic: &str) -> Value {
+    server.connect().call(Request::route(topic)).assert_success().json()
+}
+
+#[test]
+fn the_first_answers_are_the_peers_and_the_server_is_ready() {
+    let peer = TestServer::start(&[]);
+    let (a, b) = (Broker::master("a", 0..1000), Broker { queues: 8, ..Broker::master("b", 500..1500) });
+    let _brokers = [peer.join(&a), peer.join(&a.slave(1)), peer.join(&b)];
+    peer.connect().call(Request::put_kv(ORDER, "7", "a:4"));
+
+    let server = start_from(&[peer.address()], &[]);
+    let (mut original, mut copy) = (peer.connect(), server.connect());
+    let others = [Request::new(106), a.request(901), Request::get_kv(ORDER, "7")];
+    for request in (0..1501).map(|topic| Request::route(&topic.to_string())).chain(others) {
+        let (expected, actual) = (original.call(request.clone()), copy.call(request));
+        assert_eq!((actual.header, actual.body), (expected.header, expected.body));
+    }
+    assert_eq!(get(&server, "/readyz").0, 200);
+    assert_eq!(copy.call(a.request(322)).field("changed"), Some("true"));
+    assert_eq!(api(&server, "status")["groups"][0]["brokers"][0]["heartbeatAgeMillis"], Value::Null);
+}
+
+#[test]
+fn half_filled_peers_are_united_and_a_stand_in_is_not_taken_for_a_master() {
+    let acting = [("supportActingMaster", "true")];
+    let (first, second, a) =
+        (TestServer::start(&acting), TestServer::start(&acting), Broker::master("a", ["t"]));
+    let (mut slave, _b) = (first.connect(), first.join(&Broker::master("b", ["t"])));
+    slave.call(a.slave(1).registration().field("enableActingMaster", true));
+    let _master = second.join(&a);
+
+    let of_first = route(&start_from(&[first.address()], &[]), "t");
+    assert_eq!(of_first["brokerDatas"][0]["brokerAddrs"].to_string(), r#"{"1":"a-1.invalid:10911"}"#);
+
+    let united = route(&start_from(&[first.address(), second.address()], &[]), "t");
+    assert_eq!(united["brokerDatas"][0]["brokerAddrs"].as_object().unwrap().len(), 2);
+    assert_eq!([&united["queueDatas"][0]["perm"], &united["queueDatas"][1]["perm"]], [6, 6]);
+}
+
+#[test]
+fn local_order_topics_and_held_drains_win_over_the_copy() {
+    let (peer, a, hold) =
+        (TestServer::start(&[]), Broker::master("a", ["t"]), ("holdWipedWritePerm", "true"));
+    let _a = peer.join(&a);
+    peer.connect().call(Request::put_kv(ORDER, "t", "theirs"));
+    let before = TestServer::start(&[hold]);
+    before.connect().call(Request::put_kv(ORDER, "t", "ours"));
+    before.connect().call(a.request(205));
+    drop(before.server);
+
+    let server = TestServer::start_in(before.home, &[hold, ("warmStartPeers", &list(&[peer.address()]))]);
+    assert_eq!(server.connect().call(Request::get_kv(ORDER, "t")).field("value"), Some("ours"));
+    assert_eq!(route(&server, "t")["queueDatas"][0]["perm"], 4);
+}
+
+#[test]
+fn dead_and_hung_peers_do_not_spoil_a_good_one() {
+    let (peer, (_socket, dead), (_listener, hung)) = (TestServer::start(&[]), peers::dead(), peers::hung());
+    let _a = peer.join(&Broker::master("a", ["t"]));
+    let server = start_from(&[dead, hung, peer.address()], &[]);
+    assert_eq!(server.connect().groups_of("t"), ["a"]);
+    assert_eq!(get(&server, "/readyz").0, 200);
+}
+
+#[test]
+fn a_copy_that_breaks_off_is_served_but_not_trusted() {
+    let peer = TestServer::start(&[]);
+    let (_a, address) = (peer.join(&Broker::master("a", ["t", "lost"])), peer.address());
+    let stalling = peers::relay(move |request| (request.field("topic") != Some("lost")).then_some(address));
+    let server = start_from(&[stalling], &[]);
+    assert_eq!(server.connect().groups_of("t"), ["a"]);
+    assert_eq!(get(&server, "/readyz").0, 503);
+}
+
+#[test]
+fn a_copy_keeps_to_the_limits() {
+    let peer = TestServer::start(&[]);
+    let _a = peer.join(&Broker::master("a", ["t", &"x".repeat(100)]));
+    assert_eq!(api(&start_from(&[peer.address()], &[("maxNameLength", "99")]), "status")["topics"], 2);
+    assert_eq!(api(&start_from(&[peer.address()], &[("maxTopics", "2")]), "status")["topics"], 0);
+}
+
+#[test]
+#[cfg(target_os = "linux")] // Elsewhere a port cannot be reserved for a server that has yet to bind it.
+fn servers_that_list_themselves_and_start_together_start_cold() {
+    let (_reserved, addresses): (Vec<_>, Vec<_>) = (0..3).map(|_| peers::dead()).unzip();
+    let start = |own: &SocketAddr| start_from(&addresses, &[("listenPort", &own.port().to_string())]);
+    std::thread::scope(|scope| {
+        let starting: Vec<_> = addresses.iter().map(|own| scope.spawn(|| start(own))).collect();
+        for server in starting {
+            assert_eq!(get(&server.join().unwrap(), "/readyz").0, 503);
+        }
+    });
+}
