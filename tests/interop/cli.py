@@ -8,7 +8,7 @@ import time
 from harness.isolation import is_isolated, isolate
 from harness.nameserver import JavaNameServer, Waypost
 from harness.sandbox import open_sandbox
-from harness.toolchain import RELEASES, build_go_client, build_waypost
+from harness.toolchain import RELEASES, build_go_client, build_rust_producer, build_waypost
 from harness.trial import Score, Trial
 from recorder import record_corpus
 from scenarios import SCENARIOS
@@ -45,6 +45,7 @@ def _prepare(options: argparse.Namespace) -> None:
     if options.record:
         return
     build_go_client()
+    build_rust_producer()
     if options.subject is Waypost:
         build_waypost()
 

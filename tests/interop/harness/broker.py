@@ -1,6 +1,7 @@
 """A real broker, made small enough to share two cores with everything else."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from harness.checks import wait_until
@@ -71,7 +72,11 @@ class Broker:
         _store_topics(folder, topics)
         main = "org.apache.rocketmq.broker.BrokerStartup"
         command = java_command(release, folder, main, _FULL_DISK)
-        self.process = sandbox.start([*command, "-c", config], folder)
+        self._launch = partial(sandbox.start, [*command, "-c", config], folder)
+        self.start()
+
+    def start(self) -> None:
+        self.process = self._launch()
 
     def await_registration(self) -> None:
         self.process.wait_for_output("boot success")

@@ -53,6 +53,11 @@ class Process:
 
         wait_until(printed, f"{self.name} prints {text!r} {times} time(s)")
 
+    def type(self, text: str) -> None:
+        assert self._child.stdin
+        self._child.stdin.write(text.encode())
+        self._child.stdin.flush()
+
     def finish(self, stdin: str = "") -> str:
         """Ends the input, waits for a successful exit, and returns the output."""
         self._child.communicate(stdin.encode(), timeout=PATIENCE_SECONDS)

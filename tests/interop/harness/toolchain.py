@@ -65,11 +65,19 @@ def build_go_client() -> None:
     build_step("go", "build", "-o", GO_CLIENT, ".", cwd=INTEROP / "go")
 
 
+_CARGO_TARGET = REPOSITORY / os.environ.get("CARGO_TARGET_DIR", "target")
+RUST_PRODUCER = _CARGO_TARGET / "debug" / "examples" / "produce"
+
+
+def build_rust_producer() -> None:
+    build_step("cargo", "build", "--example", "produce", cwd=REPOSITORY)
+
+
 def waypost_binary() -> Path:
     given = os.environ.get("WAYPOST_BIN")
     if given:
         return Path(shutil.which(given) or given).resolve()
-    return REPOSITORY / os.environ.get("CARGO_TARGET_DIR", "target") / "release" / "waypost"
+    return _CARGO_TARGET / "release" / "waypost"
 
 
 def build_waypost() -> None:

@@ -16,6 +16,7 @@ import org.apache.rocketmq.client.producer.SendResult;
 import org.apache.rocketmq.client.producer.SendStatus;
 import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
 import org.apache.rocketmq.common.message.Message;
+import org.apache.rocketmq.common.message.MessageExt;
 
 /**
  * Drives the official producer and push consumer, and prints each message acknowledged or received.
@@ -81,7 +82,12 @@ public final class Client {
     private void consume(int count) throws Exception {
         BlockingQueue<String> bodies = new LinkedBlockingQueue<>();
         MessageListenerConcurrently listener = (batch, context) -> {
-            batch.forEach(message -> bodies.add(new String(message.getBody(), UTF_8)));
+            for (MessageExt message : batch) {
+                String body = new String(message.getBody(), UTF_8);
+                System.out.println("details " + body + " id=" + message.getMsgId() + " tags=" + message.getTags()
+                        + " keys=" + message.getKeys() + " number=" + message.getUserProperty("number"));
+                bodies.add(body);
+            }
             return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
         };
         DefaultMQPushConsumer consumer = new DefaultMQPushConsumer("java-" + topic);

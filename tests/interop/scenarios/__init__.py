@@ -16,6 +16,12 @@ from scenarios.messaging import messaging
 from scenarios.mixed_fleet import mixed_fleet
 from scenarios.notifications import notifications
 from scenarios.restart import restart
+from scenarios.rust_client import (
+    rust_address_server,
+    rust_credentials,
+    rust_failover,
+    rust_producer,
+)
 from scenarios.tls import tls
 
 _WITH_REAL_BROKERS = {
@@ -24,6 +30,7 @@ _WITH_REAL_BROKERS = {
     "restart": restart,
     "mixed-fleet": mixed_fleet,
     "mqadmin": admin_tool,
+    "rust-producer": rust_producer,
 }
 
 SCENARIOS: dict[str, Callable[[Trial], None]] = {
@@ -34,6 +41,9 @@ SCENARIOS: dict[str, Callable[[Trial], None]] = {
     "notifications": notifications,
     "cluster-test": cluster_test,
     "tls": tls,
+    "rust-failover": rust_failover,
+    "rust-credentials": rust_credentials,
+    "rust-address-server": rust_address_server,
     **{
         f"{name}-{release.version[0]}": partial(scenario, release=release)
         for name, scenario in _WITH_REAL_BROKERS.items()
