@@ -147,7 +147,8 @@ impl Registry {
 
     pub fn delete_topic(&mut self, topic: &str, cluster: Option<&str>) {
         if self.store.has_topic(topic) {
-            self.deletions.remember(topic, cluster);
+            let spared = cluster.map(|cluster| self.roster.groups_outside(cluster));
+            self.deletions.remember(topic, spared.unwrap_or_default());
         }
         self.change(|roster| roster.delete_topic(topic, cluster));
         self.change_copy(|overlay| overlay.delete_topic(topic, cluster));
@@ -177,16 +178,11 @@ impl Registry {
 
     fn change<T>(&mut self, rule: impl FnOnce(&mut Roster) -> T) -> T {
         let outcome = rule(&mut self.roster);
-        let (mut edits, mut events) = (std::mem::take(&mut self.roster.edits), Vec::new());
+        let mut edits = std::mem::take(&mut self.roster.edits);
         for edit in &mut edits {
-            self.drains.enforce(edit, &mut events);
-            self.deletions.observe(
-                edit,
-                |name, cluster| self.roster.is_in_cluster(name, cluster),
-                &mut events,
-            );
+            self.drains.enforce(edit, &mut self.roster.events);
+            self.deletions.observe(edit, &mut self.roster.events);
         }
-        self.roster.events.append(&mut events);
         if let Some(overlay) = &mut self.overlay {
             edits = overlay.absorb(edits);
         }

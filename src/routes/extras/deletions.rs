@@ -1,42 +1,42 @@
 //! Noticing that a deleted topic is back, as it will be if a broker still has it.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use crate::routes::Event;
 use crate::routes::store::Edit;
+use crate::routes::{Event, Group};
 
 /// How many deletions are remembered.
 const CAPACITY: usize = 1024;
 
 #[derive(Default)]
 pub struct Deletions {
-    /// By topic: the cluster that it was deleted from, or `None` for all.
-    clusters: HashMap<String, Option<String>>,
+    /// By topic: the groups that may keep it, since it was deleted from another cluster.
+    spared: HashMap<String, Vec<Arc<Group>>>,
     oldest_first: VecDeque<String>,
 }
 
 impl Deletions {
-    pub fn remember(&mut self, topic: &str, cluster: Option<&str>) {
+    pub fn remember(&mut self, topic: &str, spared: Vec<Arc<Group>>) {
         self.oldest_first.retain(|other| other != topic);
         if self.oldest_first.len() == CAPACITY {
-            self.oldest_first.pop_front().map(|oldest| self.clusters.remove(&oldest));
+            self.oldest_first.pop_front().map(|oldest| self.spared.remove(&oldest));
         }
         self.oldest_first.push_back(topic.to_owned());
-        self.clusters.insert(topic.to_owned(), cluster.map(str::to_owned));
+        self.spared.insert(topic.to_owned(), spared);
     }
 
-    /// `is_in` says whether a group is in a cluster.
-    pub fn observe(&mut self, edit: &Edit, is_in: impl Fn(&str, &str) -> bool, events: &mut Vec<Event>) {
+    pub fn observe(&mut self, edit: &Edit, events: &mut Vec<Event>) {
         let Edit::PlaceTopics { group, topics, .. } = edit else { return };
-        if self.clusters.is_empty() {
+        if self.spared.is_empty() {
             return;
         }
         for (topic, _) in topics.iter() {
-            let Some(cluster) = self.clusters.get(topic) else { continue };
-            if cluster.as_ref().is_none_or(|cluster| is_in(group, cluster)) {
-                self.clusters.remove(topic);
+            let Some(spared) = self.spared.get(topic) else { continue };
+            if spared.iter().all(|spared| spared.name() != group) {
+                self.spared.remove(topic);
                 events.push(Event::TopicReturned { topic: topic.to_owned(), name: group.clone() });
             }
         }

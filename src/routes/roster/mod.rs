@@ -44,10 +44,9 @@ struct Settled {
 }
 
 impl Roster {
-    pub fn is_in_cluster(&self, name: &str, cluster: &str) -> bool {
-        self.groups
-            .get(name)
-            .is_some_and(|state| state.members.values().any(|member| member.cluster == cluster))
+    pub fn groups_outside(&self, cluster: &str) -> Vec<Arc<Group>> {
+        let shown = self.groups.values().filter_map(|state| state.shown.clone());
+        shown.filter(|group| !group.clusters.contains(cluster)).collect()
     }
 
     /// Brings the readers' view of a group up to date. An unchanged group costs no edit.
