@@ -55,7 +55,7 @@ fn split_all(stream: &[u8], pieces: impl Iterator<Item = usize>) -> (Vec<Frame<'
 
 /// The fast path agrees with serde, and a header of either form survives being written and read again.
 pub fn headers(input: &[u8]) {
-    if let Some(scanned) = json_header::scan(input) {
+    if let Some(scanned) = json_header::scanned(input) {
         assert_eq!(Ok(scanned), json_header::parse(input));
     }
     for form in [HeaderForm::Json, HeaderForm::Binary] {

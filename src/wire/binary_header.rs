@@ -11,21 +11,17 @@ type Fault = Box<dyn std::error::Error>;
 
 const JAVA: u8 = 0;
 
-pub(super) fn decode(input: &[u8]) -> Result<Header<'_>, FrameError> {
-    read(input).map_err(|fault| FrameError::BadHeader(fault.to_string()))
+pub(super) fn decode<'a>(input: &'a [u8], header: &mut Header<'a>) -> Result<(), FrameError> {
+    read(input, header).map_err(|fault| FrameError::BadHeader(fault.to_string()))
 }
 
-fn read(mut input: &[u8]) -> Result<Header<'_>, Fault> {
-    let code = input.try_get_i16()?.into();
+fn read<'a>(mut input: &'a [u8], header: &mut Header<'a>) -> Result<(), Fault> {
+    header.code = input.try_get_i16()?.into();
     let _language = input.try_get_u8()?;
-    let mut header = Header {
-        code,
-        version: input.try_get_i16()?.into(),
-        opaque: input.try_get_i32()?,
-        flag: input.try_get_i32()?,
-        remark: text(prefixed(&mut input, 4)?),
-        ..Header::default()
-    };
+    header.version = input.try_get_i16()?.into();
+    header.opaque = input.try_get_i32()?;
+    header.flag = input.try_get_i32()?;
+    header.remark = text(prefixed(&mut input, 4)?);
     let mut entries = prefixed(&mut input, 4)?;
     while !entries.is_empty() {
         let name = text(prefixed(&mut entries, 2)?);
@@ -34,7 +30,7 @@ fn read(mut input: &[u8]) -> Result<Header<'_>, Fault> {
             header.fields.push(name, value)?;
         }
     }
-    Ok(header)
+    Ok(())
 }
 
 fn prefixed<'a>(input: &mut &'a [u8], prefix_bytes: usize) -> Result<&'a [u8], Fault> {

@@ -25,11 +25,20 @@ pub struct Header<'a> {
 }
 
 impl<'a> Header<'a> {
-    #[inline]
     pub fn decode(frame: &Frame<'a>) -> Result<Self, FrameError> {
+        let mut header = Self::default();
+        header.read(frame)?;
+        Ok(header)
+    }
+
+    /// Decodes over whatever this header held. A header is large, so a loop reuses one and moves none.
+    #[inline]
+    pub fn read(&mut self, frame: &Frame<'a>) -> Result<(), FrameError> {
+        (self.code, self.version, self.opaque, self.flag, self.remark) = (0, 0, 0, 0, None);
+        self.fields.0.clear();
         match frame.form {
-            HeaderForm::Json => json_header::decode(frame.header),
-            HeaderForm::Binary => binary_header::decode(frame.header),
+            HeaderForm::Json => json_header::decode(frame.header, self),
+            HeaderForm::Binary => binary_header::decode(frame.header, self),
         }
     }
 

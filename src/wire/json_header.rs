@@ -14,16 +14,16 @@ use super::json::{self, JsonForm, Text};
 use super::{Fields, FrameError, Head, Header};
 
 #[inline]
-pub(super) fn decode(input: &[u8]) -> Result<Header<'_>, FrameError> {
-    match scan(input) {
-        Some(header) => Ok(header),
-        None => parse(input),
+pub(super) fn decode<'a>(input: &'a [u8], header: &mut Header<'a>) -> Result<(), FrameError> {
+    if scan(input, header).is_none() {
+        *header = parse(input)?;
     }
+    Ok(())
 }
 
-/// Reads a plain header, or gives `None` where [`parse`] has to.
+/// Reads a plain header into an empty one, or gives `None` where [`parse`] has to decide.
 #[inline]
-pub fn scan(input: &[u8]) -> Option<Header<'_>> {
+fn scan<'a>(input: &'a [u8], header: &mut Header<'a>) -> Option<()> {
     // The C++ client ends its header with a newline.
     let input = input.strip_suffix(b"\n").unwrap_or(input);
     // A fold has no early exit, so it compiles to vector instructions.
@@ -31,7 +31,6 @@ pub fn scan(input: &[u8]) -> Option<Header<'_>> {
         return None;
     }
     let mut scanner = Scanner(str::from_utf8(input).ok()?);
-    let mut header = Header::default();
     let mut seen = 0u8;
     scanner.expect("{")?;
     loop {
@@ -66,9 +65,16 @@ pub fn scan(input: &[u8]) -> Option<Header<'_>> {
         }
         seen |= 1 << member;
         if !scanner.eat(",") {
-            return (scanner.0 == "}").then_some(header);
+            return (scanner.0 == "}").then_some(());
         }
     }
+}
+
+/// What the fast path alone makes of a header.
+#[cfg(feature = "internals")]
+pub fn scanned(input: &[u8]) -> Option<Header<'_>> {
+    let mut header = Header::default();
+    scan(input, &mut header).map(|()| header)
 }
 
 /// The unread part of a header that has no escapes or control characters.

@@ -26,7 +26,7 @@ fn the_headers_of_java_go_and_cpp_take_the_fast_path() {
     let go = r#"{"code":105,"language":"GO","version":317,"opaque":-7,"flag":0,"remark":"","extFields":{"topic":"主题"}}"#;
     let cpp = "{\"code\":105,\"extFields\":{\"AccessKey\":\"\",\"topic\":\"T\"},\"flag\":0,\"language\":\"CPP\",\"opaque\":2,\"remark\":\"\",\"version\":333}\n";
     for text in [JAVA_LOOKUP, go, cpp].map(str::as_bytes) {
-        assert_eq!(json_header::scan(text), Some(json_header::parse(text).unwrap()));
+        assert_eq!(json_header::scanned(text), Some(json_header::parse(text).unwrap()));
     }
 }
 
@@ -125,7 +125,7 @@ proptest! {
     ) {
         let mut text = JAVA_LOOKUP.to_owned();
         text.replace_range(at..(at + cut).min(text.len()), &insert);
-        if let Some(scanned) = json_header::scan(text.as_bytes()) {
+        if let Some(scanned) = json_header::scanned(text.as_bytes()) {
             prop_assert_eq!(Ok(scanned), json_header::parse(text.as_bytes()));
         }
     }

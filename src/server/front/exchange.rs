@@ -49,16 +49,13 @@ impl Exchange<'_> {
     ///
     /// `owner` holds `input`, unless that is the worker's read buffer.
     pub fn run(&mut self, input: &[u8], owner: Option<&Bytes>) -> Result<usize, FrameError> {
-        let mut batch = Batch::new();
+        let (mut batch, mut header) = (Batch::new(), Header::default());
         let (mut read, mut used) = (0, 0);
         loop {
-            let next = match frame::split(&input[read..], self.settings.frame_max_length) {
-                Ok(Some(frame)) => Header::decode(&frame).map(|header| Some((frame, header))),
-                Ok(None) => Ok(None),
-                Err(error) => Err(error),
-            };
-            if let Ok(Some((frame, header))) = &next
-                && let Some(lookup) = self.plain_lookup(header)
+            let next = frame::split(&input[read..], self.settings.frame_max_length)
+                .and_then(|frame| frame.map(|frame| header.read(&frame).map(|()| frame)).transpose());
+            if let Ok(Some(frame)) = &next
+                && let Some(lookup) = self.plain_lookup(&header)
             {
                 read += frame.size();
                 batch.push((lookup, read));
@@ -72,7 +69,7 @@ impl Exchange<'_> {
                 return Ok(used);
             }
             if !batch_was_full {
-                let Some((frame, header)) = next? else { return Ok(used) };
+                let Some(frame) = next? else { return Ok(used) };
                 self.handle(&header, &frame, owner);
                 read += frame.size();
                 used = read;
