@@ -119,11 +119,14 @@ impl Lineup {
         };
         let (processor, memory) = (proc("/proc/cpuinfo", "model name")?, proc("/proc/meminfo", "MemTotal")?);
         let mut facts = vec![
-            ("Date", first_line("date", &["-u", "+%F"])?),
-            ("Commit", first_line("git", &["describe", "--always", "--dirty"])?),
+            ("Date", first_lines("date", &["-u", "+%F"])?),
+            ("Commit", first_lines("git", &["describe", "--always", "--dirty"])?),
             ("Hardware", format!("{processor}, {} cores, {memory} of memory", self.cores)),
-            ("Kernel", first_line("uname", &["-sr"])?),
-            ("Waypost", format!("{}, release build, default settings", first_line("rustc", &["--version"])?)),
+            ("Kernel", first_lines("uname", &["-sr"])?),
+            (
+                "Waypost",
+                format!("{}, release build, default settings", first_lines("rustc", &["--version"])?),
+            ),
         ];
         if let Some(classpath) = &self.java_classpath {
             let jars =
@@ -134,20 +137,20 @@ impl Lineup {
                 .ok_or("the NameServer's jar is missing")?;
             facts.push((
                 "Java",
-                format!("{jar} on {}, with `{JVM_FLAGS}`", first_line("java", &["--version"])?),
+                format!("{jar} on {}, with `{JVM_FLAGS}`", first_lines("java", &["--version"])?),
             ));
         }
         if let Some(binary) = &self.rocketmq_rust {
             facts.push((
                 "rocketmq-rust",
-                format!("{}, default settings", first_line(&binary.to_string_lossy(), &["--version"])?),
+                format!("{}, default settings", first_lines(&binary.to_string_lossy(), &["--version"])?),
             ));
         }
         Ok(facts.into_iter().map(|(label, fact)| (label.to_owned(), fact)).collect())
     }
 }
 
-fn first_line(program: &str, arguments: &[&str]) -> Result<String, Failure> {
+fn first_lines(program: &str, arguments: &[&str]) -> Result<String, Failure> {
     let output = Command::new(program).args(arguments).output()?;
-    Ok(String::from_utf8_lossy(&output.stdout).lines().next().unwrap_or("unknown").to_owned())
+    Ok(String::from_utf8_lossy(&output.stdout).lines().take(2).collect::<Vec<_>>().join(", "))
 }

@@ -32,7 +32,8 @@ pub fn scattered(lineup: &Lineup, plan: &Plan, figures: &mut Figures) -> Result<
         let stage = lineup.stage(contender, plan.scattered)?;
         thread::sleep(plan.settle);
         figures.add(Measure::FleetCpu, contender, stage.process.cpu_seconds()?);
-        figures.add(Measure::ScatteredMemory, contender, note_memory(&stage, figures)?);
+        let megabytes = note_memory(&stage, figures)?;
+        figures.add(Measure::ScatteredMemory, contender, megabytes);
         check_some_routes(&stage)?;
 
         for group in 0..plan.samples {

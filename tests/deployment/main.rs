@@ -5,6 +5,7 @@ mod common;
 
 mod access;
 mod addresses;
+mod bench;
 mod command_line;
 mod faults;
 mod launcher;

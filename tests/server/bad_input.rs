@@ -1,4 +1,7 @@
+use std::io::Read;
+
 use crate::common::*;
+use crate::corpus;
 
 #[test]
 fn a_bad_frame_closes_its_own_connection_alone() {
@@ -73,4 +76,24 @@ fn deep_nesting_is_skipped_without_recursion() {
     let server = TestServer::start(&[]);
     let nested = format!(r#"{{"unknown":{}{}}}"#, "[".repeat(1 << 20), "]".repeat(1 << 20));
     server.connect().call(Broker::master("a", ["orders"]).registration().body(nested)).assert_success();
+}
+
+/// A panic in any thread stops the whole server, which the last call would notice.
+#[test]
+fn damaged_requests_of_every_kind_leave_the_server_standing() {
+    let server = TestServer::start(&[]);
+    let mut random = fastrand::Rng::with_seed(1);
+    // A damaged 318 could turn notices on, and send them to a damaged address.
+    let requests =
+        corpus::requests().filter(|frame| !String::from_utf8_lossy(frame).contains(r#""code":318"#));
+    let requests: Vec<_> = requests.filter(|frame| frame[8..10] != 318_i16.to_be_bytes()).collect();
+    for _ in 0..3000 {
+        let mut frame = random.choice(&requests).unwrap().clone();
+        let at = random.usize(8..frame.len());
+        frame[at] = *random.choice(b"-09\"\\{}[],:\0\xff").unwrap();
+        let mut client = server.connect();
+        client.send_bytes(&[frame, Request::get_kv("none", "none").frame()].concat());
+        let _replied_or_closed = client.stream.read(&mut [0]);
+    }
+    assert_eq!(server.join(&Broker::master("last", ["orders"])).groups_of("last"), ["last"]);
 }

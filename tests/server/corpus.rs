@@ -77,6 +77,10 @@ struct Exchange {
     response_hex: Vec<u8>,
 }
 
+pub fn requests() -> impl Iterator<Item = Vec<u8>> {
+    CORPUS.lines().map(|line| serde_json::from_str::<Exchange>(line).unwrap().request_hex)
+}
+
 /// All that a reply means. Lists are sets, and of several brokers the system topic list may name any.
 fn meaning(reply: &Reply) -> Value {
     let mut body = json_of(&reply.body).unwrap_or_else(|| String::from_utf8_lossy(&reply.body).into());

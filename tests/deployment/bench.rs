@@ -1,0 +1,51 @@
+//! `waypost bench`, tiny.
+
+use serde_json::Value;
+
+use crate::common::*;
+use crate::process::{Home, WAYPOST, run};
+
+fn bench(home: &Home, more: &[&str]) -> i32 {
+    run(home.command(WAYPOST).args(["bench", "--seconds=1", "--topics=500", "--connections=4"]).args(more))
+}
+
+fn summary(home: &Home) -> Value {
+    serde_json::from_str(&home.read("stdout")).unwrap()
+}
+
+#[test]
+fn with_no_target_it_loads_a_server_of_its_own() {
+    let home = Home::new();
+    assert_eq!(bench(&home, &["--depth=8", "-DrouteEngine=rwlock"]), 0, "{}", home.read("stderr"));
+    assert!(home.read("stdout").contains("correct, 0 refused, 0 wrong"), "{}", home.read("stdout"));
+}
+
+#[test]
+fn an_open_loop_sends_its_rate_and_leaves_nothing_behind() {
+    let (home, server) = (Home::new(), TestServer::start(&[]));
+    assert_eq!(
+        bench(&home, &["-n", &server.address().to_string(), "--workload=churn", "--rate=200", "--json"]),
+        0
+    );
+    assert_eq!(summary(&home)["correct"], 200);
+    let mut client = server.connect();
+    assert_eq!(client.call(Request::new(106)).body, br#"{"brokerAddrTable":{},"clusterAddrTable":{}}"#);
+    assert_eq!(client.call(Request::new(206)).body, br#"{"topicList":[]}"#);
+}
+
+#[test]
+fn a_server_with_brokers_is_refused_unless_told_and_wrong_routes_are_not_counted() {
+    let (home, server) = (Home::new(), TestServer::start(&[]));
+    let target = server.address().to_string();
+    // Its share in half of the topics makes their routes differ from the workload's.
+    let mut real =
+        server.join(&Broker::master("real", (0..250).map(|number| format!("bench-topic-{number:08}"))));
+    assert_ne!(bench(&home, &["-n", &target]), 0);
+    assert!(home.read("stderr").contains("--beside-real-brokers"));
+
+    assert_eq!(bench(&home, &["-n", &target, "--beside-real-brokers", "--rate=200", "--json"]), 1);
+    let (correct, wrong) =
+        (summary(&home)["correct"].as_u64().unwrap(), summary(&home)["wrong"].as_u64().unwrap());
+    assert!(correct > 0 && wrong > 0 && correct + wrong == 200);
+    assert_eq!(real.groups_of("bench-topic-00000000"), ["real"]);
+}
