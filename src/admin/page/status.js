@@ -142,7 +142,10 @@ function brokerRows({ groups, drains }) {
     ]);
   });
   const absent = [...drainsByName.keys()].filter((name) => !groups.some((group) => group.name === name));
-  return [...present, ...absent.map((name) => ["–", name, "–", drain(name), "–", "–", "not registered", "–"])];
+  return [
+    ...present,
+    ...absent.map((name) => ["–", name, "–", drain(name), "–", "–", "not registered", "–"]),
+  ];
 }
 
 /** @param {Status} status */
@@ -199,7 +202,13 @@ async function choose(topic) {
     const addresses = Object.entries(group?.brokerAddrs ?? {}).map(([id, address]) => `${id}: ${address}`);
     const rights = [perm & READ && "read", perm & WRITE && "write"].filter(Boolean).join(", ") || "none";
     const access = perm & READ && perm & WRITE ? rights : badge("warn", rights);
-    return [group?.cluster ?? "–", brokerName, access, `${readQueueNums} / ${writeQueueNums}`, addresses.join("\n")];
+    return [
+      group?.cluster ?? "–",
+      brokerName,
+      access,
+      `${readQueueNums} / ${writeQueueNums}`,
+      addresses.join("\n"),
+    ];
   });
   const notes = [
     route?.orderTopicConf && `Ordered: ${route.orderTopicConf}`,
@@ -214,7 +223,9 @@ async function choose(topic) {
 }
 
 async function refresh() {
-  const [status, changes] = /** @type {[Status, Changes]} */ (await Promise.all([get("status"), get("changes")]));
+  const [status, changes] = /** @type {[Status, Changes]} */ (
+    await Promise.all([get("status"), get("changes")])
+  );
   showStatus(status);
   showChanges(changes);
   // A search reads every name, so it is not repeated without a reason.

@@ -44,6 +44,12 @@ class NameServer(ABC):
         self.process = self._sandbox.start([*self._program(), "-c", _CONFIG_FILE], self._folder)
         self.process.wait_for_output(_BOOT_LINE)
 
+    def restart(self, properties: Settings) -> None:
+        """Stops the server, and starts it with these -D settings added."""
+        self.process.stop()
+        self._properties = {**self._properties, **properties}
+        self.start()
+
     def connect(self) -> Connection:
         """A connection that stays open until it is closed, or the scenario ends."""
         return self._sandbox.cleanup.enter_context(closing(Connection.to_port(self.port)))

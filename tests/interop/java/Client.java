@@ -26,6 +26,8 @@ import org.apache.rocketmq.common.message.MessageExt;
  * Client stream  NAMESERVERS TOPIC         produces slowly until standard input ends
  * Client consume NAMESERVERS TOPIC COUNT   reads from the start until COUNT different messages came
  * </pre>
+ *
+ * <p>With empty NAMESERVERS, the client asks the address server.
  */
 public final class Client {
     private static final int TIMEOUT_MILLIS = 30_000;
@@ -104,7 +106,7 @@ public final class Client {
     }
 
     private void configure(ClientConfig client) {
-        client.setNamesrvAddr(nameServers);
+        client.setNamesrvAddr(nameServers.isEmpty() ? null : nameServers);
         client.setMqClientApiTimeout(TIMEOUT_MILLIS);
         // The default of 30 s would let a whole scenario pass on one cached route.
         client.setPollNameServerInterval(250);

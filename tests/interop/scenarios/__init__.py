@@ -6,6 +6,7 @@ from functools import partial
 from harness.toolchain import RELEASES
 from harness.trial import Trial
 from scenarios.admin_tool import admin_tool
+from scenarios.beside_java import beside_java
 from scenarios.cluster_test import cluster_test
 from scenarios.differences import differences
 from scenarios.differential import differential
@@ -13,8 +14,10 @@ from scenarios.failover import failover
 from scenarios.kv_file import kv_file
 from scenarios.lifetimes import lifetimes
 from scenarios.messaging import messaging
+from scenarios.metrics import metrics
 from scenarios.mixed_fleet import mixed_fleet
 from scenarios.notifications import notifications
+from scenarios.operations import operations
 from scenarios.restart import restart
 from scenarios.rust_client import (
     rust_address_server,
@@ -22,6 +25,7 @@ from scenarios.rust_client import (
     rust_failover,
     rust_producer,
 )
+from scenarios.status_page import status_page
 from scenarios.tls import tls
 
 _WITH_REAL_BROKERS = {
@@ -44,6 +48,10 @@ SCENARIOS: dict[str, Callable[[Trial], None]] = {
     "rust-failover": rust_failover,
     "rust-credentials": rust_credentials,
     "rust-address-server": rust_address_server,
+    "metrics": metrics,
+    "status-page": status_page,
+    "beside-java": beside_java,
+    "operations": operations,
     **{
         f"{name}-{release.version[0]}": partial(scenario, release=release)
         for name, scenario in _WITH_REAL_BROKERS.items()
