@@ -41,13 +41,21 @@ impl<'a> Writer<'a> {
     }
 
     pub fn run(mut self) {
+        // Made once, so that an idle writer's pulse allocates nothing.
+        let (changes, registrations) = (self.changes.clone(), self.registrations.clone());
+        let mut work = Select::new();
+        work.recv(&self.shared.halt.signal);
+        work.recv(&changes);
+        work.recv(&registrations);
+
         let mut last_scan = Instant::now();
         let mut next_tidy = None;
         while !self.shared.halt.is_signalled() {
             let next_scan = last_scan
                 + Duration::from_millis(self.shared.config.current().scan_not_active_broker_interval);
             self.shared.meters.writer.pulse.beat(self.shared.uptime());
-            self.wait_until(next_scan.min(next_tidy.unwrap_or_else(|| Instant::now() + Pulse::INTERVAL)));
+            let next_duty = next_tidy.unwrap_or_else(|| Instant::now() + Pulse::INTERVAL);
+            let _ = work.ready_deadline(next_scan.min(next_duty));
 
             // Small changes go first and are published by themselves: a dead broker's routes should go at once.
             let now = Instant::now();
@@ -73,14 +81,6 @@ impl<'a> Writer<'a> {
                 None => Some(Instant::now() + TIDY_INTERVAL),
             };
         }
-    }
-
-    fn wait_until(&self, deadline: Instant) {
-        let mut select = Select::new();
-        select.recv(&self.shared.halt.signal);
-        select.recv(&self.changes);
-        select.recv(&self.registrations);
-        let _ = select.ready_deadline(deadline);
     }
 
     fn apply(&mut self, change: Change, ticket: &Ticket) -> Result<Reply, Reply> {
