@@ -3,9 +3,10 @@
 //! ```text
 //! shards      topic name -> placement ids, in broker-name order
 //! placements  id -> a group and its queues, both as JSON; or nothing, once the group is dead
+//! sheets      the JSON of all placements in one buffer for each form
 //! ```
 //!
-//! **A reader** loads the current snapshot, probes one shard, and copies two pieces for each id.
+//! **A reader** loads the current snapshot, probes one shard, and copies two pieces of a sheet for each id.
 //!
 //! **The writer** edits a draft that shares all its parts with the published snapshot, copies a part before it first
 //! changes it, and publishes with one pointer swap. A change to a group or to its write permission encodes that
@@ -19,6 +20,7 @@ mod placement;
 mod placements;
 mod reply;
 mod shard;
+mod sheet;
 mod store;
 
 use std::collections::BTreeMap;
@@ -32,6 +34,7 @@ use hashbrown::HashMap;
 
 use self::placement::{Piece, Placement};
 use self::shard::{Key, Record, Shard};
+use self::sheet::Sheet;
 pub(super) use self::store::SnapshotStore;
 use super::TopicFilter;
 use super::group::Group;
@@ -51,6 +54,8 @@ pub struct Snapshot {
     /// A power of two of them.
     shards: Arc<[Shard]>,
     placements: Arc<Vec<Option<Arc<Placement>>>>,
+    /// By JSON form.
+    sheets: Arc<[Sheet; 2]>,
     /// The `topicQueueMappingByBroker` of static topics.
     mappings: Arc<HashMap<String, Arc<Piece>>>,
 }
@@ -63,6 +68,7 @@ impl Snapshot {
             hasher: RandomState::default(),
             shards: vec![Shard::empty(); 1 << shard_bits].into(),
             placements: Arc::default(),
+            sheets: Arc::new(Sheet::both_forms(&[])),
             mappings: Arc::default(),
         }
     }

@@ -31,7 +31,6 @@ pub(super) struct EncodedGroup {
     pub broker_data: Piece,
     /// Present while a slave can stand in for a missing master.
     pub acting_broker_data: Option<Piece>,
-    pub has_filter_servers: bool,
 }
 
 impl EncodedGroup {
@@ -39,7 +38,6 @@ impl EncodedGroup {
         Self {
             broker_data: Piece::of(&group.data),
             acting_broker_data: group.with_acting_master().as_ref().map(Piece::of),
-            has_filter_servers: !group.filter_servers.is_empty(),
             group,
         }
     }
@@ -55,5 +53,10 @@ pub(super) struct Placement {
 impl Placement {
     pub fn new(group: &Arc<EncodedGroup>, queues: Queues) -> Self {
         Self { group: Arc::clone(group), queues, queue_data: Piece::of(&queues.on(group.group.name())) }
+    }
+
+    /// A slave stands in only for topics that are read-only.
+    pub fn has_acting_master(&self) -> bool {
+        self.group.acting_broker_data.is_some() && !self.queues.is_writable()
     }
 }

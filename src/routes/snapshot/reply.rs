@@ -1,31 +1,53 @@
 //! Assembling a route from its pieces.
 
 use super::Snapshot;
-use super::placement::{Piece, Placement};
+use super::shard::{PlacementId, Record};
 use crate::routes::RouteQuery;
 
 impl Snapshot {
     /// Appends a topic's route as JSON, or appends nothing and says that there is none.
     #[inline]
     pub fn write_route(&self, query: &RouteQuery, out: &mut Vec<u8>) -> bool {
-        let Some(record) = self.record(query.topic) else { return false };
-        let live = self.live_placements(record);
-        if live.clone().next().is_none() {
-            return false;
+        let positions = &self.sheets[query.form as usize].positions;
+        let is_live = |record: &Record| record.ids().any(|id| positions[id as usize].is_live());
+        let Some(record) = self.record(query.topic).filter(is_live) else { return false };
+        match query.zone {
+            None => self.assemble(record.ids(), query, out),
+            Some(zone) => {
+                self.assemble(record.ids().filter(|&id| self.serves_zone(id, zone, query)), query, out)
+            }
         }
-        let shown = live.filter(|placement| placement.serves_zone(query));
+        true
+    }
+
+    fn serves_zone(&self, id: PlacementId, zone: &str, query: &RouteQuery) -> bool {
+        self.placements[id as usize].as_ref().is_some_and(|placement| {
+            placement.group.group.serves_zone(zone, query.acting_master && placement.has_acting_master())
+        })
+    }
+
+    #[inline]
+    fn assemble(
+        &self,
+        ids: impl Iterator<Item = PlacementId> + Clone,
+        query: &RouteQuery,
+        out: &mut Vec<u8>,
+    ) {
+        let sheet = &self.sheets[query.form as usize];
+        let shown = ids.clone().map(|id| &sheet.positions[id as usize]);
 
         out.extend_from_slice(br#"{"brokerDatas":["#);
-        let mut has_filter_servers = false;
-        for placement in shown.clone() {
-            let piece = placement.acting_broker_data(query).unwrap_or(&placement.group.broker_data);
-            out.extend_from_slice(piece.bytes(query.form));
-            has_filter_servers |= placement.group.has_filter_servers;
-        }
+        let acting = query.acting_master;
+        sheet.copy(
+            shown
+                .clone()
+                .map(|positions| if acting { positions.acting_broker_data } else { positions.broker_data }),
+            out,
+        );
         drop_last_comma(out);
         out.extend_from_slice(br#"],"filterServerTable":{"#);
-        if has_filter_servers {
-            write_filter_servers(shown.clone(), query, out);
+        if sheet.has_filter_servers {
+            self.write_filter_servers(ids, query, out);
         }
         if let Some(conf) = query.order_topic_conf {
             out.extend_from_slice(br#"},"orderTopicConf":"#);
@@ -34,9 +56,7 @@ impl Snapshot {
         } else {
             out.extend_from_slice(br#"},"queueDatas":["#);
         }
-        for placement in shown {
-            out.extend_from_slice(placement.queue_data.bytes(query.form));
-        }
+        sheet.copy(shown.map(|positions| positions.queue_data), out);
         drop_last_comma(out);
         out.push(b']');
         if let Some(mappings) = self.mappings.get(query.topic) {
@@ -45,51 +65,34 @@ impl Snapshot {
             drop_last_comma(out);
         }
         out.push(b'}');
-        true
     }
-}
 
-impl Placement {
-    #[inline]
-    fn acting_broker_data(&self, query: &RouteQuery) -> Option<&Piece> {
-        if query.acting_master && !self.queues.is_writable() {
-            self.group.acting_broker_data.as_ref()
-        } else {
-            None
+    /// Only old 4.x brokers have filter servers, so they are encoded on demand.
+    #[cold]
+    fn write_filter_servers(
+        &self,
+        ids: impl Iterator<Item = PlacementId> + Clone,
+        query: &RouteQuery,
+        out: &mut Vec<u8>,
+    ) {
+        let tables =
+            ids.filter_map(|id| Some(&self.placements[id as usize].as_ref()?.group.group.filter_servers));
+        for (position, table) in tables.clone().enumerate() {
+            for (address, servers) in table {
+                // An address may be in two groups, but a key may not stand twice.
+                if !tables.clone().take(position).any(|earlier| earlier.contains_key(address)) {
+                    query.form.write(address, out);
+                    out.push(b':');
+                    query.form.write(servers, out);
+                    out.push(b',');
+                }
+            }
         }
-    }
-
-    #[inline]
-    fn serves_zone(&self, query: &RouteQuery) -> bool {
-        query
-            .zone
-            .is_none_or(|zone| self.group.group.serves_zone(zone, self.acting_broker_data(query).is_some()))
+        drop_last_comma(out);
     }
 }
 
 #[inline]
 fn drop_last_comma(out: &mut Vec<u8>) {
     out.pop_if(|byte| *byte == b',');
-}
-
-/// Only old 4.x brokers have filter servers, so they are encoded on demand.
-#[cold]
-fn write_filter_servers<'a>(
-    shown: impl Iterator<Item = &'a Placement> + Clone,
-    query: &RouteQuery,
-    out: &mut Vec<u8>,
-) {
-    let tables = shown.map(|placement| &placement.group.group.filter_servers);
-    for (position, table) in tables.clone().enumerate() {
-        for (address, servers) in table {
-            // An address may be in two groups, but a key may not stand twice.
-            if !tables.clone().take(position).any(|earlier| earlier.contains_key(address)) {
-                query.form.write(address, out);
-                out.push(b':');
-                query.form.write(servers, out);
-                out.push(b',');
-            }
-        }
-    }
-    drop_last_comma(out);
 }

@@ -9,6 +9,7 @@ use super::Snapshot;
 use super::placement::Piece;
 use super::placements::{GroupKey, Placements};
 use super::shard::{Key, PlacementId, Record, Rewrite};
+use super::sheet::Sheet;
 use crate::routes::store::{Edit, Store};
 use crate::wire::registration::TopicTable;
 
@@ -204,7 +205,10 @@ impl Store for SnapshotStore {
     fn publish(&mut self) {
         if std::mem::take(&mut self.unpublished) {
             self.draft.generation += 1;
-            self.draft.placements = Arc::clone(&self.placements.encoded);
+            if !Arc::ptr_eq(&self.draft.placements, &self.placements.encoded) {
+                self.draft.placements = Arc::clone(&self.placements.encoded);
+                self.draft.sheets = Arc::new(Sheet::both_forms(&self.draft.placements));
+            }
             self.retired.push(self.published.swap(Arc::new(self.draft.clone())));
         }
         // The swap turned every reader's borrow into a count, and no new reader can reach a retired snapshot.

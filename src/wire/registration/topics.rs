@@ -3,7 +3,7 @@
 use crate::wire::body::{QueueData, perm};
 
 /// What a route says of a topic on one broker group.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Queues {
     pub read: i32,
     pub write: i32,
