@@ -87,7 +87,11 @@ pub fn registrations(input: &[u8]) {
     } else {
         zlib.write_all(content).and_then(|()| zlib.finish()).expect("a Vec takes it")
     };
-    let Ok(decoded) = RegistrationBody::decode(&body, version, 16 * LIMIT) else { return };
+    let decode = |body| RegistrationBody::decode(body, version, 16 * LIMIT).ok();
+    // A space in front changes nothing but that serde has to read it all.
+    let spaced = [b" ", content].concat();
+    assert!(!body.starts_with(b"{") || decode(&body) == decode(&spaced), "the fast path differs from serde");
+    let Some(decoded) = decode(&body) else { return };
 
     let settings = Settings::default();
     let origin = Origin { connection: ConnectionId(0), closed: false, now: Default::default() };

@@ -42,7 +42,7 @@ impl<'a> Head<'a> {
     }
 
     /// Appends all of a frame but its body of `body_size` bytes.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, form: HeaderForm, body_size: usize, out: &mut Vec<u8>) {
         let start = out.len();
         out.extend_from_slice(&[0; PREFIX_BYTES]);

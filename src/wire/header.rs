@@ -69,7 +69,7 @@ pub enum FieldError {
 pub(super) struct TooManyFields;
 
 impl<'a> Fields<'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, name: Cow<'a, str>, value: Cow<'a, str>) -> Result<(), TooManyFields> {
         if self.0.len() == MAX_FIELDS {
             return Err(TooManyFields);

@@ -10,7 +10,7 @@ use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::json::{self, JsonForm, Text};
+use super::json::{self, JsonForm, Scanner, Text};
 use super::{Fields, FrameError, Head, Header};
 
 #[inline]
@@ -25,12 +25,7 @@ pub(super) fn decode<'a>(input: &'a [u8], header: &mut Header<'a>) -> Result<(),
 #[inline]
 fn scan<'a>(input: &'a [u8], header: &mut Header<'a>) -> Option<()> {
     // The C++ client ends its header with a newline.
-    let input = input.strip_suffix(b"\n").unwrap_or(input);
-    // A fold has no early exit, so it compiles to vector instructions.
-    if input.iter().fold(false, |found, &byte| found | (byte < b' ') | (byte == b'\\')) {
-        return None;
-    }
-    let mut scanner = Scanner(str::from_utf8(input).ok()?);
+    let mut scanner = Scanner::new(input.strip_suffix(b"\n").unwrap_or(input))?;
     let mut seen = 0u8;
     scanner.expect("{")?;
     loop {
@@ -38,7 +33,7 @@ fn scan<'a>(input: &'a [u8], header: &mut Header<'a>) -> Option<()> {
             header.code = scanner.integer()?;
             0
         } else if scanner.eat("\"extFields\":") {
-            scanner.fields(&mut header.fields)?;
+            scanner.object(|name, value| header.fields.push(name.into(), value.string()?.into()).ok())?;
             1
         } else if scanner.eat("\"flag\":") {
             header.flag = scanner.integer()?;
@@ -65,7 +60,7 @@ fn scan<'a>(input: &'a [u8], header: &mut Header<'a>) -> Option<()> {
         }
         seen |= 1 << member;
         if !scanner.eat(",") {
-            return (scanner.0 == "}").then_some(());
+            return (scanner.rest() == "}").then_some(());
         }
     }
 }
@@ -75,62 +70,6 @@ fn scan<'a>(input: &'a [u8], header: &mut Header<'a>) -> Option<()> {
 pub fn scanned(input: &[u8]) -> Option<Header<'_>> {
     let mut header = Header::default();
     scan(input, &mut header).map(|()| header)
-}
-
-/// The unread part of a header that has no escapes or control characters.
-struct Scanner<'a>(&'a str);
-
-impl<'a> Scanner<'a> {
-    #[inline(always)]
-    fn expect(&mut self, token: &str) -> Option<()> {
-        self.0 = self.0.strip_prefix(token)?;
-        Some(())
-    }
-
-    #[inline(always)]
-    fn eat(&mut self, token: &str) -> bool {
-        self.expect(token).is_some()
-    }
-
-    #[inline(always)]
-    fn string(&mut self) -> Option<&'a str> {
-        self.expect("\"")?;
-        let length = self.0.bytes().position(|byte| byte == b'"')?;
-        let string = &self.0[..length];
-        self.0 = &self.0[length + 1..];
-        Some(string)
-    }
-
-    #[inline(always)]
-    fn integer(&mut self) -> Option<i32> {
-        let negative = self.eat("-");
-        let (mut magnitude, mut digits) = (0i64, 0);
-        for digit in self.0.bytes().take(10).take_while(u8::is_ascii_digit) {
-            magnitude = magnitude * 10 + i64::from(digit - b'0');
-            digits += 1;
-        }
-        if digits == 0 || (self.0.starts_with('0') && (negative || digits > 1)) {
-            return None;
-        }
-        self.0 = &self.0[digits..];
-        i32::try_from(if negative { -magnitude } else { magnitude }).ok()
-    }
-
-    #[inline(always)]
-    fn fields(&mut self, fields: &mut Fields<'a>) -> Option<()> {
-        self.expect("{")?;
-        if self.eat("}") {
-            return Some(());
-        }
-        loop {
-            let name = self.string()?;
-            self.expect(":")?;
-            fields.push(name.into(), self.string()?.into()).ok()?;
-            if !self.eat(",") {
-                return self.expect("}");
-            }
-        }
-    }
 }
 
 /// Reads any header with serde.
@@ -188,7 +127,7 @@ impl<'de: 'a, 'a> Visitor<'de> for Fields<'a> {
 }
 
 /// Writes the members in Java's order, which is alphabetical.
-#[inline]
+#[inline(always)]
 pub(super) fn encode(head: &Head, out: &mut Vec<u8>) {
     out.extend_from_slice(br#"{"code":"#);
     write_integer(head.code, out);

@@ -3,6 +3,7 @@
 mod compressed;
 mod digest;
 mod plain;
+mod scan;
 mod topics;
 
 use std::collections::BTreeMap;

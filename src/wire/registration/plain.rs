@@ -6,7 +6,7 @@ use std::fmt;
 use serde::de::{self, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::{BodyError, Queues, RegistrationBody, TopicTable};
+use super::{BodyError, Queues, RegistrationBody, TopicTable, scan};
 use crate::wire::body::{DataVersion, QueueMapping};
 use crate::wire::json::{self, Text};
 use crate::wire::version;
@@ -15,6 +15,17 @@ use crate::wire::version;
 const DEFAULT_QUEUE_COUNT: i32 = 16;
 
 pub(super) fn decode(body: &[u8], version: i32) -> Result<RegistrationBody, BodyError> {
+    if version >= version::WRAPPED_REGISTRATION
+        && let Some((topics, rest)) = scan::extract_topics(body)
+        && let Ok(registration) = parse(&rest, version)
+    {
+        return Ok(RegistrationBody { topics, ..registration });
+    }
+    parse(body, version)
+}
+
+/// Reads any body with serde.
+pub(super) fn parse(body: &[u8], version: i32) -> Result<RegistrationBody, BodyError> {
     let Outer { filter_server_list, topic_config_serialize_wrapper: inner } =
         if version < version::WRAPPED_REGISTRATION {
             Outer { topic_config_serialize_wrapper: json::parse(body)?, ..Outer::default() }

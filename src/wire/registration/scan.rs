@@ -1,0 +1,64 @@
+//! The fast path for a plain registration, whose topics are nearly all of its bytes.
+//!
+//! It knows the one shape in which Java brokers write a topic, and gives up on any other. Tests and a fuzzer hold
+//! it equal to serde.
+
+use super::{Queues, TopicTable};
+use crate::wire::json::Scanner;
+
+/// The topics, and the body with an empty table in their place.
+pub(super) fn extract_topics(body: &[u8]) -> Option<(TopicTable, Vec<u8>)> {
+    let mut scanner = Scanner::new(body)?;
+    scanner.expect(r#"{"filterServerList":[],"topicConfigSerializeWrapper":{"#)?;
+    while !scanner.eat(r#""topicConfigTable":"#) {
+        // The data versions come first.
+        scanner.string()?;
+        scanner.expect(":")?;
+        scanner.object(|_, value| value.integer::<i64>().map(drop))?;
+        scanner.expect(",")?;
+    }
+    let before = &body[..body.len() - scanner.rest().len()];
+    let mut topics = TopicTable::default();
+    scanner.object(|_, config| topic(config).map(|(name, queues)| topics.push(name, queues)))?;
+    Some((topics, [before, b"{}", scanner.rest().as_bytes()].concat()))
+}
+
+#[inline(always)]
+fn topic<'a>(config: &mut Scanner<'a>) -> Option<(&'a str, Queues)> {
+    config.expect("{")?;
+    if config.eat(r#""attributes":"#) {
+        config.object(|_, value| value.string().map(drop))?;
+        config.expect(",")?;
+    }
+    config.expect(r#""order":false,"perm":"#).or_else(|| config.expect(r#""order":true,"perm":"#))?;
+    let perm = config.integer()?;
+    config.expect(r#","readQueueNums":"#)?;
+    let read = config.integer()?;
+    config.expect(r#","topicFilterType":"SINGLE_TAG","topicName":"#)?;
+    let name = config.string()?;
+    config.expect(r#","topicSysFlag":"#)?;
+    let sys_flag = config.integer()?;
+    config.expect(r#","writeQueueNums":"#)?;
+    let write = config.integer()?;
+    config.expect("}")?;
+    Some((name, Queues { read, write, perm, sys_flag }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::plain;
+    use super::*;
+    use crate::wire::version;
+
+    #[test]
+    fn bodies_that_the_official_classes_wrote_take_the_fast_path() {
+        for seed in [
+            &include_bytes!("../../../fuzz/seeds/registrations/official-4")[1..],
+            &include_bytes!("../../../fuzz/seeds/registrations/official-5")[1..],
+        ] {
+            let (topics, _) = extract_topics(seed).unwrap();
+            assert!(topics.count() > 1);
+            assert_eq!(topics, plain::parse(seed, version::OWN).unwrap().topics);
+        }
+    }
+}
