@@ -6,5 +6,5 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    waypost::cli::main()
+    waypost::cli::main(|| mimalloc::collect(true))
 }

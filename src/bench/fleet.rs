@@ -62,6 +62,7 @@ impl Fleet {
         Ok(json::parse::<ClusterInfo>(&body)?.broker_addr_table.into_keys().collect())
     }
 
+    #[cfg(feature = "internals")]
     pub fn topics_of(&self, group: usize) -> &[u32] {
         &self.topics[group]
     }
@@ -86,6 +87,7 @@ impl Fleet {
     }
 
     /// Closes a group's connections without a word.
+    #[cfg(feature = "internals")]
     pub fn kill(&self, group: usize) {
         self.links[group].iter().for_each(|link| *lock(link) = None);
     }

@@ -51,6 +51,7 @@ impl Link {
         }
     }
 
+    #[cfg(feature = "internals")]
     pub fn route(&mut self, topic: &str) -> Result<Option<Vec<u8>>, Failure> {
         self.call(&Self::frame(Head::request(request::GET_ROUTEINFO_BY_TOPIC, 0, &[("topic", topic)]), &[]))
     }

@@ -13,7 +13,7 @@ pub use fleet::Fleet;
 pub use generator::{Generator, Pace, Tally};
 pub use link::Link;
 pub use verifier::Verifier;
-pub use workload::{Spread, Workload};
+pub use workload::Workload;
 
 /// A run cannot go on. The message says why.
 pub type Failure = Box<dyn std::error::Error + Send + Sync>;

@@ -37,8 +37,9 @@ enum Command {
     Bench(bench::Arguments),
 }
 
-/// Runs the command that the process's arguments name.
-pub fn main() -> ExitCode {
+/// Runs the command that the process's arguments name. `trim_memory` makes the allocator return free pages.
+pub fn main(trim_memory: fn()) -> ExitCode {
+    crate::server::TRIM_MEMORY.get_or_init(|| trim_memory);
     let arguments = match Arguments::try_parse() {
         Ok(arguments) => arguments,
         Err(help_or_error) => {

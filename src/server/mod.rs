@@ -30,6 +30,7 @@ use std::net::SocketAddr;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+pub(crate) use self::back::TRIM_MEMORY;
 pub(crate) use self::journal::Entry as JournalEntry;
 pub(crate) use self::shared::Shared;
 use self::threads::Threads;

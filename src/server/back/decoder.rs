@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use crossbeam_channel::Receiver;
 
+use super::housekeeping::defer_to_workers;
 use crate::config::EngineKind;
 use crate::server::job::{Decoded, Job};
 use crate::server::reply::Reply;
@@ -14,6 +15,7 @@ use crate::wire::json;
 use crate::wire::registration::{BodyDigest, RegistrationBody, checksum};
 
 pub fn run(shared: &Shared, uploads: &Receiver<Job<Upload>>) {
+    defer_to_workers();
     while let Some(Job { task, ticket }) = shared.halt.or_next(uploads) {
         match task {
             Upload::Registration(upload) => match decode_registration(upload, shared) {

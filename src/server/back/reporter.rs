@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 
 use crossbeam_channel::Receiver;
 
+use super::housekeeping::defer_to_workers;
 use crate::routes::{TopicFilter, View};
 use crate::server::budget::{Charge, Held};
 use crate::server::job::Job;
@@ -16,6 +17,7 @@ use crate::wire::body::{KvList, MemberGroup, MemberGroupReply, TopicList};
 use crate::wire::code::response;
 
 pub fn run(shared: &Shared, reports: &Receiver<Job<Report>>) {
+    defer_to_workers();
     let mut reporter = Reporter { shared, lists: Vec::new() };
     while let Some(Job { task, ticket }) = shared.halt.or_next(reports) {
         ticket.complete(reporter.answer(task));

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, Select};
 
 use super::announce::announce;
+use super::housekeeping::{Trimmer, defer_to_workers};
 use crate::config::Settings;
 use crate::routes::{Accepted, Origin, PermEdit, Refusal, Registry};
 use crate::server::job::{Decoded, Job, Ticket};
@@ -49,7 +50,8 @@ impl<'a> Writer<'a> {
         work.recv(&registrations);
 
         let mut last_scan = Instant::now();
-        let mut next_tidy = None;
+        let (mut next_tidy, mut trimmer) = (None, Trimmer::default());
+        defer_to_workers();
         while !self.shared.halt.is_signalled() {
             let next_scan = last_scan
                 + Duration::from_millis(self.shared.config.current().scan_not_active_broker_interval);
@@ -74,9 +76,14 @@ impl<'a> Writer<'a> {
                 let began = Instant::now();
                 self.register(job);
                 self.publish(began);
+                trimmer.note_work(began);
             }
+            trimmer.trim_if_due(now);
             next_tidy = match next_tidy {
-                Some(due) if now >= due => self.registry.tidy().then(|| Instant::now() + TIDY_INTERVAL),
+                Some(due) if now >= due => self.registry.tidy().then(|| {
+                    trimmer.note_work(now);
+                    Instant::now() + TIDY_INTERVAL
+                }),
                 Some(due) => Some(due),
                 None => Some(Instant::now() + TIDY_INTERVAL),
             };
