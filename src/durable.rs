@@ -44,7 +44,7 @@ fn writable_permissions(path: &Path) -> io::Result<Permissions> {
 }
 
 /// A new directory survives a power cut only once its own parent has been synced.
-fn create_parents(path: &Path) -> io::Result<()> {
+pub(crate) fn create_parents(path: &Path) -> io::Result<()> {
     let missing: Vec<&Path> = path.ancestors().skip(1).take_while(|directory| !directory.exists()).collect();
     let Some(innermost) = missing.first() else { return Ok(()) };
     fs::create_dir_all(innermost)?;

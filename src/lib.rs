@@ -17,6 +17,8 @@ mod captured_log;
 pub mod cli;
 pub mod client;
 mod config;
+#[cfg(feature = "controller")]
+mod controller;
 mod durable;
 #[cfg(feature = "internals")]
 #[doc(hidden)]

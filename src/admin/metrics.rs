@@ -16,6 +16,10 @@ pub fn render(shared: &Shared, topic_count: usize) -> String {
     requests(&shared.meters, &mut out);
     load(shared, &mut out);
     routes(shared, topic_count, &mut out);
+    #[cfg(feature = "controller")]
+    if let Some(monitor) = &shared.controller {
+        controller(&monitor.status(), &mut out);
+    }
     out.0
 }
 
@@ -97,6 +101,21 @@ fn routes(shared: &Shared, topic_count: usize, out: &mut Exposition) {
         .by("cause", causes.map(|(label, cause)| (label, writer.departures[cause as usize].get())));
     out.histogram("publish_duration_seconds", "From taking up a change of routes until look-ups show it.")
         .timings(&[], [&writer.publications].into_iter());
+}
+
+/// `docs/controller.md` lists these.
+#[cfg(feature = "controller")]
+fn controller(status: &crate::controller::Status, out: &mut Exposition) {
+    let (leader, elections) = (status.leader.as_ref(), &status.elections);
+    out.gauge("controller_is_leader", "1 while this node leads.").value(u8::from(leader == Some(&status.id)));
+    out.gauge("controller_has_leader", "1 while this node knows a leader.").value(u8::from(leader.is_some()));
+    out.gauge("controller_stopped", "1 after a failure of its store.").value(u8::from(status.stopped));
+    out.gauge("controller_term", "Raft's term.").value(status.term);
+    out.counter("controller_elections_total", "Elections of a broker group's master that this node decided.")
+        .by(
+            "result",
+            [("elected", elections.elected), ("kept", elections.kept), ("failed", elections.failed)],
+        );
 }
 
 /// Only Linux tells.

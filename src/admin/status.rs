@@ -21,6 +21,9 @@ pub struct Status {
     groups: Vec<GroupStatus>,
     /// By broker name. A drained group need not be registered.
     drains: BTreeMap<String, Drain>,
+    #[cfg(feature = "controller")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    controller: Option<crate::controller::Status>,
 }
 
 #[derive(Serialize)]
@@ -67,6 +70,8 @@ pub fn status(shared: &Shared, topics: usize) -> Status {
         topics,
         groups: groups.iter().map(|group| describe(group, shared)).collect(),
         drains: shared.drains.list(),
+        #[cfg(feature = "controller")]
+        controller: shared.controller.as_ref().map(|monitor| monitor.status()),
     }
 }
 

@@ -38,7 +38,12 @@ impl Log {
     /// Takes over `tracing`, filtered by `RUST_LOG`, and panics.
     pub(super) fn install() -> Self {
         let log = Self::writing_to(io::stderr());
-        let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
+        let mut filter =
+            EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
+        if !filter.to_string().contains("openraft") {
+            // It logs several lines a second while a peer is down. The Controller says what matters.
+            filter = filter.add_directive("openraft=off".parse().expect("it is a directive"));
+        }
         let writer = Arc::new(log.clone());
         tracing_subscriber::fmt()
             .with_env_filter(filter)

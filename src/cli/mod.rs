@@ -2,6 +2,8 @@
 
 mod bench;
 mod diff;
+#[cfg(feature = "controller")]
+mod export;
 mod inspect;
 mod log;
 mod serve;
@@ -35,6 +37,9 @@ enum Command {
     Diff(diff::Arguments),
     /// Load a name server with made-up brokers and look-ups, and measure it
     Bench(bench::Arguments),
+    /// Save the state of a group of Controllers, Java's or Waypost's, for controllerImportPath
+    #[cfg(feature = "controller")]
+    ExportController(export::Arguments),
 }
 
 /// Runs the command that the process's arguments name. `trim_memory` makes the allocator return free pages.
@@ -56,6 +61,8 @@ pub fn main(trim_memory: fn()) -> ExitCode {
         Some(Command::Bench(arguments)) => bench::run(&arguments),
         Some(Command::Diff(arguments)) => Ok(diff::run(&arguments, &log)),
         Some(Command::Inspect(command)) => inspect::run(command, &log),
+        #[cfg(feature = "controller")]
+        Some(Command::ExportController(arguments)) => export::run(&arguments).map(|()| ExitCode::SUCCESS),
     };
     let status = outcome.unwrap_or_else(|error| {
         log.line(&format!("waypost: {error}"));

@@ -58,6 +58,9 @@ fn serve(config: Config) -> Result<(), Box<dyn Error>> {
         warn!("cannot write the boot line to {path:?}, so a health check will not find it there: {cause}");
     }
     print(&boot_line);
+    if settings.enable_controller_in_namesrv {
+        print(&format!("The ControllerManager boot success. serializeType={form}\n"));
+    }
 
     signals.forever().next();
     info!("stopping");

@@ -63,21 +63,23 @@ pub use instance::Client;
 pub use message::Message;
 pub(crate) use name_servers::NameServers;
 pub use producer::{Producer, Receipt, SendStatus};
+#[cfg(feature = "controller")]
+pub(crate) use remoting::host_and_port;
 pub(crate) use remoting::{Remoting, Request, Response};
 pub(crate) use survey::Survey;
 pub use watch::RouteWatch;
 
 /// No lock here is held across an `await` or around code that can leave its value half changed.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
 /// A background task that ends with its owner.
 #[derive(Debug)]
-struct Task(tokio::task::JoinHandle<()>);
+pub(crate) struct Task(tokio::task::JoinHandle<()>);
 
 impl Task {
-    fn spawn(work: impl Future<Output = ()> + Send + 'static) -> Self {
+    pub(crate) fn spawn(work: impl Future<Output = ()> + Send + 'static) -> Self {
         Self(tokio::spawn(work))
     }
 }

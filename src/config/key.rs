@@ -1,6 +1,6 @@
 //! What a key means, and giving it a value.
 
-use super::table::{ALIASES, NETTY_CLIENT_KEYS, ROWS, Row, Settings, WITHOUT_EFFECT};
+use super::table::{ALIASES, JAVA_CONTROLLER_KEYS, NETTY_CLIENT_KEYS, ROWS, Row, Settings, WITHOUT_EFFECT};
 
 #[derive(Clone, Copy)]
 pub(super) enum Key {
@@ -23,7 +23,8 @@ impl Key {
     }
 
     fn all() -> impl Iterator<Item = Self> {
-        let without_effect = WITHOUT_EFFECT.iter().map(|(key, _)| key).chain(NETTY_CLIENT_KEYS);
+        let without_effect =
+            WITHOUT_EFFECT.iter().map(|(key, _)| key).chain(NETTY_CLIENT_KEYS).chain(JAVA_CONTROLLER_KEYS);
         ROWS.iter().map(Self::Setting).chain(without_effect.map(|key| Self::WithoutEffect(key)))
     }
 

@@ -5,7 +5,7 @@ use std::error::Error;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use arc_swap::{ArcSwap, Guard};
 
@@ -23,6 +23,8 @@ pub(crate) struct LiveConfig {
     effective: ArcSwap<Settings>,
     /// With every update, as upstream's 319 shows them.
     listed: ArcSwap<Settings>,
+    /// The name server and the Controller each take updates.
+    updating: Mutex<()>,
 }
 
 #[derive(Debug)]
@@ -45,7 +47,7 @@ pub(crate) enum UpdateError {
 impl LiveConfig {
     pub(crate) fn new(config: Config) -> Self {
         let settings = Arc::new(config.settings);
-        Self { effective: Arc::clone(&settings).into(), listed: settings.into() }
+        Self { effective: Arc::clone(&settings).into(), listed: settings.into(), updating: Mutex::default() }
     }
 
     pub(crate) fn current(&self) -> Guard<Arc<Settings>> {
@@ -56,8 +58,9 @@ impl LiveConfig {
         self.listed.load().to_properties()
     }
 
-    /// Applies all of `body` or none of it. It blocks on the disk, and only one thread may call it.
+    /// Applies all of `body` or none of it. It blocks on the disk.
     pub(crate) fn update(&self, body: &[u8]) -> Result<Updated, UpdateError> {
+        let _turn = self.updating.lock().unwrap_or_else(PoisonError::into_inner);
         if body.len() > UPDATE_BYTES_MAX {
             return Err(UpdateError::Invalid(format!("an update may have at most {UPDATE_BYTES_MAX} bytes")));
         }

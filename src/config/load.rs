@@ -94,7 +94,7 @@ pub(super) fn read(path: &Path) -> Result<Vec<Entry>, ConfigError> {
 
 pub(super) fn warn_without_effect(keys: &[&str]) {
     if !keys.is_empty() {
-        warn!("these Netty and thread-pool settings have no effect in Waypost: {}", keys.join(", "));
+        warn!("these settings of the Java server have no effect in Waypost: {}", keys.join(", "));
     }
 }
 

@@ -16,8 +16,10 @@ use std::path::Path;
 
 pub(crate) use self::allow_list::AllowList;
 use self::key::Key;
-pub(crate) use self::live::{LiveConfig, UpdateError};
+pub(crate) use self::live::{LiveConfig, UpdateError, Updated};
 pub(crate) use self::table::Settings;
+#[cfg(feature = "controller")]
+pub(crate) use self::value::ControllerType;
 pub(crate) use self::value::{EngineKind, Secret, Word};
 
 /// The settings of a server, under the keys that `docs/configuration.md` lists.

@@ -7,7 +7,9 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use super::AllowList;
-use super::value::{EngineKind, Secret, SerializeType, Value, Word, host, no_controller, within};
+use super::value::{
+    ControllerType, EngineKind, Secret, SerializeType, Value, Word, controller_is_built, host, within,
+};
 
 /// What a request to update the configuration (318) does with a setting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,7 +95,6 @@ settings! {
     enable_topic_list: bool = true, "enableTopicList", Now;
     need_wait_for_service: bool = false, "needWaitForService", Now;
     wait_seconds_for_service: u64 = 45, "waitSecondsForService", Now, within(0..=INT_MAX);
-    enable_controller_in_namesrv: bool = false, "enableControllerInNamesrv", Restart, no_controller;
 
     cluster_test: bool = false, "clusterTest", Restart;
     product_env_name: String = "center".into(), "productEnvName", Refused;
@@ -106,6 +107,24 @@ settings! {
     warm_start_peers: Option<Word> = None, "warmStartPeers", Refused;
     warm_start_timeout_seconds: u64 = 30, "warmStartTimeoutSeconds", Restart, within(1..=3600);
     hold_wiped_write_perm: bool = false, "holdWipedWritePerm", Restart;
+
+    enable_controller_in_namesrv: bool = false, "enableControllerInNamesrv", Refused, controller_is_built;
+    controller_type: ControllerType = ControllerType::DLedger, "controllerType", Refused;
+    controller_group: Option<Word> = None, "controllerDLegerGroup", Refused;
+    controller_peers: Option<Word> = None, "controllerDLegerPeers", Refused;
+    controller_self_id: Option<Word> = None, "controllerDLegerSelfId", Refused;
+    controller_store_path: Option<PathBuf> = None, "controllerStorePath", Refused;
+    controller_import_path: Option<PathBuf> = None, "controllerImportPath", Refused;
+    controller_allow_list: AllowList = AllowList::default(), "controllerPeerAllowList", Refused;
+    enable_elect_unclean_master: bool = false, "enableElectUncleanMaster", Now;
+    notify_broker_role_changed: bool = true, "notifyBrokerRoleChanged", Now;
+    scan_inactive_master_interval: u64 = 5000, "scanInactiveMasterInterval", Now, within(1..=INT_MAX);
+    process_read_event: bool = false, "processReadEvent", Now;
+    raft_election_timeout: u64 = 1000, "jRaftElectionTimeoutMs", Restart, within(100..=60_000);
+    jraft_group: Word = Word("jRaft-Controller".into()), "jRaftGroupId", Refused;
+    jraft_server_id: Word = Word("localhost:9880".into()), "jRaftServerId", Refused;
+    jraft_peers: Word = Word("localhost:9880,localhost:9881,localhost:9882".into()), "jRaftInitConf", Refused;
+    jraft_addresses: Word = Word("localhost:9770,localhost:9771,localhost:9772".into()), "jRaftControllerRPCAddr", Refused;
 
     worker_threads: usize = 0, "workerThreads", Restart, within(0..=1024);
     pin_worker_threads: bool = false, "pinWorkerThreads", Restart;
@@ -150,6 +169,7 @@ pub(super) const ALIASES: &[(&str, &str)] = &[
     ("com.rocketmq.remoting.socket.backlog", "serverSocketBacklog"),
     ("com.rocketmq.remoting.socket.rcvbuf.size", "serverSocketRcvBufSize"),
     ("com.rocketmq.remoting.socket.sndbuf.size", "serverSocketSndBufSize"),
+    ("isProcessReadEvent", "processReadEvent"),
     ("rocketmq.home.dir", "rocketmqHome"),
     ("useTLS", "tls.enable"),
 ];
@@ -193,6 +213,26 @@ pub(super) const NETTY_CLIENT_KEYS: &[&str] = &[
     "maxReconnectIntervalTimeSeconds",
     "scanAvailableNameSrv",
     "socksProxyConfig",
+];
+
+/// The keys of upstream's `ControllerConfig` that tune its own consensus and metrics. They are not shown either.
+pub(super) const JAVA_CONTROLLER_KEYS: &[&str] = &[
+    "controllerRequestThreadPoolQueueCapacity",
+    "controllerThreadPoolNums",
+    "electMasterMaxRetryCount",
+    "jRaftScanWaitTimeoutMs",
+    "jRaftSnapshotIntervalSecs",
+    "mappedFileSize",
+    "metricGrpcExporterIntervalInMills",
+    "metricGrpcExporterTimeOutInMills",
+    "metricLoggingExporterIntervalInMills",
+    "metricsExporterType",
+    "metricsGrpcExporterHeader",
+    "metricsGrpcExporterTarget",
+    "metricsInDelta",
+    "metricsLabel",
+    "metricsPromExporterHost",
+    "metricsPromExporterPort",
 ];
 
 fn in_home(path: &str) -> PathBuf {

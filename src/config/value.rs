@@ -58,6 +58,7 @@ macro_rules! choices {
 choices! {
     bool { "true" => true, "false" => false }
     SerializeType { "JSON" => SerializeType::Json, "ROCKETMQ" => SerializeType::RocketMq }
+    ControllerType { "DLedger" => ControllerType::DLedger, "jRaft" => ControllerType::JRaft }
     EngineKind { "snapshot" => EngineKind::Snapshot, "rwlock" => EngineKind::RwLock }
 }
 
@@ -87,6 +88,13 @@ impl Display for SerializeType {
 pub(crate) enum EngineKind {
     Snapshot,
     RwLock,
+}
+
+/// Which of upstream's two sets of keys lists the Controller's nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ControllerType {
+    DLedger,
+    JRaft,
 }
 
 impl Value for String {
@@ -184,10 +192,10 @@ pub(super) fn host(text: &str) -> Result<(), String> {
     Err("expected an IP address or a host name, with no port and no brackets".to_owned())
 }
 
-pub(super) fn no_controller(enabled: &bool) -> Result<(), String> {
-    if *enabled {
+pub(super) fn controller_is_built(enabled: &bool) -> Result<(), String> {
+    if *enabled && !cfg!(feature = "controller") {
         return Err(
-            "Waypost has no Controller: run `mqcontroller` on its own, and set this to false".to_owned()
+            "this build has no Controller: build Waypost with its cargo feature `controller`".to_owned()
         );
     }
     Ok(())

@@ -10,16 +10,15 @@
 //! | watcher | parked route watches | its queue, a change |
 //! | keeper | the KV file, the config file, certificates | the disk |
 //! | dialer | outgoing calls | the network |
+//! | controller, if enabled | its own port, Raft, master elections | the network; its helpers for the disk |
 
 mod back;
-mod budget;
 mod front;
 mod held_drains;
 mod job;
 mod journal;
 mod lookup;
 pub(crate) mod meters;
-mod reply;
 mod request;
 mod shared;
 mod threads;
@@ -36,6 +35,7 @@ pub(crate) use self::shared::Shared;
 use self::threads::Threads;
 pub(crate) use self::warm_start::Warmth;
 use crate::Config;
+use crate::net::{budget, reply};
 
 /// A running name server. Dropping it closes its port and its connections, and ends its threads.
 ///

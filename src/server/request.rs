@@ -1,6 +1,5 @@
 //! From a header to the task that it asks for, sorted by the thread that does it.
 
-use std::borrow::Cow;
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -8,10 +7,11 @@ use bytes::Bytes;
 
 use super::reply::Reply;
 use crate::config::Settings;
-use crate::routes::{Broker, PermEdit, Refusal, TopicFilter};
-use crate::throttle::throttled;
+use crate::net::access::Access;
+pub use crate::net::access::name_field;
+use crate::routes::{Broker, PermEdit, TopicFilter};
 use crate::wire::body::QueueData;
-use crate::wire::code::{request::*, response};
+use crate::wire::code::request::*;
 use crate::wire::registration::{BodyError, is_compressed};
 use crate::wire::{Fields, Header};
 
@@ -167,23 +167,9 @@ impl Task {
             UPDATE_NAMESRV_CONFIG => Self::Save(Save::Settings(body)),
             GET_NAMESRV_CONFIG => Self::Report(Report::Settings),
 
-            unknown => {
-                let remark = format!(" request type {unknown} not supported");
-                return Err(Reply::new(response::REQUEST_CODE_NOT_SUPPORTED, remark));
-            }
+            unknown => return Err(Reply::unsupported(unknown)),
         })
     }
-}
-
-/// A required field that names something.
-#[inline]
-pub fn name_field<'f, 'a>(
-    fields: &'f Fields<'a>,
-    field: &'static str,
-    settings: &Settings,
-) -> Result<&'f Cow<'a, str>, Reply> {
-    let name = fields.require(field)?;
-    if name.len() > settings.max_name_length { Err(Refusal::NameTooLong(field).into()) } else { Ok(name) }
 }
 
 fn optional(fields: &Fields, field: &str) -> Option<String> {
@@ -203,27 +189,19 @@ fn parse_broker(fields: &Fields) -> Result<Broker, Reply> {
     })
 }
 
-/// Holds a request against the allow lists. `peer` is the socket's, never a PROXY header's.
+/// Holds a request against the allow lists.
 pub fn authorize(code: i32, peer: IpAddr, settings: &Settings) -> Result<(), Reply> {
-    let (broker, admin) =
-        (|| settings.broker_allow_list.allows(peer), || settings.admin_allow_list.allows(peer));
-    let (allowed, list) = match code {
-        REGISTER_BROKER | UNREGISTER_BROKER | QUERY_DATA_VERSION | BROKER_HEARTBEAT => {
-            (broker(), "brokerAllowList")
-        }
+    let access = match code {
+        REGISTER_BROKER | UNREGISTER_BROKER | QUERY_DATA_VERSION | BROKER_HEARTBEAT => Access::Broker,
         PUT_KV_CONFIG
         | DELETE_KV_CONFIG
         | DELETE_TOPIC_IN_NAMESRV
         | WIPE_WRITE_PERM_OF_BROKER
         | ADD_WRITE_PERM_OF_BROKER
         | UPDATE_NAMESRV_CONFIG
-        | GET_NAMESRV_CONFIG => (admin(), "adminAllowList"),
-        REGISTER_TOPIC_IN_NAMESRV => (broker() || admin(), "brokerAllowList or adminAllowList"),
+        | GET_NAMESRV_CONFIG => Access::Admin,
+        REGISTER_TOPIC_IN_NAMESRV => Access::BrokerOrAdmin,
         _ => return Ok(()),
     };
-    if allowed {
-        return Ok(());
-    }
-    throttled!(WARN, "refused request {code} from {peer}, which is not in {list}");
-    Err(Reply::new(response::NO_PERMISSION, format_args!("{peer} is not in {list}")))
+    access.check(code, peer, settings)
 }

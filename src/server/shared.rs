@@ -18,9 +18,11 @@ use crate::net::TlsAcceptor;
 use crate::routes::{Drains, Leases, Reader};
 
 pub struct Shared {
-    pub config: LiveConfig,
+    pub config: Arc<LiveConfig>,
     pub kv: KvStore,
-    pub tls: TlsAcceptor,
+    pub tls: Arc<TlsAcceptor>,
+    #[cfg(feature = "controller")]
+    pub controller: Option<Arc<crate::controller::Monitor>>,
     pub routes: Reader,
     pub leases: Arc<Leases>,
     pub drains: Drains,

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use super::back::{self, Dialer, Writer};
 use super::budget::Budget;
-use super::front::{Acceptor, Worker, listen};
+use super::front::{Acceptor, Worker};
 use super::held_drains::HeldDrains;
 use super::job::{Mailbox, Queues};
 use super::journal::Journal;
@@ -17,8 +17,10 @@ use super::meters::Meters;
 use super::shared::{Halt, Shared};
 use super::{StartError, warm_start};
 use crate::config::{Config, LiveConfig};
+#[cfg(feature = "controller")]
+use crate::controller::Controller;
 use crate::kv::KvStore;
-use crate::net::TlsAcceptor;
+use crate::net::{TlsAcceptor, listen};
 use crate::routes::Registry;
 
 /// More would only wait for the one writer.
@@ -27,6 +29,8 @@ const MAX_DECODERS: usize = 4;
 pub struct Threads {
     shared: Arc<Shared>,
     handles: Vec<JoinHandle<()>>,
+    #[cfg(feature = "controller")]
+    _controller: Option<Controller>,
 }
 
 impl Threads {
@@ -45,18 +49,23 @@ impl Threads {
         }
         let dialer = Dialer::new(&settings).map_err(StartError::of)?;
         let kv = KvStore::open(&settings.kv_config_path, settings.max_kv_bytes).map_err(StartError::of)?;
-        let (tls, journal) = (TlsAcceptor::new(&settings).map_err(StartError::of)?, Journal::default());
+        let (tls, journal) =
+            (Arc::new(TlsAcceptor::new(&settings).map_err(StartError::of)?), Journal::default());
+        let config = Arc::new(LiveConfig::new(config));
+        #[cfg(feature = "controller")]
+        let controller = Controller::start_if_enabled(&config, &tls)
+            .map_err(|cause| StartError(format!("cannot start the Controller: {cause}")))?;
         let warmth = warm_start::run(&settings, &mut registry, &kv, &journal)?;
-        let (listener, address) = listen(&settings).map_err(|error| {
-            let (host, port) = (&settings.bind_address, settings.listen_port);
-            StartError(format!("cannot listen on {host} port {port}: {error}"))
-        })?;
-        let (acceptor, acceptor_waker) = Acceptor::new(listener).map_err(StartError::of)?;
+        let (listener, address) = listen(settings.listen_port, &settings).map_err(StartError)?;
+        let (acceptor, acceptor_waker) =
+            Acceptor::new(mio::net::TcpListener::from_std(listener)).map_err(StartError::of)?;
 
         let shared = Arc::new(Shared {
             kv,
             tls,
-            config: LiveConfig::new(config),
+            config,
+            #[cfg(feature = "controller")]
+            controller: controller.as_ref().map(|controller| Arc::clone(&controller.monitor)),
             routes: registry.reader(),
             leases: Arc::clone(registry.leases()),
             drains: registry.drains().clone(),
@@ -73,7 +82,12 @@ impl Threads {
             draining: AtomicBool::new(false),
             halt: Halt::new(acceptor_waker),
         });
-        let mut threads = Self { shared, handles: Vec::new() };
+        let mut threads = Self {
+            shared,
+            handles: Vec::new(),
+            #[cfg(feature = "controller")]
+            _controller: controller,
+        };
 
         let pins =
             settings.pin_worker_threads.then(core_affinity::get_core_ids).flatten().unwrap_or_default();

@@ -6,8 +6,10 @@
  * @typedef {{id: number, address: string, role: keyof ROLES, heartbeatAgeMillis: ?number,
  *   heartbeatTimeoutMillis: ?number}} Broker
  * @typedef {{name: string, clusters: string[], zone: ?string, brokers: Broker[]}} Group
+ * @typedef {{id: string, leader: ?string, term: number, stopped: boolean,
+ *   elections: {elected: number, kept: number, failed: number}}} Controller
  * @typedef {{version: string, uptimeSeconds: number, ready: boolean, warnings: string[], connections: number,
- *   topics: number, groups: Group[], drains: Record<string, "held" | "wiped">}} Status
+ *   topics: number, groups: Group[], drains: Record<string, "held" | "wiped">, controller?: Controller}} Status
  * @typedef {{changes: {unixMillis: number, kind: string, message: string}[]}} Changes
  * @typedef {{total: number, topics: string[]}} Matches
  * @typedef {{brokerDatas: {brokerName: string, cluster: string, brokerAddrs: Record<string, string>}[],
@@ -148,6 +150,15 @@ function brokerRows({ groups, drains }) {
   ];
 }
 
+/** @param {Controller} controller */
+function controllerSection({ id, leader, term, stopped, elections }) {
+  const role = leader === null ? badge("bad", "no leader") : badge("good", leader === id ? "leader" : "follower");
+  const numbers = [term, elections.elected, elections.kept, elections.failed].map(String);
+  const titles = ["Node", "State", "Leader", "Term", "Masters elected", "Masters kept", "Failed elections"];
+  const row = [id, stopped ? badge("bad", "stopped") : role, leader ?? "–", ...numbers];
+  return [element("h2", "", "Controller"), element("div", "scrolls", table(titles, [row], ""))];
+}
+
 /** @param {Status} status */
 function showStatus(status) {
   const totals = {
@@ -166,6 +177,7 @@ function showStatus(status) {
   show("warnings", ...status.warnings.map((warning) => element("li", "", warning)));
   show("totals", ...tiles);
   show("brokers", table(titles, brokerRows(status), "No broker has registered."));
+  show("controller", ...(status.controller ? controllerSection(status.controller) : []));
 }
 
 /** @param {Changes} journal */

@@ -133,7 +133,7 @@ impl Remoting {
 }
 
 /// The port follows the last colon, since brokers register IPv6 addresses with and without brackets.
-pub(super) fn host_and_port(address: &str) -> Option<(&str, u16)> {
+pub(crate) fn host_and_port(address: &str) -> Option<(&str, u16)> {
     let (host, port) = address.rsplit_once(':')?;
     let bare = host.trim_start_matches('[').trim_end_matches(']');
     let is_name = !bare.is_empty() && bare.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));

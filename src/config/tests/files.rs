@@ -64,7 +64,7 @@ fn doubtful_keys_are_reported() {
 
 #[test]
 fn an_unreadable_value_is_named_with_its_file_and_line() {
-    let cases: [(&[u8], &str); 10] = [
+    let cases: &[(&[u8], &str)] = &[
         (b"listenPort=98760", "\"98760\" for listenPort: expected a number from 0 to 65535"),
         (b"listenPort=", "for listenPort"),
         (b"clusterTest=yes", "for clusterTest: expected true or false"),
@@ -74,9 +74,10 @@ fn an_unreadable_value_is_named_with_its_file_and_line() {
         (b"adminAllowList=10.0.0.*", "for adminAllowList"),
         (b"kvConfigPath=/\xca\xfd\xbe\xdd", "for kvConfigPath: it is not UTF-8"),
         (b"kvConfigPath=C:\\users", "four hex digits"),
+        #[cfg(not(feature = "controller"))]
         (b"enableControllerInNamesrv=true", "no Controller"),
     ];
-    for (line, expected) in cases {
+    for &(line, expected) in cases {
         let file = ConfigFile::new([b"# first\n", line].concat());
         let message = Config::from_file(&file.path).unwrap_err().to_string();
         assert!(message.contains("namesrv.conf:2: ") && message.contains(expected), "{message}");

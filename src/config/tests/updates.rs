@@ -45,14 +45,13 @@ fn a_refused_update_changes_nothing() {
         |line: &str| config.update(format!("orderMessageEnable=true\n{line}").as_bytes()).unwrap_err();
     let forbidden = "configBlackList configStorePath kvConfigPath rocketmqHome rocketmq.home.dir bindAddress \
         listenPort adminAllowList brokerAllowList rocketmq.namesrv.addr tls.server.mode tls.new useTLS \
-        productEnvName maxTopics frameMaxLength kvConfig\\u0050ath";
+        enableControllerInNamesrv controllerDLegerPeers productEnvName maxTopics frameMaxLength kvConfig\\u0050ath";
     for key in forbidden.split(' ') {
         assert_eq!(update(&format!("{key}=1")), UpdateError::Forbidden, "{key}");
     }
     for (line, named) in [
         ("waitSecondsForService=abc", "waitSecondsForService"),
         ("serverWorkerThreads=a\\nkvConfigPath=/tmp/x", "serverWorkerThreads"),
-        ("enableControllerInNamesrv=true", "enableControllerInNamesrv"),
         ("clusterTest=true", "rocketmq.namesrv.addr"),
         ("a=\\uZZ", "string2Properties error"),
     ] {

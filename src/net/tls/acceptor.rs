@@ -61,9 +61,14 @@ impl TlsAcceptor {
         self.mode
     }
 
+    /// `None` while TLS is disabled.
+    pub(crate) fn current(&self) -> Option<Arc<ServerConfig>> {
+        self.config.load_full()
+    }
+
     pub(crate) fn accept(&self) -> Result<ServerConnection, rustls::Error> {
         let disabled = || rustls::Error::General("tls.server.mode is disabled".to_owned());
-        ServerConnection::new(self.config.load_full().ok_or_else(disabled)?)
+        ServerConnection::new(self.current().ok_or_else(disabled)?)
     }
 
     /// Blocks on the disk. Until the files make a whole, matching set, the previous set stays in use.

@@ -10,7 +10,6 @@ use crate::server::reply::Reply;
 use crate::server::request::{Change, Save, Task};
 use crate::server::shared::Shared;
 use crate::throttle::throttled;
-use crate::wire::code::response;
 
 const CERTIFICATE_CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -57,14 +56,7 @@ fn save(save: Save, peer: Peer, shared: &Shared, held_drains: &mut HeldDrains) -
             shared.kv.delete(&namespace, &key)?;
             throttled!(INFO, "{peer} deleted the key {key:?} of namespace {namespace:?}");
         }
-        Save::Settings(body) => {
-            let updated = shared.config.update(&body)?;
-            throttled!(INFO, "{peer} changed the settings {:?}", updated.keys);
-            if let Some(warning) = updated.warning {
-                throttled!(WARN, "{warning}");
-                return Ok(Saved::Done(Reply::new(response::SUCCESS, warning)));
-            }
-        }
+        Save::Settings(body) => return Ok(Saved::Done(Reply::updated(shared.config.update(&body)?, peer))),
     }
     Ok(Saved::Done(Reply::success()))
 }

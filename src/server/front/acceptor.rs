@@ -1,14 +1,11 @@
 //! The listener, and the thread that deals its connections out to the workers.
 
 use std::io::{self, ErrorKind};
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
 use mio::net::TcpListener;
 use mio::{Events, Interest, Poll, Token, Waker};
-use socket2::{Domain, Socket, Type};
 
-use crate::config::Settings;
 use crate::routes::ConnectionId;
 use crate::server::job::Mail;
 use crate::server::meters::Refused;
@@ -17,36 +14,6 @@ use crate::throttle::throttled;
 
 /// How long to leave the backlog alone when the process has no descriptor to spare.
 const RETRY_AFTER: Duration = Duration::from_millis(100);
-
-/// Binds without `SO_REUSEPORT`, so that a second server on the port fails loudly.
-pub fn listen(settings: &Settings) -> io::Result<(TcpListener, SocketAddr)> {
-    let host = settings.bind_address.trim_matches(['[', ']']);
-    let mut wanted =
-        (host, settings.listen_port).to_socket_addrs()?.next().ok_or(ErrorKind::AddrNotAvailable)?;
-    // The JVM takes 0.0.0.0 for every address of both families, on a host that has both.
-    let dual_stack =
-        (wanted.ip() == Ipv4Addr::UNSPECIFIED).then(|| Socket::new(Domain::IPV6, Type::STREAM, None));
-    let (socket, bound) = match dual_stack {
-        Some(Ok(socket)) => (socket, (Ipv6Addr::UNSPECIFIED, wanted.port()).into()),
-        _ => (Socket::new(Domain::for_address(wanted), Type::STREAM, None)?, wanted),
-    };
-    if bound.is_ipv6() {
-        socket.set_only_v6(false)?;
-    }
-    if settings.server_socket_snd_buf_size > 0 {
-        socket.set_send_buffer_size(settings.server_socket_snd_buf_size)?;
-    }
-    if settings.server_socket_rcv_buf_size > 0 {
-        socket.set_recv_buffer_size(settings.server_socket_rcv_buf_size)?;
-    }
-    socket.set_reuse_address(true)?;
-    socket.set_nonblocking(true)?;
-    socket.bind(&bound.into())?;
-    socket.listen(settings.server_socket_backlog as i32)?;
-    let listener = TcpListener::from_std(socket.into());
-    wanted.set_port(listener.local_addr()?.port());
-    Ok((listener, wanted))
-}
 
 pub struct Acceptor {
     listener: TcpListener,

@@ -9,5 +9,5 @@ mod outbox;
 mod transport;
 mod worker;
 
-pub use acceptor::{Acceptor, listen};
+pub use acceptor::Acceptor;
 pub use worker::Worker;

@@ -6,39 +6,12 @@ use std::net::SocketAddr;
 use mio::net::TcpStream;
 use rustls::ServerConnection;
 
+pub use crate::net::Hangup;
 use crate::net::{Preamble, TlsAcceptor, TlsMode};
 use crate::server::meters::Refused;
-use crate::wire::FrameError;
 
 /// TLS records read in one turn. It bounds the turn of a peer whose records hold no data.
 const TLS_READS_PER_TURN: usize = 16;
-
-/// Why a connection ends.
-#[derive(Debug, thiserror::Error)]
-pub enum Hangup {
-    #[error("the peer closed it")]
-    Closed,
-    #[error("{0}")]
-    Broken(#[from] io::Error),
-    #[error("it was idle for serverChannelMaxIdleTimeSeconds")]
-    Idle,
-    #[error("its broker's lease expired")]
-    Abandoned,
-    #[error("a frame stayed incomplete for frameTimeoutSeconds")]
-    Stalled,
-    #[error("maxBufferedBytes is reached, and it has held its buffers longest")]
-    Shed,
-    #[error("{0}")]
-    BadFrame(#[from] FrameError),
-    #[error("it is probably {0}, and this port speaks RocketMQ's remoting protocol")]
-    Foreign(&'static str),
-    #[error("its PROXY header cannot be read")]
-    BadProxy,
-    #[error("it uses {0}, which tls.server.mode forbids")]
-    Forbidden(&'static str),
-    #[error("TLS failed: {0}")]
-    Tls(#[from] rustls::Error),
-}
 
 impl Hangup {
     /// `None` for the ways in which healthy clients and port probes end all day.

@@ -8,6 +8,10 @@ from harness.trial import Trial
 from scenarios.admin_tool import admin_tool
 from scenarios.beside_java import beside_java
 from scenarios.cluster_test import cluster_test
+from scenarios.controller_differential import controller_differential
+from scenarios.controller_failover import controller_failover
+from scenarios.controller_move import controller_move
+from scenarios.controller_timing import controller_timing
 from scenarios.differences import differences
 from scenarios.differential import differential
 from scenarios.failover import failover
@@ -57,4 +61,8 @@ SCENARIOS: dict[str, Callable[[Trial], None]] = {
         for name, scenario in _WITH_REAL_BROKERS.items()
         for release in RELEASES
     },
+    "controller-differential": controller_differential,
+    "controller-failover": controller_failover,
+    "controller-move": controller_move,
+    "controller-timing": controller_timing,
 }

@@ -5,9 +5,10 @@ use std::fmt::{self, Display};
 use serde::Serialize;
 
 use super::budget::Held;
-use crate::config::UpdateError;
+use crate::config::{UpdateError, Updated};
 use crate::kv::KvError;
 use crate::routes::Refusal;
+use crate::throttle::throttled;
 use crate::wire::code::response;
 use crate::wire::registration::BodyError;
 use crate::wire::{FieldError, Head, HeaderForm, JsonForm};
@@ -54,6 +55,18 @@ impl Reply {
 
     pub fn not_ready() -> Self {
         Self::error("name server not ready")
+    }
+
+    pub fn unsupported(code: i32) -> Self {
+        Self::new(response::REQUEST_CODE_NOT_SUPPORTED, format_args!(" request type {code} not supported"))
+    }
+
+    /// Also logs the change of settings that `peer` has made.
+    pub fn updated(updated: Updated, peer: impl Display) -> Self {
+        throttled!(INFO, "{peer} changed the settings {:?}", updated.keys);
+        let Some(warning) = updated.warning else { return Self::success() };
+        throttled!(WARN, "{warning}");
+        Self::new(response::SUCCESS, warning)
     }
 
     pub fn remark(&self) -> &str {

@@ -1,0 +1,126 @@
+//! `export-controller`: the state of a group of Controllers, in a file that a new group can start from.
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tracing::{info, warn};
+
+use super::settings::Overrides;
+use crate::client::{self, Discovery, NameServers, Remoting};
+use crate::controller::Export;
+use crate::net;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub(super) struct Arguments {
+    /// The file to write
+    file: PathBuf,
+    /// Every Controller, as 'host1:9878;host2:9878'
+    #[arg(short = 'a', long = "controllerAddress", value_name = "ADDRS")]
+    controllers: String,
+    /// The name servers, which know the broker groups [default: $NAMESRV_ADDR]
+    #[arg(short = 'n', long = "namesrvAddr", value_name = "ADDRS")]
+    name_servers: Option<String>,
+    /// Also export a broker group that has no running broker
+    #[arg(long, value_name = "CLUSTER/NAME", value_parser = name_and_cluster)]
+    also: Vec<(String, String)>,
+    /// Go on, and keep the file up to date
+    #[arg(long)]
+    watch: bool,
+    #[command(flatten)]
+    overrides: Overrides,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(export(arguments));
+    runtime.shutdown_background(); // A name look-up may still hang.
+    outcome
+}
+
+/// Only a failure of the first round ends it: the point of watching is to outlast the old Controllers.
+async fn export(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
+    let mut source = Source::new(arguments).await?;
+    source.learn_names().await?;
+    let mut saved = source.read().await?;
+    save(&saved, arguments)?;
+    if !arguments.watch {
+        return Ok(());
+    }
+    let mut has_leader = true;
+    loop {
+        tokio::time::sleep(POLL_INTERVAL).await;
+        // The name servers go down with the Controllers in them, and the names seen so far remain.
+        let _ = tokio::time::timeout(POLL_INTERVAL, source.learn_names()).await;
+        let latest = source.read().await;
+        let had_leader = std::mem::replace(&mut has_leader, latest.is_ok());
+        match latest {
+            Ok(latest) if latest != saved || !had_leader => {
+                save(&latest, arguments)?;
+                saved = latest;
+            }
+            Err(cause) if had_leader => warn!("the file holds the last state seen, and now {cause}"),
+            _ => {}
+        }
+    }
+}
+
+fn save(export: &Export, Arguments { file, .. }: &Arguments) -> Result<(), String> {
+    export.save(file).map_err(|error| format!("cannot write {}: {error}", file.display()))?;
+    info!("wrote the broker groups {:?} to {file:?}", export.groups.keys());
+    Ok(())
+}
+
+struct Source {
+    remoting: Remoting,
+    name_servers: NameServers,
+    /// The last to answer comes first.
+    controllers: Vec<String>,
+    /// By broker name. A Controller lists neither.
+    clusters: BTreeMap<String, String>,
+}
+
+impl Source {
+    async fn new(arguments: &Arguments) -> Result<Self, Box<dyn Error>> {
+        let config = arguments.overrides.config(None)?;
+        let remoting = Remoting::new(net::client_tls(config.settings())?, None);
+        let discovery = Discovery::choose(arguments.name_servers.as_deref(), config.settings(), None)?;
+        Ok(Self {
+            controllers: client::parse_list(&arguments.controllers)?,
+            name_servers: NameServers::start(discovery, remoting.clone()).await,
+            remoting,
+            clusters: arguments.also.iter().cloned().collect(),
+        })
+    }
+
+    async fn learn_names(&mut self) -> Result<(), client::Error> {
+        for (name, group) in self.name_servers.clusters().await?.broker_addr_table {
+            self.clusters.insert(name, group.cluster);
+        }
+        Ok(())
+    }
+
+    async fn read(&mut self) -> Result<Export, String> {
+        if self.clusters.is_empty() {
+            return Err("the name server knows no broker group: name them with --also".to_owned());
+        }
+        let mut failures = Vec::new();
+        for _ in 0..self.controllers.len() {
+            match Export::fetch(&self.remoting, &self.controllers[0], &self.clusters).await {
+                Ok(export) => return Ok(export),
+                Err(error) => failures.push(error.to_string()),
+            }
+            self.controllers.rotate_left(1);
+        }
+        Err(format!("no Controller answers as the leader: {}", failures.join("; ")))
+    }
+}
+
+fn name_and_cluster(text: &str) -> Result<(String, String), &'static str> {
+    let (cluster, name) = text.split_once('/').ok_or("expected a cluster, a slash and a broker name")?;
+    Ok((name.to_owned(), cluster.to_owned()))
+}

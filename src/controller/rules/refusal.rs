@@ -1,0 +1,83 @@
+//! Each way in which the rules say no, with upstream's code and remark.
+
+use super::BrokerId;
+use crate::wire::code::controller::response::*;
+use crate::wire::code::response::SYSTEM_ERROR;
+
+const REJECTING: &str = "Rejecting alter syncStateSet request because the";
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("Broker metadata is not existed")]
+    NoMetadata,
+    #[error("Broker-set: {1} hasn't been registered in controller, but broker try to apply brokerId: {0}")]
+    NotFirstId(BrokerId, String),
+    #[error("Fail to apply brokerId: {0} in broker-set: {1}")]
+    IdTaken(BrokerId, String),
+    #[error("maxBrokers is reached")]
+    Full,
+    #[error("Broker-set: {0} hasn't been registered in controller")]
+    UnknownGroup(String),
+    #[error("BrokerId: {0} hasn't been registered in broker-set: {1}")]
+    UnknownId(BrokerId, String),
+
+    #[error("Broker hasn't been registered")]
+    Unregistered,
+    /// Brokers take this for a success.
+    #[error("The old master {0} is still alive, not need to elect new master for broker {1}")]
+    MasterStillExists(BrokerId, String),
+    #[error("Old master has down and failed to elect a new broker master")]
+    MasterNotAvailable,
+    #[error("Failed to elect a new master")]
+    NoCandidate,
+
+    #[error("Broker metadata is not existed")]
+    NoSetToAlter,
+    #[error("The newSyncStateSet is equal with oldSyncStateSet, no needed to update syncStateSet")]
+    SetUnchanged,
+    #[error(
+        "{REJECTING} current leader is:{{{}}}, not {{{caller}}}",
+        master.map_or("null".to_owned(), |id| id.to_string())
+    )]
+    NotMaster { master: Option<BrokerId>, caller: BrokerId },
+    #[error("{REJECTING} current master epoch is:{{{current}}}, not {{{given}}}")]
+    StaleMasterEpoch { current: i32, given: i32 },
+    #[error("{REJECTING} current syncStateSet epoch is:{{{current}}}, not {{{given}}}")]
+    StaleSetEpoch { current: i32, given: i32 },
+    #[error("{REJECTING} replicas {{{0}}} don't exist")]
+    UnknownMember(BrokerId),
+    #[error("{REJECTING} replicas {{{0}}} don't alive")]
+    DeadMember(BrokerId),
+    #[error("{REJECTING} newSyncStateSet don't contains origin leader {{{0}}}")]
+    SetLacksMaster(BrokerId),
+
+    #[error("Broker {0} is not existed,clean broker data failure.")]
+    NothingToClean(String),
+    #[error("Broker {0} is still alive, clean up failure")]
+    GroupAlive(String),
+    #[error("Broker [{1},  {0}] is still alive, clean up failure")]
+    ReplicaAlive(BrokerId, String),
+}
+
+impl Refusal {
+    pub fn code(&self) -> i32 {
+        match self {
+            Self::NoMetadata => BROKER_METADATA_NOT_EXIST,
+            Self::NotFirstId(..) | Self::IdTaken(..) => BROKER_ID_INVALID,
+            Self::Full => SYSTEM_ERROR,
+            Self::UnknownGroup(_) | Self::UnknownId(..) | Self::Unregistered => BROKER_NEED_TO_BE_REGISTERED,
+            Self::MasterStillExists(..) => MASTER_STILL_EXIST,
+            Self::MasterNotAvailable => MASTER_NOT_AVAILABLE,
+            Self::NoCandidate => ELECT_MASTER_FAILED,
+            Self::NoSetToAlter | Self::SetUnchanged | Self::SetLacksMaster(_) => ALTER_SYNC_STATE_SET_FAILED,
+            Self::NotMaster { .. } => INVALID_MASTER,
+            Self::StaleMasterEpoch { .. } => FENCED_MASTER_EPOCH,
+            Self::StaleSetEpoch { .. } => FENCED_SYNC_STATE_SET_EPOCH,
+            Self::UnknownMember(_) => INVALID_REPLICAS,
+            Self::DeadMember(_) => BROKER_NOT_ALIVE,
+            Self::NothingToClean(_) | Self::GroupAlive(_) | Self::ReplicaAlive(..) => {
+                INVALID_CLEAN_BROKER_METADATA
+            }
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! What makes one node elect a master, and what it tells the brokers.
+
+use std::net::TcpListener;
+
+use crate::cluster::Cluster;
+use crate::common::{Client, PATIENCE, Request, eventually};
+use crate::requests::*;
+
+#[test]
+fn a_closed_connection_fails_over_and_the_slave_is_told() {
+    let cluster = Cluster::start(1, &[]);
+    let [master, _slave] = cluster.found_pair();
+    let slave_port = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = slave_port.local_addr().unwrap().to_string();
+    cluster.call(register(2, &address)).assert_success();
+    cluster.call(update_config("notifyBrokerRoleChanged=true")).assert_success();
+    drop(master);
+
+    slave_port.set_nonblocking(true).unwrap();
+    let mut call = None;
+    eventually("the slave is called", || {
+        call = slave_port.accept().ok();
+        call.is_some()
+    });
+    let (stream, _) = call.unwrap();
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    let notice = Client { stream }.receive();
+    assert_eq!((notice.code(), &notice.header["flag"]), (1008, &2.into()));
+    let fields = ["masterBrokerId", "masterAddress", "masterEpoch", "syncStateSetEpoch"];
+    assert_eq!(fields.map(|name| notice.field(name).unwrap()), ["2", &address, "2", "3"]);
+    assert_eq!(notice.body, br#"{"syncStateSet":[2],"syncStateSetEpoch":3}"#);
+}
+
+#[test]
+fn a_silent_master_is_replaced() {
+    let cluster = Cluster::start(1, &[]);
+    let [mut master, _slave] = cluster.found_pair();
+    master[0].send(heartbeat(1).field("heartbeatTimeoutMills", 50).oneway());
+    eventually("the slave is elected", || cluster.master() == (2, 2));
+}
+
+#[test]
+fn a_replica_that_is_not_in_sync_wins_only_an_unclean_election() {
+    let cluster = Cluster::start(1, &[]);
+    let [master, slave] = cluster.found_pair();
+    cluster.call(apply_id(NAME, 3, "behind:1")).assert_success();
+    let _behind = cluster.keep_alive(&heartbeat(3));
+    drop((slave, master));
+    eventually("there is no master", || cluster.master().0 == 0);
+    cluster.call(elect(3)).assert_refused(2012, "Failed to elect");
+
+    cluster.call(update_config("enableElectUncleanMaster=true")).assert_success();
+    let settings = cluster.call(Request::new(1010)).assert_success().body;
+    assert!(String::from_utf8(settings).unwrap().contains("enableElectUncleanMaster=true\n"));
+    assert_eq!(cluster.call(elect(3)).assert_success().field("masterAddress"), Some("behind:1"));
+}
+
+#[test]
+fn a_live_broker_is_not_cleaned_for_want_of_a_cluster_name() {
+    let cluster = Cluster::start(1, &[]);
+    let _brokers = cluster.found_pair();
+    let clean_slave = clean().without("clusterName").field("brokerControllerIdsToClean", "2;");
+    cluster.call(clean_slave).assert_refused(2009, "still alive");
+}
+
+#[test]
+fn the_leader_the_term_and_elections_show_over_http() {
+    let cluster = Cluster::start(1, &[("httpListenAddress", "127.0.0.1:0")]);
+    let _brokers = cluster.found_pair();
+    cluster.call(elect(2)).assert_refused(2011, "still alive");
+    let get = |path| {
+        let mut http = Client::connect(cluster.server(0).http_addr().unwrap());
+        http.send_bytes(format!("GET {path} HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n").as_bytes());
+        std::io::read_to_string(http.stream).unwrap()
+    };
+    let status = r#""controller":{"id":"n0","leader":"n0","term":1,"stopped":false,"elections":{"elected":1,"kept":1,"failed":0}}"#;
+    eventually("the status shows it", || get("/api/v1/status").contains(status));
+    let samples =
+        ["is_leader 1", "has_leader 1", "stopped 0", "term 1", r#"elections_total{result="elected"} 1"#];
+    eventually("the metrics show it", || {
+        let metrics = get("/metrics");
+        samples.iter().all(|sample| metrics.contains(&format!("\nwaypost_controller_{sample}\n")))
+    });
+    for name in samples.map(|sample| sample.split([' ', '{']).next().unwrap()) {
+        assert!(
+            include_str!("../../docs/controller.md").contains(&format!("`waypost_controller_{name}`")),
+            "{name}"
+        );
+    }
+}

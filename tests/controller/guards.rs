@@ -1,0 +1,151 @@
+//! What the Controller refuses: at its start, and on its port.
+
+use std::fs;
+use std::net::{SocketAddr, TcpListener, TcpStream};
+
+use socket2::{Domain, Socket, Type};
+
+use crate::cluster::Cluster;
+use crate::common::{Client, PATIENCE, Request, eventually};
+use crate::requests::*;
+
+const NO_PERMISSION: i64 = 16;
+
+fn connect_from(source: &str, address: SocketAddr) -> Client {
+    let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+    socket.bind(&SocketAddr::new(source.parse().unwrap(), 0).into()).unwrap();
+    socket.connect(&address.into()).unwrap();
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    Client { stream: TcpStream::from(socket) }
+}
+
+/// From n1 to n0, and too old to win.
+fn vote() -> Request {
+    let request =
+        Request::new(23000).field("raftVersion", 1).field("group", "test").field("members", "n0;n1");
+    let body = r#"{"vote":{"ballot":{"term":0,"candidate":1,"won":false},"last":null}}"#;
+    request.field("from", "n1").field("to", "n0").body(body)
+}
+
+#[test]
+fn the_directory_of_a_java_controller_is_refused_untouched() {
+    for folder in ["dledger-n0", "raft_meta"] {
+        let mut cluster = Cluster::plan(1, &[]);
+        fs::create_dir_all(cluster.store(0).join(folder)).unwrap();
+        let error = cluster.start_node(0).unwrap_err().to_string();
+        assert!(error.contains("Java Controller") && error.contains("export-controller"), "{error}");
+        assert_eq!(fs::read_dir(cluster.store(0)).unwrap().count(), 1);
+    }
+}
+
+#[test]
+fn a_damaged_store_and_a_taken_port_stop_the_start() {
+    let mut cluster = Cluster::plan(1, &[]);
+    let squatter = TcpListener::bind(cluster.address(0)).unwrap();
+    assert!(cluster.start_node(0).unwrap_err().to_string().contains("cannot listen"));
+    drop(squatter);
+
+    let (file, content) = (cluster.store(0).join("waypost-controller.redb"), "not a database".repeat(1000));
+    fs::create_dir(cluster.store(0)).unwrap();
+    fs::write(&file, &content).unwrap();
+    assert!(cluster.start_node(0).unwrap_err().to_string().contains("waypost-controller.redb"));
+    assert_eq!(fs::read_to_string(file).unwrap(), content);
+}
+
+#[test]
+fn raft_messages_are_taken_only_from_peers() {
+    let mut cluster = Cluster::plan(2, &[]);
+    cluster.start_node(0).unwrap();
+    assert_eq!(cluster.connect(0).call(vote()).assert_success().json()["granted"], false);
+    connect_from("127.0.0.2", cluster.address(0))
+        .call(vote())
+        .assert_refused(NO_PERMISSION, "not an address of n1");
+    for (field, value, remark) in [
+        ("raftVersion", "2", "its raftVersion"),
+        ("group", "other", "its group"),
+        ("members", "n0;n1;n2", "its members"),
+        ("to", "n1", "its to"),
+        ("from", "n0", "not another member"),
+    ] {
+        cluster.connect(0).call(vote().field(field, value)).assert_refused(NO_PERMISSION, remark);
+    }
+    cluster.connect(0).call(vote().body("{}")).assert_refused(1, "expected");
+    let from_no_member = r#"{"append":{"ballot":{"term":99,"candidate":7,"won":true},"after":null,"records":[],"committed":null}}"#;
+    cluster.connect(0).call(vote().body(from_no_member)).assert_refused(1, "no member");
+
+    cluster.stop_node(0);
+    cluster.settings.push(("controllerPeerAllowList".into(), "127.0.0.2".into()));
+    cluster.start_node(0).unwrap();
+    connect_from("127.0.0.2", cluster.address(0)).call(vote()).assert_success();
+    cluster.connect(0).call(vote()).assert_refused(NO_PERMISSION, "controllerPeerAllowList");
+}
+
+#[test]
+fn the_allow_lists_go_by_the_socket_and_leave_reading_open() {
+    let cluster = Cluster::start(1, &[("brokerAllowList", "127.0.0.2"), ("adminAllowList", "127.0.0.3")]);
+    let for_brokers = [heartbeat(1), apply_id(NAME, 1, "a:1"), register(1, "a:1"), widen(&[1])];
+    let for_admins = [elect(1).field("designateElect", true), clean(), update_config(""), Request::new(1010)];
+    for (source, is_broker, is_admin) in
+        [("127.0.0.1", false, false), ("127.0.0.2", true, false), ("127.0.0.3", false, true)]
+    {
+        let mut client = connect_from(source, cluster.address(0));
+        client.send_bytes(b"PROXY TCP4 127.0.0.3 127.0.0.1 1 2\r\n");
+        let mut may = |request: &Request| client.call(request.clone()).code() != NO_PERMISSION;
+        assert!(for_brokers.iter().all(|request| may(request) == is_broker), "{source}");
+        assert!(for_admins.iter().all(|request| may(request) == is_admin), "{source}");
+        assert_eq!(may(&elect(1)), is_broker || is_admin, "{source}");
+        assert!([metadata(), replica_info(), next_id(NAME)].iter().all(may), "{source}");
+    }
+}
+
+#[test]
+fn a_bad_request_is_named_and_the_connection_goes_on() {
+    let cluster = Cluster::start(1, &[("maxNameLength", "20"), ("maxBrokers", "2")]);
+    let _brokers = cluster.found_pair();
+    let mut client = cluster.connect(0);
+    for (request, code, remark) in [
+        (Request::route("topic"), 3, "105 not supported"),
+        (heartbeat(1).without("brokerId"), 2005, "empty brokerId"),
+        (heartbeat(1).field("maxOffset", "far"), 1, "maxOffset"),
+        (heartbeat(3), 1, "maxBrokers"),
+        (register(1, "a:1").without("brokerAddress"), 1, "brokerAddress"),
+        (next_id(&"x".repeat(21)), 1, "brokerName"),
+        (widen(&[1]).body("{}"), 1, "syncStateSet"),
+        (Request::new(1006).body("[]"), 1, "no broker group"),
+        (clean().field("brokerControllerIdsToClean", "1,2"), 2009, "as in 1;2"),
+        (update_config("controllerDLegerPeers=n0-a:1"), NO_PERMISSION, "black list"),
+    ] {
+        client.call(request).assert_refused(code, remark);
+    }
+    cluster.call(apply_id("broker-b", 1, "a:1")).assert_refused(1, "maxBrokers");
+    assert_eq!(cluster.master(), (1, 1));
+}
+
+#[test]
+fn a_connection_is_closed_at_each_limit() {
+    let frame = metadata().body(vec![0; 100_000]).frame();
+    for (setting, bytes) in [
+        (("frameMaxLength", "1048576"), &(2_u32 << 20).to_be_bytes()[..]),
+        (("frameTimeoutSeconds", "1"), &frame[..20]),
+        (("frameTimeoutSeconds", "1"), b"PROXY"),
+        (("maxBufferedBytes", "1024"), &frame[..10_000]),
+        (("serverChannelMaxIdleTimeSeconds", "1"), b""),
+        (("tls.server.mode", "disabled"), b"\x16\x03\x01\x02\x00\x01"),
+    ] {
+        println!("with {setting:?}");
+        let cluster = Cluster::start(1, &[("frameTimeoutSeconds", "600"), setting]);
+        let mut client = cluster.connect(0);
+        client.send_bytes(bytes);
+        client.assert_closed();
+    }
+}
+
+#[test]
+fn each_port_has_its_own_limit_on_connections() {
+    let cluster = Cluster::start(1, &[("maxConnections", "1")]);
+    let mut at_name_server = Client::connect(cluster.server(0).local_addr());
+    assert_eq!(at_name_server.call(Request::route("topic")).code(), 17);
+    let mut first = cluster.connect(0);
+    eventually("it leads", || first.call(metadata()).field("isLeader") == Some("true"));
+    cluster.connect(0).assert_closed();
+}

@@ -1,0 +1,12 @@
+//! The Controller, through its port. `tests/interop` has it with real brokers.
+
+#![cfg(feature = "controller")]
+
+mod cluster;
+#[path = "../common/mod.rs"]
+mod common;
+mod consensus;
+mod elections;
+mod guards;
+mod requests;
+mod transfer;

@@ -1,0 +1,136 @@
+"""Name servers that each run a Controller, and the requests that those answer."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+from harness.checks import wait_until
+from harness.connection import call_once
+from harness.jvm import Settings
+from harness.nameserver import NameServer
+from harness.requests import Status, request
+from harness.sandbox import LOOPBACK, Sandbox
+from harness.wire import Frame, compact_json
+
+NOT_LEADER = 2007
+
+_BOOT_LINE = "The ControllerManager boot success. serializeType=JSON"
+
+
+class Ask(IntEnum):
+    HEARTBEAT = 904
+    ALTER_SET = 1001
+    ELECT = 1002
+    REGISTER = 1003
+    REPLICA_INFO = 1004
+    METADATA = 1005
+    SYNC_STATE = 1006
+    UPDATE_CONFIG = 1009
+    GET_CONFIG = 1010
+    CLEAN = 1011
+    NEXT_ID = 1012
+    APPLY_ID = 1013
+
+
+def sync_state(*names: str) -> Frame:
+    return request(Ask.SYNC_STATE, compact_json(names))
+
+
+def put_in_order(group: Any) -> Any:
+    for key in group.keys() & {"inSyncReplicas", "notInSyncReplicas"}:
+        group[key].sort(key=lambda replica: replica["brokerId"])
+    return group
+
+
+@dataclass(frozen=True)
+class Node:
+    id: str
+    port: int
+    server: NameServer
+
+    @property
+    def address(self) -> str:
+        return f"{LOOPBACK}:{self.port}"
+
+    def call(self, frame: Frame) -> Frame:
+        return call_once(self.port, frame)
+
+    def group(self, name: str) -> Any:
+        """What this node says of a broker group, or None if it is down or does not lead."""
+        with suppress(ConnectionError):
+            reply = self.call(sync_state(name))
+            if reply.code == Status.SUCCESS:
+                return put_in_order(reply.json()["replicasInfoTable"].get(name, {}))
+        return None
+
+
+class Controllers:
+    """The places of a group's nodes. `start` fills one, with either program."""
+
+    def __init__(self, sandbox: Sandbox, size: int) -> None:
+        self._sandbox = sandbox
+        self._ports = {f"n{index}": sandbox.port() for index in range(size)}
+        self._nodes: dict[str, Node] = {}
+        self.ids = list(self._ports)
+        self.addresses = ";".join(f"{LOOPBACK}:{port}" for port in self._ports.values())
+
+    @classmethod
+    def of(
+        cls,
+        sandbox: Sandbox,
+        program: type[NameServer],
+        size: int,
+        settings: Settings | None = None,
+    ) -> "Controllers":
+        controllers = cls(sandbox, size)
+        for node_id in controllers.ids:
+            controllers.start(node_id, program, settings)
+        controllers.leader()
+        return controllers
+
+    @property
+    def nodes(self) -> Sequence[Node]:
+        return list(self._nodes.values())
+
+    @property
+    def servers(self) -> Sequence[NameServer]:
+        return [node.server for node in self.nodes]
+
+    def start(
+        self, node_id: str, program: type[NameServer], settings: Settings | None = None
+    ) -> None:
+        """A node that replaces another takes over its name server's port too."""
+        own: Settings = {
+            "enableControllerInNamesrv": True,
+            "controllerDLegerGroup": "interop",
+            "controllerDLegerPeers": ";".join(
+                f"{n}-{LOOPBACK}:{p}" for n, p in self._ports.items()
+            ),
+            "controllerDLegerSelfId": node_id,
+            "controllerStorePath": "controller",
+            "mappedFileSize": 1 << 20,
+        }
+        former = self._nodes.get(node_id)
+        port: Settings = {"listenPort": former.server.port} if former else {}
+        server = program(self._sandbox, {**own, **port, **(settings or {})})
+        if former:
+            server.port, server.address = former.server.port, former.server.address
+        server.process.wait_for_output(_BOOT_LINE)
+        self._nodes[node_id] = Node(node_id, self._ports[node_id], server)
+
+    def leader(self) -> Node:
+        """Waits for one that serves."""
+        found: list[Node] = []
+
+        def search() -> bool:
+            found.extend(node for node in self.nodes if node.group("any") is not None)
+            return bool(found)
+
+        wait_until(search, "a Controller leads")
+        return found[0]
+
+    def followers(self) -> list[Node]:
+        leader = self.leader()
+        return [node for node in self.nodes if node is not leader]
