@@ -15,6 +15,11 @@ const JVM_FLAGS: &str = "-server -Xms4g -Xmx4g -XX:MetaspaceSize=128m -XX:MaxMet
     -XX:G1HeapRegionSize=16m -XX:G1ReservePercent=25 -XX:InitiatingHeapOccupancyPercent=30 \
     -XX:SoftRefLRUPolicyMSPerMB=0 -XX:-OmitStackTraceInFastThrow -XX:-UseLargePages";
 
+const WAYPOST: &str = env!("CARGO_BIN_EXE_waypost");
+
+/// Waypost is measured as operators run it.
+const WITH_HTTP: &str = "httpListenAddress=127.0.0.1:0";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Contender {
@@ -43,17 +48,24 @@ pub struct Stage {
 pub struct Lineup {
     java_classpath: Option<String>,
     rocketmq_rust: Option<PathBuf>,
+    waypost_flags: Vec<String>,
     server_core: usize,
     cores: usize,
 }
 
 impl Lineup {
     /// Pins this thread, and all that it starts, to the generator's core.
-    pub fn new(java_classpath: Option<String>, rocketmq_rust: Option<PathBuf>) -> Result<Self, Failure> {
+    pub fn new(
+        java_classpath: Option<String>,
+        rocketmq_rust: Option<PathBuf>,
+        settings: &[String],
+    ) -> Result<Self, Failure> {
         let cores = core_affinity::get_core_ids().unwrap_or_default();
         let [server, .., generator] = cores[..] else { return Err("the comparison needs two cores".into()) };
         core_affinity::set_for_current(generator);
-        Ok(Self { java_classpath, rocketmq_rust, server_core: server.id, cores: cores.len() })
+        let settings = [WITH_HTTP].into_iter().chain(settings.iter().map(String::as_str));
+        let waypost_flags = settings.map(|setting| format!("-D{setting}")).collect();
+        Ok(Self { java_classpath, rocketmq_rust, waypost_flags, server_core: server.id, cores: cores.len() })
     }
 
     /// The name servers at hand, which the floor is not.
@@ -90,14 +102,8 @@ impl Lineup {
         command.args(["-c", &self.server_core.to_string()]).env("ROCKETMQ_HOME", home);
         match contender {
             Contender::Floor => command.arg(env::current_exe()?).arg(format!("--floor={port}")),
-            Contender::Waypost | Contender::Baseline => {
-                let engine = if contender == Contender::Waypost { "snapshot" } else { "rwlock" };
-                command
-                    .arg(env!("CARGO_BIN_EXE_waypost"))
-                    .arg("-c")
-                    .arg(config)
-                    .arg(format!("-DrouteEngine={engine}"))
-            }
+            Contender::Waypost => command.args([WAYPOST, "-c"]).arg(config).args(&self.waypost_flags),
+            Contender::Baseline => command.args([WAYPOST, "-c"]).arg(config).arg("-DrouteEngine=rwlock"),
             Contender::Java => {
                 command.arg("java").args(JVM_FLAGS.split(' ')).arg(format!("-Duser.home={}", home.display()));
                 command.arg("-cp").args(&self.java_classpath);
@@ -125,7 +131,11 @@ impl Lineup {
             ("Kernel", first_lines("uname", &["-sr"])?),
             (
                 "Waypost",
-                format!("{}, release build, default settings", first_lines("rustc", &["--version"])?),
+                format!(
+                    "{}, release build, with `{}`",
+                    first_lines("rustc", &["--version"])?,
+                    self.waypost_flags.join(" ")
+                ),
             ),
         ];
         if let Some(classpath) = &self.java_classpath {

@@ -47,6 +47,9 @@ struct Arguments {
     /// The binary of rocketmq-namesrv
     #[arg(long)]
     rocketmq_rust: Option<PathBuf>,
+    /// A further setting for Waypost, but not for the baseline
+    #[arg(short = 'D', value_name = "KEY=VALUE")]
+    settings: Vec<String>,
     /// Be the floor, on this port
     #[arg(long, hide = true)]
     floor: Option<u16>,
@@ -86,7 +89,8 @@ fn main() -> Result<(), Failure> {
 
 fn measure(arguments: &Arguments) -> Result<Figures, Failure> {
     rlimit::increase_nofile_limit(u64::MAX)?;
-    let lineup = Lineup::new(arguments.java_classpath.clone(), arguments.rocketmq_rust.clone())?;
+    let Arguments { java_classpath, rocketmq_rust, settings, .. } = arguments;
+    let lineup = Lineup::new(java_classpath.clone(), rocketmq_rust.clone(), settings)?;
     let plan = if arguments.tiny { Plan::tiny() } else { Plan::full() };
     let mut figures = Figures::new([lineup.describe()?, plan.describe()].concat());
     let wanted = |part| {
