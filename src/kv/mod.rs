@@ -53,14 +53,15 @@ pub(crate) struct KvStore {
     path: PathBuf,
     max_bytes: usize,
     table: ArcSwap<KvTable>,
-    writing: Mutex<()>,
+    /// Held by the one writer. A write can fail after its rename, and the file is then in doubt until the next.
+    file_in_doubt: Mutex<bool>,
 }
 
 impl KvStore {
     /// Creates nothing until the first write. A file larger than `max_bytes` is served, but cannot grow.
     pub(crate) fn open(path: &Path, max_bytes: usize) -> Result<Self, KvError> {
         let table = ArcSwap::from_pointee(file::load(path)?);
-        Ok(Self { path: path.to_owned(), max_bytes, table, writing: Mutex::new(()) })
+        Ok(Self { path: path.to_owned(), max_bytes, table, file_in_doubt: Mutex::new(false) })
     }
 
     pub(crate) fn table(&self) -> Guard<Arc<KvTable>> {
@@ -94,11 +95,11 @@ impl KvStore {
     }
 
     fn write(&self, edit: impl FnOnce(&mut KvTable)) -> Result<(), KvError> {
-        let _writing = self.writing.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut file_in_doubt = self.file_in_doubt.lock().unwrap_or_else(PoisonError::into_inner);
         let current = self.table.load_full();
         let mut next = KvTable::clone(&current);
         edit(&mut next);
-        if next == *current {
+        if next == *current && !*file_in_doubt {
             return Ok(());
         }
         let (old, new) = (file::encode(&current), file::encode(&next));
@@ -106,8 +107,9 @@ impl KvStore {
             return Err(KvError::Full { bytes: new.len(), max_bytes: self.max_bytes });
         }
         let previous = (!current.namespaces.is_empty()).then_some(old.as_slice());
-        durable::replace(&self.path, previous, &new)
-            .map_err(|cause| KvError::Write { path: self.path.clone(), cause })?;
+        let outcome = durable::replace(&self.path, previous, &new);
+        *file_in_doubt = outcome.is_err();
+        outcome.map_err(|cause| KvError::Write { path: self.path.clone(), cause })?;
         self.table.store(Arc::new(next));
         Ok(())
     }

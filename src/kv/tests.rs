@@ -120,3 +120,15 @@ fn a_failed_write_changes_nothing() {
     assert_good(&store);
     assert_eq!(fs::read_to_string(&disk.path).unwrap(), GOOD);
 }
+
+#[test]
+fn the_write_after_a_failed_one_reaches_the_file_even_if_it_changes_nothing() {
+    let disk = Disk::with(GOOD, None);
+    let store = disk.open().unwrap();
+    fs::write(&disk.path, "{}").unwrap();
+    fs::set_permissions(&disk.path, Permissions::from_mode(0o444)).unwrap();
+    store.put("ns", "键", "other").unwrap_err();
+    fs::set_permissions(&disk.path, Permissions::from_mode(0o644)).unwrap();
+    store.delete("ns", "absent").unwrap();
+    assert_good(&disk.open().unwrap());
+}

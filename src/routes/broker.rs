@@ -18,11 +18,11 @@ pub struct Broker {
     pub heartbeat_timeout: Option<Duration>,
 }
 
-/// Where and when a registration is applied.
+/// Where and when a broker's request is applied.
 #[derive(Clone, Copy, Debug)]
 pub struct Origin {
     pub connection: ConnectionId,
-    /// The connection closed while the registration waited its turn.
+    /// The connection closed while the request waited its turn.
     pub closed: bool,
     pub now: Duration,
 }

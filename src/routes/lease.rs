@@ -20,8 +20,8 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 /// Stands in `last_seen_millis` once a lease has ended. Being the maximum, no renewal undoes it.
 const ENDED: u64 = u64::MAX;
 
-/// Never reused, so the close of an old connection cannot touch a lease on a new one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// Rising and never reused, so the close of an old connection cannot touch a lease on a new one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ConnectionId(pub u64);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -10,7 +10,7 @@ use super::snapshot::{SHARD_BITS, SnapshotStore};
 use super::store::{Edit, Store};
 use super::{Accepted, Broker, ConnectionId, Event, Leases, Origin, PermEdit, Reader, Refusal};
 use crate::config::{EngineKind, Settings};
-use crate::wire::body::QueueData;
+use crate::wire::body::{QueueData, QueueMapping};
 use crate::wire::registration::{BodyDigest, Queues, RegistrationBody, TopicTable};
 
 /// Takes changes one at a time. Readers see each whole, at the latest after [`Registry::publish`].
@@ -97,7 +97,13 @@ impl Registry {
         check_names("haServerAddr", ha_address, settings)?;
         check_names("__ZONE_NAME", zone, settings)?;
         check_names("a filter server", &body.filter_servers, settings)?;
-        check_names("the topic of a queue mapping", body.mappings.keys(), settings)?;
+        for (topic, QueueMapping { bname, scope, topic: own_topic, .. }) in &body.mappings {
+            check_names(
+                "a name in a queue mapping",
+                [topic, bname, scope].into_iter().chain(own_topic),
+                settings,
+            )?;
+        }
         if self.roster.supplies_topics(broker) {
             self.check_topics(&body.topics, settings)?;
         }
@@ -119,6 +125,14 @@ impl Registry {
     pub fn unregister(&mut self, cluster: &str, name: &str, address: &str) {
         self.change(|roster| roster.unregister(cluster, name, address));
         self.change_copy(|overlay| overlay.unregister(name, address));
+    }
+
+    /// A goodbye that waited until its connection had closed is void if the broker is back on a newer one.
+    pub fn unregister_from(&mut self, origin: Origin, cluster: &str, name: &str, address: &str) {
+        let lease = self.leases().get(cluster, address);
+        if !(origin.closed && lease.is_some_and(|lease| lease.connection > origin.connection)) {
+            self.unregister(cluster, name, address);
+        }
     }
 
     /// Removes every broker whose lease is on this connection.

@@ -81,6 +81,8 @@ impl RouteTable {
     }
 
     /// Adds or updates a broker, and gives it a lease of 120 seconds.
+    ///
+    /// As upstream, a broker's first registration must not have exactly one topic: see [`Refusal::SingleTopic`].
     pub fn register(&mut self, registration: BrokerRegistration, now: Duration) -> Result<(), Refusal> {
         let BrokerRegistration { broker, body } = registration;
         let origin = Origin { connection: ConnectionId(0), closed: false, now };

@@ -34,7 +34,7 @@ pub struct Peer {
 impl fmt::Display for Peer {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self.proxied {
-            Some(source) => write!(formatter, "{source} (says {})", self.socket),
+            Some(source) => write!(formatter, "{} (says {source})", self.socket),
             None => self.socket.fmt(formatter),
         }
     }
@@ -139,6 +139,7 @@ pub struct Queues {
     changes: Sender<Job<Change>>,
     registrations: Sender<Job<Decoded>>,
     reports: Sender<Job<Report>>,
+    lists: Sender<Job<Report>>,
     saves: Sender<Job<Save>>,
     calls: mpsc::UnboundedSender<Call>,
     watches: Sender<Parked>,
@@ -150,6 +151,8 @@ pub struct Inboxes {
     pub changes: Receiver<Job<Change>>,
     pub registrations: Receiver<Job<Decoded>>,
     pub reports: Receiver<Job<Report>>,
+    /// Long reports, which must not hold up a broker's short ones.
+    pub lists: Receiver<Job<Report>>,
     pub saves: Receiver<Job<Save>>,
     pub calls: mpsc::UnboundedReceiver<Call>,
     pub watches: Receiver<Parked>,
@@ -161,12 +164,13 @@ impl Queues {
     pub fn open() -> (Self, Inboxes) {
         let (uploads, changes, reports, saves) = (unbounded(), unbounded(), unbounded(), unbounded());
         let (registrations, calls) = (bounded(PARSED_REGISTRATIONS), mpsc::unbounded_channel());
-        let (watches, news) = (unbounded(), bounded(1));
+        let (lists, watches, news) = (unbounded(), unbounded(), bounded(1));
         let queues = Self {
             uploads: uploads.0,
             changes: changes.0,
             registrations: registrations.0,
             reports: reports.0,
+            lists: lists.0,
             saves: saves.0,
             calls: calls.0,
             watches: watches.0,
@@ -177,6 +181,7 @@ impl Queues {
             changes: changes.1,
             registrations: registrations.1,
             reports: reports.1,
+            lists: lists.1,
             saves: saves.1,
             calls: calls.1,
             watches: watches.1,
@@ -189,6 +194,9 @@ impl Queues {
         match task {
             Task::Upload(task) => drop(self.uploads.send(Job { task, ticket })),
             Task::Change(task) => drop(self.changes.send(Job { task, ticket })),
+            Task::Report(task @ (Report::Topics(_) | Report::KvNamespace(_))) => {
+                drop(self.lists.send(Job { task, ticket }))
+            }
             Task::Report(task) => drop(self.reports.send(Job { task, ticket })),
             Task::Save(task) => drop(self.saves.send(Job { task, ticket })),
             Task::Forward(task) => drop(self.calls.send(Call::Forward(Job { task, ticket }))),
@@ -218,7 +226,7 @@ impl Queues {
         [
             ("decoder", self.uploads.len()),
             ("keeper", self.saves.len()),
-            ("reporter", self.reports.len()),
+            ("reporter", self.reports.len() + self.lists.len()),
             ("writer", self.changes.len() + self.registrations.len()),
         ]
     }
@@ -238,7 +246,10 @@ pub enum Mail {
     Done(Ticket, Reply),
     /// Route watches to answer.
     Due(Vec<Parked>),
+    /// Its last lease has expired.
     Close(ConnectionId),
+    /// The buffers are over their budget, and this worker may have the oldest.
+    Shed,
     Halt,
 }
 

@@ -7,16 +7,25 @@ use std::time::SystemTime;
 use serde::Serialize;
 
 const CAPACITY: usize = 500;
+const MESSAGE_BYTES: usize = 4096;
 
 /// Logs a change as `throttled!` does, and keeps it in a [`Journal`].
 macro_rules! note {
     ($journal:expr, $level:ident, $kind:expr, $($line:tt)+) => {{
-        let message = format!($($line)+);
+        let message = $crate::server::journal::abridged(format!($($line)+));
         $crate::throttle::throttled!($level, "{message}");
         $journal.add($kind, message);
     }};
 }
 pub(crate) use note;
+
+/// A message may quote any number of names that peers chose.
+pub fn abridged(message: String) -> String {
+    if message.len() <= MESSAGE_BYTES {
+        return message;
+    }
+    format!("{}...", &message[..message.floor_char_boundary(MESSAGE_BYTES)])
+}
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -56,5 +65,16 @@ impl Journal {
 
     pub fn newest_first(&self) -> VecDeque<Entry> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_message_is_cut_between_characters() {
+        assert_eq!(abridged("主".repeat(5000)), "主".repeat(1365) + "...");
+        assert_eq!(abridged("short".into()), "short");
     }
 }

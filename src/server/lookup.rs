@@ -32,7 +32,8 @@ impl<'a> Lookup<'a> {
         let fields = &header.fields;
         let standard =
             header.version >= version::STANDARD_JSON || fields.switch("acceptStandardJsonOnly") == Some(true);
-        let zone = if fields.switch(ZONE_MODE) == Some(true) { fields.get(ZONE_NAME) } else { None };
+        let is_zoned = fields.switch(ZONE_MODE) == Some(true) && fields.get(ZONE_NAME).is_some();
+        let zone = is_zoned.then(|| name_field(fields, ZONE_NAME, settings)).transpose()?;
         Ok(Self {
             topic: name_field(fields, "topic", settings)?.clone(),
             zone: zone.filter(|zone| !zone.trim().is_empty()).cloned(),

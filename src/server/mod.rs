@@ -15,6 +15,7 @@
 mod back;
 mod front;
 mod held_drains;
+mod hoards;
 mod job;
 mod journal;
 mod lookup;

@@ -89,6 +89,10 @@ pub struct Forward {
 }
 
 impl Task {
+    pub fn is_question(&self) -> bool {
+        matches!(self, Self::Report(_) | Self::Forward(_))
+    }
+
     /// Reads any request but a look-up or a heartbeat, which a worker answers by itself.
     pub fn parse(header: &Header, body: Bytes, settings: &Settings) -> Result<Self, Reply> {
         let fields = &header.fields;
@@ -128,7 +132,10 @@ impl Task {
             REGISTER_TOPIC_IN_NAMESRV => Self::Upload(Upload::Topic { topic: name("topic")?, body }),
             DELETE_TOPIC_IN_NAMESRV => Self::Change(Change::DeleteTopic {
                 topic: name("topic")?,
-                cluster: optional(fields, "clusterName").filter(|cluster| !cluster.is_empty()),
+                cluster: match fields.get("clusterName") {
+                    Some(cluster) if !cluster.is_empty() => Some(name("clusterName")?),
+                    _ => None,
+                },
             }),
             WIPE_WRITE_PERM_OF_BROKER => edit_perm(PermEdit::WipeWrite)?,
             ADD_WRITE_PERM_OF_BROKER => edit_perm(PermEdit::AddWrite)?,

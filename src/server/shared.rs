@@ -8,6 +8,7 @@ use crossbeam_channel::{Receiver, Sender, select_biased};
 use mio::Waker;
 
 use super::budget::Budget;
+use super::hoards::Hoards;
 use super::job::{Mail, Mailbox, Queues};
 use super::journal::Journal;
 use super::meters::Meters;
@@ -32,6 +33,7 @@ pub struct Shared {
     pub connections: Budget,
     /// Frames half received and replies not yet sent. They have half of `maxBufferedBytes`.
     pub buffered_bytes: Budget,
+    pub hoards: Hoards,
     /// Requests that wait for a thread. They have the other half, so neither kind can starve the other.
     pub queued_bytes: Budget,
     /// Route watches, from their parking to their reply.

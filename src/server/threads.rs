@@ -11,6 +11,7 @@ use super::back::{self, Dialer, Writer};
 use super::budget::Budget;
 use super::front::{Acceptor, Worker};
 use super::held_drains::HeldDrains;
+use super::hoards::Hoards;
 use super::job::{Mailbox, Queues};
 use super::journal::Journal;
 use super::meters::Meters;
@@ -73,6 +74,7 @@ impl Threads {
             mailboxes,
             connections: Budget::default(),
             buffered_bytes: Budget::default(),
+            hoards: Hoards::new(worker_count),
             queued_bytes: Budget::default(),
             watches: Budget::default(),
             meters: Meters::new(worker_count),
@@ -107,6 +109,7 @@ impl Threads {
             Writer::new(shared, registry, inboxes.changes, inboxes.registrations).run()
         })?;
         threads.spawn("reporter", move |shared| back::run_reporter(shared, &inboxes.reports))?;
+        threads.spawn("lister", move |shared| back::run_reporter(shared, &inboxes.lists))?;
         threads.spawn("watcher", move |shared| back::run_watcher(shared, &inboxes.watches, &inboxes.news))?;
         threads.spawn("keeper", move |shared| back::run_keeper(shared, &inboxes.saves, held_drains))?;
         threads.spawn("dialer", |_| dialer.run(inboxes.calls))?;

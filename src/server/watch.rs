@@ -16,11 +16,10 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::lookup::Lookup;
 use super::reply::{Body, NoRoute, Reply};
-use super::request::ZONE_NAME;
 use super::shared::Shared;
 use crate::config::Settings;
 use crate::kv::KvTable;
-use crate::routes::{Refusal, RouteQuery, View};
+use crate::routes::{RouteQuery, View};
 use crate::wire::Header;
 use crate::wire::code::response;
 use crate::wire::watch::{DIGEST_FIELD, HOLD_FIELD};
@@ -38,9 +37,6 @@ pub struct Watch {
 impl Watch {
     pub fn parse(header: &Header, settings: &Settings) -> Result<Self, Reply> {
         let fields = &header.fields;
-        if fields.get(ZONE_NAME).is_some_and(|zone| zone.len() > settings.max_name_length) {
-            return Err(Refusal::NameTooLong(ZONE_NAME).into());
-        }
         let mut hold = fields.number(HOLD_FIELD)?.map_or(DEFAULT_HOLD, Duration::from_millis).min(MAX_HOLD);
         if let seconds @ 1.. = settings.server_channel_max_idle_time_seconds {
             hold = hold.min(Duration::from_secs(seconds) / 2);

@@ -48,6 +48,18 @@ fn what_is_not_a_client_is_closed_and_named_but_a_probe_is_not_logged() {
 }
 
 #[test]
+fn the_log_names_the_socket_first_and_the_proxy_source_as_its_claim() {
+    let home = Home::new();
+    let server = home.serve(&mut home.waypost());
+    let mut admin = server.connect();
+    admin.send_bytes(PROXY_V1);
+    admin.call(Request::new(216).field("topic", "orders")).assert_success();
+    server.stop();
+    let line = format!("{} (says [2001:db8::1]:5000) deleted", admin.stream.local_addr().unwrap());
+    assert!(home.read("stderr").contains(&line), "{}", home.read("stderr"));
+}
+
+#[test]
 fn a_half_sent_opening_times_out_but_a_silent_connection_stays() {
     let server = TestServer::start(&[("frameTimeoutSeconds", "1"), ("serverChannelMaxIdleTimeSeconds", "0")]);
     let (silent, mut proxied) = (server.connect(), server.connect());

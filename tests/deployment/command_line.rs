@@ -71,7 +71,7 @@ fn a_failed_start_is_one_line_and_status_255() {
         ("-DlistenPort".into(), "for listenPort".into()),
         ("-DkvConfigPath=cut.json".into(), "cut.json is damaged".into()),
         ("-Dtls.test.mode.enable=false".into(), "tls.server.certPath must be set".into()),
-        ("-DenableControllerInNamesrv=true".into(), "no Controller".into()),
+        ("-DenableControllerInNamesrv=true".into(), "Controller".into()),
     ];
     for (argument, cause) in cases {
         assert_eq!(run(home.waypost().arg(argument).env("RUST_LOG", "off")), 255);

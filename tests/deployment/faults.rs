@@ -7,7 +7,7 @@ use std::process::Stdio;
 use std::thread;
 use std::time::Duration;
 
-use crate::common::{Broker, Client, Reply, Request};
+use crate::common::{Broker, Client, Reply, Request, eventually};
 use crate::process::{Home, run};
 
 const KV_FILE: &str = "namesrv/kvConfig.json";
@@ -104,6 +104,21 @@ fn a_hung_disk_stalls_neither_look_ups_nor_registrations() {
         assert_eq!(writer.groups_of(name), [name]);
     }
     assert_eq!(server.connect().call(Request::get_kv("ns", "k")).code(), 22);
+}
+
+#[test]
+fn expiry_spares_a_connection_whose_writes_are_under_way() {
+    let home = Home::new();
+    let server = home.serve(home.waypost().args(["-DkvConfigPath=hung", "-DscanNotActiveBrokerInterval=50"]));
+    assert_eq!(run(std::process::Command::new("mkfifo").arg(home.path("hung"))), 0);
+    let mut broker = server.connect();
+    let hasty = Broker::master("a", ["orders"]).registration().field("heartbeatTimeoutMillis", 100);
+    broker.send_bytes(&[hasty.frame(), Request::put_kv("ns", "k", "v").frame()].concat());
+    broker.receive().assert_success();
+    eventually("its lease has expired", || broker.groups_of("orders").is_empty());
+    // The writer has asked for the close before it answers this.
+    server.connect().call(Broker::master("b", ["orders"]).registration()).assert_success();
+    assert_eq!(broker.groups_of("orders"), ["b"]);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 use std::io::{Read, Write};
 
+use serde_json::json;
+
 use crate::common::*;
 
 fn many_topics(count: usize) -> Broker {
@@ -19,6 +21,15 @@ fn each_table_limit_is_refused_by_name() {
     client.call(Broker::master("b", ["more"]).registration()).assert_refused(1, "maxTopics");
     client.call(Broker::master("b", [&long]).registration()).assert_refused(1, "maxNameLength");
     client.call(Request::route(&long)).assert_refused(1, "maxNameLength");
+    let zoned = Request::route("orders").field("__ZONE_MODE", true).field("__ZONE_NAME", &long);
+    client.call(zoned).assert_refused(1, "maxNameLength");
+    let deletion = Request::new(216).field("topic", "orders").field("clusterName", &long);
+    client.call(deletion).assert_refused(1, "maxNameLength");
+    let mappings = json!({"topicQueueMappingInfoMap": {"orders": {"bname": long}}});
+    let mapped = json!({"topicConfigSerializeWrapper": mappings}).to_string();
+    client.call(Broker::master("b", ["orders"]).request(103).body(mapped)).assert_refused(1, "maxNameLength");
+    let filtered = json!({"filterServerList": vec!["host:1"; 129]}).to_string();
+    client.call(Broker::master("b", ["orders"]).request(103).body(filtered)).assert_refused(1, "128");
     client.call(Broker::master("b", ["orders"]).registration()).assert_success();
     client.call(Broker::master("b", ["orders"]).slave(1).registration()).assert_refused(1, "maxBrokers");
     client.call(Request::put_kv("space", "key", &"x".repeat(2000))).assert_refused(1, "maxKvBytes");
@@ -87,18 +98,19 @@ fn a_client_that_never_reads_costs_little_and_loses_nothing() {
 
 #[test]
 fn hoarders_of_memory_make_way_for_a_registration() {
-    let server = TestServer::start(&[("maxBufferedBytes", "4000000"), ("workerThreads", "1")]);
-    let mut hoarder = server.connect();
-    let endless = Request::new(103).body(vec![b' '; 8 << 20]).frame();
-    hoarder.send_bytes(&[&Request::route("x").frame(), &endless[..1_500_000]].concat());
-    hoarder.receive();
+    with_each_worker_count(&[("maxBufferedBytes", "4000000")], |server| {
+        let mut hoarder = server.connect();
+        let endless = Request::new(103).body(vec![b' '; 8 << 20]).frame();
+        hoarder.send_bytes(&[&Request::route("x").frame(), &endless[..1_500_000]].concat());
+        hoarder.receive();
 
-    // The hoarder's bytes may still be on their way, so it may take more than one registration to meet them.
-    let mut broker = server.connect();
-    hoarder.stream.set_nonblocking(true).unwrap();
-    eventually("the hoarder is closed", || {
-        broker.call(many_topics(4000).registration()).assert_success();
-        !hoarder.stream.read(&mut [0]).is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)
+        // The hoarder's bytes may still be on their way, so it may take more than one registration to meet them.
+        let mut broker = server.connect();
+        hoarder.stream.set_nonblocking(true).unwrap();
+        eventually("the hoarder is closed", || {
+            broker.call(many_topics(4000).registration()).assert_success();
+            !hoarder.stream.read(&mut [0]).is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)
+        });
     });
 }
 
@@ -114,4 +126,21 @@ fn full_queues_answer_busy_but_never_refuse_a_close() {
     drop(client);
     let mut watcher = server.connect();
     eventually("the broker is gone", || watcher.groups_of("orders").is_empty());
+}
+
+#[test]
+fn unread_questions_leave_room_for_a_registration() {
+    let server = TestServer::start(&[("maxBufferedBytes", "2000000")]);
+    let mut broker = server.join(&many_topics(2000));
+    let _other = server.join(&Broker::master("b", ["orders"]));
+    // A few lists fill a socket, and the questions behind them wait. Those of a dozen would fill the queues.
+    let questions = Request::new(206).frame().repeat(250);
+    let mut hoarders: Vec<_> = (0..20).map(|_| server.connect()).collect();
+    let mut first_codes = Vec::new();
+    for hoarder in &mut hoarders {
+        hoarder.send_bytes(&questions);
+        first_codes.push(hoarder.receive().code());
+        broker.call(Broker::master("b", ["orders"]).registration()).assert_success();
+    }
+    assert!(first_codes.contains(&2), "{first_codes:?}");
 }

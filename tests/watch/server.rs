@@ -190,7 +190,9 @@ fn a_watch_that_cannot_be_kept_says_why() {
     let mut client = server.connect();
     client.call(watch("orders").without("topic")).assert_refused(1, "topic");
     client.call(watch("orders").field("holdMillis", "soon")).assert_refused(1, "holdMillis");
-    client.call(watch("orders").field("__ZONE_NAME", "z".repeat(100_000))).assert_refused(1, "__ZONE_NAME");
+    client
+        .call(watch("orders").field("__ZONE_MODE", true).field("__ZONE_NAME", "z".repeat(100_000)))
+        .assert_refused(1, "__ZONE_NAME");
     assert_eq!(client.call(watch("orders").field("routeDigest", "anything")).code(), 17);
 
     let testing = TestServer::start(&[

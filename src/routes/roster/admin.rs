@@ -1,5 +1,7 @@
 //! Edits to topics that come from outside a registration.
 
+use std::collections::BTreeMap;
+
 use super::Roster;
 use crate::routes::PermEdit;
 use crate::routes::store::Edit;
@@ -13,7 +15,9 @@ impl Roster {
         if known < entries.len() && !exists {
             return;
         }
-        for entry in &entries[..known] {
+        // The last entry of a name wins, so the others need cost no edit.
+        let last: BTreeMap<_, _> = entries[..known].iter().map(|entry| (&entry.broker_name, entry)).collect();
+        for entry in last.into_values() {
             let group = entry.broker_name.clone();
             self.groups.entry(group.clone()).and_modify(|state| state.settled = None);
             let topics = TopicTable::from_iter([(topic, entry.into())]);

@@ -18,7 +18,9 @@ impl Roster {
         settings: &Settings,
     ) -> Result<Accepted, Refusal> {
         let previous = self.leases.get(&broker.cluster, &broker.address);
-        if previous.as_ref().is_some_and(|lease| is_superseded(origin, lease)) {
+        let holder =
+            self.holder(&broker.name, broker.id).and_then(|key| self.leases.get(&key.cluster, &key.address));
+        if previous.iter().chain(&holder).any(|lease| is_superseded(origin, lease)) {
             return Ok(Accepted::default());
         }
         if self.is_outranked(broker, body.data_version.state_version) {
@@ -163,7 +165,7 @@ impl Roster {
     }
 }
 
-/// The broker has moved on to another connection. Taking the lease back would let the old close remove it.
+/// The broker has moved on to another connection. Taking its lease or its id back would let the old close remove it.
 fn is_superseded(origin: Origin, lease: &Lease) -> bool {
     origin.closed && lease.connection != origin.connection
 }

@@ -44,6 +44,27 @@ fn an_old_connection_cannot_remove_a_broker_that_moved_on() {
 }
 
 #[test]
+fn an_old_connection_cannot_take_the_id_of_a_broker_at_a_new_address() {
+    let old = member("a", 0, TOPICS);
+    let moved = old.clone().with(|member| (member.connection, member.broker.address) = (1, "moved".into()));
+    let mut sim = Sim::with(&[&old, &moved]);
+    let late = Origin { closed: true, ..sim.origin(&old) };
+    sim.registry.register(&old.broker, old.body.clone(), None, late, &sim.settings).unwrap();
+    sim.disconnect(&old);
+    assert_eq!(sim.show("orders"), "0=moved (4 queues, perm 6)");
+}
+
+#[test]
+fn a_late_goodbye_cannot_remove_a_broker_that_is_back() {
+    let old = member("a", 0, TOPICS);
+    let mut sim = Sim::with(&[&old, &old.clone().with(|member| member.connection += 1)]);
+    sim.registry.unregister_from(Origin { closed: true, ..sim.origin(&old) }, "main", "a", "a0");
+    assert_eq!(sim.show("orders"), "0=a0 (4 queues, perm 6)");
+    sim.registry.unregister_from(sim.origin(&old), "main", "a", "a0");
+    assert_eq!(sim.show("orders"), "none");
+}
+
+#[test]
 fn a_group_that_returns_does_not_bring_back_what_it_lost() {
     let before = member("a", 0, &["lost", "orders"]).mapped("orders");
     let mut sim = Sim::with(&[&before]);

@@ -94,7 +94,7 @@ impl<'a> Writer<'a> {
         let peer = ticket.link.peer;
         match change {
             Change::Unregister { cluster, name, address } => {
-                self.registry.unregister(&cluster, &name, &address)
+                self.registry.unregister_from(self.origin(ticket), &cluster, &name, &address)
             }
             Change::Disconnect => self.registry.disconnect(ticket.link.id),
             Change::RegisterTopic { topic, entries } => {
@@ -141,8 +141,7 @@ impl<'a> Writer<'a> {
 
     fn register(&mut self, Job { task, ticket }: Job<Decoded>) {
         let settings = self.shared.config.current();
-        let origin =
-            Origin { connection: ticket.link.id, closed: ticket.link.is_closed(), now: self.shared.uptime() };
+        let origin = self.origin(&ticket);
         let outcome = match task {
             Decoded::Parsed { broker, body, digest } => {
                 self.registry.register(&broker, body, digest, origin, &settings)
@@ -166,6 +165,10 @@ impl<'a> Writer<'a> {
                 Reply::from(refusal).fields([])
             });
         self.answers.push((ticket, outcome));
+    }
+
+    fn origin(&self, ticket: &Ticket) -> Origin {
+        Origin { connection: ticket.link.id, closed: ticket.link.is_closed(), now: self.shared.uptime() }
     }
 
     fn welcome(&self, accepted: Accepted, settings: &Settings) -> Reply {

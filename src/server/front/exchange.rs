@@ -13,7 +13,7 @@ use crate::server::job::{Link, Parked, Peer};
 use crate::server::lookup::{Answer, Lookup};
 use crate::server::meters::{Receipt, Refused, WorkerMeter};
 use crate::server::reply::Reply;
-use crate::server::request::{Task, authorize, name_field};
+use crate::server::request::{Forward, Task, authorize, name_field};
 use crate::server::shared::Shared;
 use crate::server::watch::{Present, Watch};
 use crate::throttle::throttled;
@@ -119,18 +119,23 @@ impl Exchange<'_> {
             match lookup.answer(&routes, kv.as_deref().map(|table| &**table), settings, self.out) {
                 Answer::Found => found += 1,
                 Answer::Missing => missing += 1,
-                Answer::Forward(forward) => self.enqueue(
-                    request::GET_ROUTEINFO_BY_TOPIC,
-                    Task::Forward(forward),
-                    Some(lookup.opaque),
-                    lookup.topic.len(),
-                ),
+                Answer::Forward(forward) => self.forward(forward, lookup.opaque),
             }
             used = Some(*end);
         }
         self.meter.count_lookups(found, missing);
         batch.clear();
         used
+    }
+
+    #[cold]
+    fn forward(&mut self, forward: Forward, opaque: i32) {
+        let code = request::GET_ROUTEINFO_BY_TOPIC;
+        let bytes = forward.topic.len() + forward.zone.as_ref().map_or(0, String::len);
+        if let Err(busy) = self.enqueue(code, Task::Forward(forward), Some(opaque), bytes) {
+            self.meter.count_request(code, busy.code);
+            busy.write(opaque, self.settings.serialize_type.into(), self.out);
+        }
     }
 
     fn handle(&mut self, header: &Header, frame: &Frame, owner: Option<&Bytes>) {
@@ -174,9 +179,7 @@ impl Exchange<'_> {
                     _ => Bytes::copy_from_slice(frame.body),
                 };
                 let task = Task::parse(header, body, self.settings)?;
-                self.check_queue_room()?;
-                self.enqueue(header.code, task, opaque, frame.size());
-                Ok(None)
+                self.enqueue(header.code, task, opaque, frame.size()).map(|()| None)
             }
         }
     }
@@ -222,19 +225,29 @@ impl Exchange<'_> {
         })
     }
 
-    fn check_queue_room(&self) -> Result<(), Reply> {
-        if self.shared.queued_bytes.used() <= self.settings.max_buffered_bytes / 2 {
+    /// Anyone may ask questions and leave them waiting, so they stop early enough to leave room for writes.
+    fn check_queue_room(&self, task: &Task) -> Result<(), Reply> {
+        let share = if task.is_question() { 4 } else { 2 };
+        if self.shared.queued_bytes.used() <= self.settings.max_buffered_bytes / share {
             return Ok(());
         }
-        throttled!(WARN, "refused a request of {}: the queues hold half of maxBufferedBytes", self.peer);
+        throttled!(WARN, "refused a request of {}: the queues are full (maxBufferedBytes)", self.peer);
         self.shared.meters.refuse(Refused::BufferLimit);
         let remark = "[OVERLOAD]system busy, start flow control for a while (maxBufferedBytes)";
         Err(Reply::new(response::SYSTEM_BUSY, remark))
     }
 
-    fn enqueue(&mut self, code: i32, task: Task, opaque: Option<i32>, frame_bytes: usize) {
+    fn enqueue(
+        &mut self,
+        code: i32,
+        task: Task,
+        opaque: Option<i32>,
+        frame_bytes: usize,
+    ) -> Result<(), Reply> {
+        self.check_queue_room(&task)?;
         let shared = self.shared;
         self.lanes().push(task, opaque, Some(Receipt::new(code)), frame_bytes, shared);
+        Ok(())
     }
 
     fn lanes(&mut self) -> &mut Lanes {

@@ -50,6 +50,10 @@ impl Lanes {
         self.queues.iter().all(|queue| !queue.busy && queue.waiting.is_empty())
     }
 
+    pub fn is_writing(&self) -> bool {
+        self.queues[Lane::Ordered as usize].busy
+    }
+
     pub fn push(
         &mut self,
         task: Task,
@@ -69,7 +73,7 @@ impl Lanes {
     /// Starts the next job of each lane that is free. A report waits while its reply would have no room.
     pub fn advance(&mut self, has_room: bool, shared: &Shared) {
         for queue in self.queues.iter_mut().filter(|queue| !queue.busy) {
-            if let Some(job) = queue.waiting.pop_front_if(|job| has_room || !is_question(&job.task)) {
+            if let Some(job) = queue.waiting.pop_front_if(|job| has_room || !job.task.is_question()) {
                 self.waiting_bytes -= job.ticket.charge.amount();
                 queue.busy = true;
                 shared.queues.submit(job);
@@ -84,7 +88,7 @@ impl Lanes {
     /// Drops the questions that nobody will hear answered. The writes still apply, and then the close.
     pub fn close(&mut self, shared: &Shared) {
         self.link.mark_closed();
-        self.queues.iter_mut().for_each(|queue| queue.waiting.retain(|job| !is_question(&job.task)));
+        self.queues.iter_mut().for_each(|queue| queue.waiting.retain(|job| !job.task.is_question()));
         if self.has_registered {
             self.push(Task::Change(Change::Disconnect), None, None, 0, shared);
         }
@@ -92,14 +96,10 @@ impl Lanes {
     }
 }
 
-fn is_question(task: &Task) -> bool {
-    matches!(task, Task::Report(_) | Task::Forward(_))
-}
-
 fn lane_of(task: &Task) -> Lane {
     match task {
         Task::Report(Report::KvValue { .. } | Report::KvNamespace(_) | Report::Settings) => Lane::Ordered,
-        question if is_question(question) => Lane::Overtaking,
+        question if question.is_question() => Lane::Overtaking,
         _ => Lane::Ordered,
     }
 }

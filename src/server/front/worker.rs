@@ -30,6 +30,7 @@ enum Slot {
 }
 
 pub struct Worker<'a> {
+    index: usize,
     event_loop: EventLoop,
     desk: Desk<'a>,
     /// By token.
@@ -48,7 +49,7 @@ impl<'a> Worker<'a> {
             output: Vec::with_capacity(2 * TURN_OUTPUT_BYTES),
             now: Instant::now(),
         };
-        Self { event_loop, desk, slots: Slab::new(), scheduled: Vec::with_capacity(EVENTS_PER_POLL) }
+        Self { index, event_loop, desk, slots: Slab::new(), scheduled: Vec::with_capacity(EVENTS_PER_POLL) }
     }
 
     pub fn run(mut self) {
@@ -112,7 +113,8 @@ impl<'a> Worker<'a> {
                     connection.is_scheduled = true;
                     self.scheduled.push(token);
                 }
-                if connection.holding_since().is_some() {
+                if let Some(since) = connection.holding_since() {
+                    self.desk.shared.hoards.note(self.index, since - self.desk.shared.started);
                     self.shed_over_budget();
                 }
             }
@@ -143,10 +145,14 @@ impl<'a> Worker<'a> {
             Mail::Due(watches) => self.answer_watches(watches),
             Mail::Close(id) => {
                 let found = self.connections().find(|(_, connection)| connection.id == id);
-                if let Some((token, _)) = found {
+                // A registration that is under way brings the broker back.
+                if let Some((token, connection)) = found
+                    && !connection.lanes.as_ref().is_some_and(|lanes| lanes.is_writing())
+                {
                     self.close(token, &Hangup::Abandoned);
                 }
             }
+            Mail::Shed => self.shed_over_budget(),
             Mail::Halt => {}
         }
     }
@@ -233,7 +239,12 @@ impl<'a> Worker<'a> {
             let holders = self
                 .connections()
                 .filter_map(|(token, connection)| Some((connection.holding_since()?, token)));
-            let Some((_, token)) = holders.min() else { return };
+            let oldest = holders.min();
+            let since = oldest.map(|(since, _)| since - shared.started);
+            if let Some(worker) = shared.hoards.older_elsewhere(self.index, since) {
+                return shared.mailboxes[worker].send(Mail::Shed);
+            }
+            let Some((_, token)) = oldest else { return };
             self.close(token, &Hangup::Shed);
         }
     }

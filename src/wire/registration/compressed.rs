@@ -5,7 +5,7 @@ use std::io::Read;
 use bytes::Buf;
 use flate2::bufread::ZlibDecoder;
 
-use super::{BodyError, Queues, RegistrationBody};
+use super::{BodyError, FilterServers, Queues, RegistrationBody};
 use crate::wire::body::QueueMapping;
 use crate::wire::{json, version};
 
@@ -24,7 +24,7 @@ pub(super) fn decode(body: &[u8], version: i32, limit: usize) -> Result<Registra
         registration.topics.push(name, queues);
     }
     registration.filter_servers =
-        json::parse::<Option<_>>(blobs.next("the filter servers")?)?.unwrap_or_default();
+        json::parse::<Option<FilterServers>>(blobs.next("the filter servers")?)?.unwrap_or_default().to_vec();
     if version >= version::COMPRESSED_MAPPINGS {
         for _ in 0..blobs.count("the queue mappings")? {
             let mapping: QueueMapping = json::parse(blobs.next("the queue mappings")?)?;

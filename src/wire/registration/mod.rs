@@ -17,6 +17,9 @@ use super::json;
 /// The first byte of a zlib stream as Java writes it.
 const ZLIB_MARK: u8 = 0x78;
 
+/// Each is a process on the broker's host, and stands in all of its routes.
+type FilterServers = arrayvec::ArrayVec<String, 128>;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RegistrationBody {
     pub data_version: DataVersion,

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::de::{self, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::{BodyError, Queues, RegistrationBody, TopicTable, scan};
+use super::{BodyError, FilterServers, Queues, RegistrationBody, TopicTable, scan};
 use crate::wire::body::{DataVersion, QueueMapping};
 use crate::wire::json::{self, Text};
 use crate::wire::version;
@@ -36,7 +36,7 @@ pub(super) fn parse(body: &[u8], version: i32) -> Result<RegistrationBody, BodyE
         data_version: inner.data_version,
         topics: inner.topic_config_table,
         mappings: inner.topic_queue_mapping_info_map,
-        filter_servers: filter_server_list,
+        filter_servers: filter_server_list.to_vec(),
     })
 }
 
@@ -44,7 +44,7 @@ pub(super) fn parse(body: &[u8], version: i32) -> Result<RegistrationBody, BodyE
 #[serde(default, rename_all = "camelCase")]
 struct Outer {
     #[serde(deserialize_with = "json::or_default")]
-    filter_server_list: Vec<String>,
+    filter_server_list: FilterServers,
     topic_config_serialize_wrapper: Inner,
 }
 
