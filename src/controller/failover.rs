@@ -26,7 +26,7 @@ async fn expire(node: &Node) {
         let next_deadline = lock(&node.liveness).next_deadline().map(|deadline| deadline + EXPIRY_STEP);
         sleep_until(next_deadline.map_or(next_scan, |deadline| deadline.min(next_scan)).into()).await;
         let silent = lock(&node.liveness).expire(Instant::now());
-        node.mourn(silent, "its heartbeats stopped");
+        node.report_lost(silent, "its heartbeats stopped");
     }
 }
 

@@ -144,7 +144,7 @@ impl Node {
     }
 
     /// Asks for an election wherever one of these brokers was master.
-    pub fn mourn(&self, lost: Vec<Identity>, how: &str) {
+    pub fn report_lost(&self, lost: Vec<Identity>, how: &str) {
         for Identity { cluster, name, id } in lost {
             throttled!(INFO, "the Controller lost broker {id} of {name:?}: {how}");
             let was_master = |group: &Group| group.cluster == cluster && group.master == Some(id);

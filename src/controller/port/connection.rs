@@ -45,7 +45,7 @@ impl Connection {
             throttled!(WARN, "the Controller closed the connection of {}: {hangup}", self.address);
         }
         let lost = lock(&self.port.node.liveness).disconnect(self.number);
-        self.port.node.mourn(lost, "its connection closed");
+        self.port.node.report_lost(lost, "its connection closed");
     }
 
     async fn converse(&mut self, socket: TcpStream) -> Result<Infallible, Hangup> {

@@ -50,7 +50,7 @@ impl Connection {
     }
 
     async fn verify_peer(&mut self, fields: &Fields<'_>) -> Result<(), String> {
-        let sender = Envelope::open(&self.port.node.monitor.roster, fields)?;
+        let sender = Envelope::check(&self.port.node.monitor.roster, fields)?;
         if self.verified_peer.as_ref() != Some(&sender.id) {
             let (source, list) =
                 (self.address.ip(), self.port.node.config.current().controller_allow_list.clone());

@@ -97,14 +97,14 @@ impl From<Record> for Entry {
 /// What a snapshot stands for.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Cover {
+pub struct SnapshotHeader {
     id: String,
     through: Option<Position>,
     voters: Voters,
     voters_since: Option<Position>,
 }
 
-impl From<SnapshotMeta> for Cover {
+impl From<SnapshotMeta> for SnapshotHeader {
     fn from(meta: SnapshotMeta) -> Self {
         Self {
             id: meta.snapshot_id,
@@ -115,13 +115,13 @@ impl From<SnapshotMeta> for Cover {
     }
 }
 
-impl From<Cover> for SnapshotMeta {
-    fn from(cover: Cover) -> Self {
-        let members = Membership::new(cover.voters, ());
+impl From<SnapshotHeader> for SnapshotMeta {
+    fn from(header: SnapshotHeader) -> Self {
+        let members = Membership::new(header.voters, ());
         Self {
-            snapshot_id: cover.id,
-            last_log_id: cover.through.map(Into::into),
-            last_membership: StoredMembership::new(cover.voters_since.map(Into::into), members),
+            snapshot_id: header.id,
+            last_log_id: header.through.map(Into::into),
+            last_membership: StoredMembership::new(header.voters_since.map(Into::into), members),
         }
     }
 }

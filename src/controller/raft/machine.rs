@@ -8,11 +8,11 @@ use openraft::{
 };
 use tokio::sync::watch;
 
-use super::format::{Cover, Entry, LogId, SnapshotMeta, encode};
+use super::format::{Entry, LogId, SnapshotHeader, SnapshotMeta, encode};
 use super::store::{Store, Stored, VALUES, get, put};
 use super::{NodeNumber, State, Types};
 
-const COVER: &str = "snapshotCover";
+const HEADER: &str = "snapshotHeader";
 const SNAPSHOT: &str = "snapshot";
 
 type Members = StoredMembership<NodeNumber, EmptyNode>;
@@ -116,7 +116,7 @@ impl Store {
     async fn load_snapshot(&self) -> Stored<Option<(SnapshotMeta, State)>> {
         self.read(|transaction| {
             let values = transaction.open_table(VALUES)?;
-            Ok(get::<Cover>(&values, COVER)?.map(SnapshotMeta::from).zip(get(&values, SNAPSHOT)?))
+            Ok(get::<SnapshotHeader>(&values, HEADER)?.map(SnapshotMeta::from).zip(get(&values, SNAPSHOT)?))
         })
         .await
     }
@@ -125,11 +125,12 @@ impl Store {
         let end = meta.last_log_id.next_index();
         self.write(move |transaction| {
             // A snapshot from the leader can overtake one that is being built here.
-            let saved = get::<Cover>(&transaction.open_table(VALUES)?, COVER)?.map(SnapshotMeta::from);
+            let saved =
+                get::<SnapshotHeader>(&transaction.open_table(VALUES)?, HEADER)?.map(SnapshotMeta::from);
             if saved.is_some_and(|saved| saved.last_log_id > meta.last_log_id) {
                 return Ok(());
             }
-            put(transaction, COVER, &Cover::from(meta))?;
+            put(transaction, HEADER, &SnapshotHeader::from(meta))?;
             put(transaction, SNAPSHOT, &state)
         })
         .await?;

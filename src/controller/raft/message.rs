@@ -5,7 +5,7 @@ use openraft::error::{InstallSnapshotError, RaftError};
 use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, InstallSnapshotRequest, VoteRequest};
 use serde::{Deserialize, Serialize};
 
-use super::format::{Ballot, Cover, Position, Record, encode};
+use super::format::{Ballot, Position, Record, SnapshotHeader, encode};
 use super::{NodeNumber, Raft, Roster};
 use crate::client::Request;
 use crate::controller::roster::Member;
@@ -26,7 +26,7 @@ impl Envelope {
     }
 
     /// Gives the node that the message claims to be from.
-    pub fn open<'a>(roster: &'a Roster, fields: &Fields) -> Result<&'a Member, String> {
+    pub fn check<'a>(roster: &'a Roster, fields: &Fields) -> Result<&'a Member, String> {
         let field = |name| fields.get(name).map_or("", |value| value);
         for (name, expected) in Self::agreed(roster, roster.own()) {
             if field(name) != expected {
@@ -53,7 +53,7 @@ impl Envelope {
 pub(super) enum Call {
     Vote { ballot: Ballot, last: Option<Position> },
     Append { ballot: Ballot, after: Option<Position>, records: Vec<Record>, committed: Option<Position> },
-    Snapshot { ballot: Ballot, cover: Cover, offset: u64, base64: String, done: bool },
+    Snapshot { ballot: Ballot, header: SnapshotHeader, offset: u64, base64: String, done: bool },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -113,10 +113,10 @@ pub async fn answer(
                 AppendEntriesResponse::HigherVote(vote) => AppendAnswer::Outvoted(vote.into()),
             })
         }
-        Call::Snapshot { ballot, cover, offset, base64, done } => {
+        Call::Snapshot { ballot, header, offset, base64, done } => {
             let data = BASE64_STANDARD.decode(base64)?;
             let request =
-                InstallSnapshotRequest { vote: ballot.into(), meta: cover.into(), offset, data, done };
+                InstallSnapshotRequest { vote: ballot.into(), meta: header.into(), offset, data, done };
             encode(&match raft.install_snapshot(request).await {
                 Err(RaftError::APIError(InstallSnapshotError::SnapshotMismatch(_))) => {
                     SnapshotAnswer::StartOver

@@ -120,7 +120,7 @@ impl RaftNetwork<Types> for Peer {
         let id = meta.snapshot_id.clone();
         let base64 = BASE64_STANDARD.encode(data);
         match self
-            .call(Call::Snapshot { ballot: vote.into(), cover: meta.into(), offset, base64, done })
+            .call(Call::Snapshot { ballot: vote.into(), header: meta.into(), offset, base64, done })
             .await?
         {
             SnapshotAnswer::Seen(ballot) => Ok(InstallSnapshotResponse { vote: ballot.into() }),

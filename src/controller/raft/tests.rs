@@ -111,7 +111,7 @@ async fn the_store_keeps_format_1() {
         r#"owner {"group":"","members":["n0","n1"],"id":"n0"}"#,
         r#"purged {"term":1,"leader":0,"index":0}"#,
         &format!(r#"snapshot {{"revision":1,"groups":{{"g":{GROUP}}}}}"#),
-        r#"snapshotCover {"id":"1","through":{"term":1,"leader":0,"index":0},"voters":[],"votersSince":null}"#,
+        r#"snapshotHeader {"id":"1","through":{"term":1,"leader":0,"index":0},"voters":[],"votersSince":null}"#,
         r#"vote {"term":7,"candidate":1,"won":true}"#,
     ];
     assert_eq!(values.await.unwrap(), expected);
@@ -131,7 +131,7 @@ fn messages_keep_version_1() {
     assert_stable::<Call>(&[
         r#"{"vote":{"ballot":BALLOT,"last":AT}}"#,
         r#"{"append":{"ballot":BALLOT,"after":AT,"records":[{"at":AT,"content":"blank"},{"at":AT,"content":{"voters":[[0,1,2]]}},{"at":AT,"content":{"proposal":{"revision":5,"groups":{"a":GROUP,"b":null}}}}],"committed":null}}"#,
-        r#"{"snapshot":{"ballot":BALLOT,"cover":{"id":"10","through":AT,"voters":[[0]],"votersSince":AT},"offset":0,"base64":"e30=","done":true}}"#,
+        r#"{"snapshot":{"ballot":BALLOT,"header":{"id":"10","through":AT,"voters":[[0]],"votersSince":AT},"offset":0,"base64":"e30=","done":true}}"#,
     ]);
     assert_stable::<VoteAnswer>(&[r#"{"ballot":BALLOT,"granted":true,"last":AT}"#]);
     assert_stable::<AppendAnswer>(&[

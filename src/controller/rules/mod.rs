@@ -128,11 +128,12 @@ impl Command {
             Self::ApplyId { cluster, id, check_code } => {
                 membership::apply_id(name, slot, cluster, *id, check_code, conditions)
             }
-            Self::Register { id, address, .. } => {
-                slot.as_mut().ok_or_else(|| Refusal::UnknownGroup(name.into()))?.register(name, *id, address)
-            }
+            Self::Register { id, address, .. } => slot
+                .as_mut()
+                .ok_or_else(|| Refusal::NoGroupToRegisterIn(name.into()))?
+                .register(name, *id, address),
             Self::Elect(election) => {
-                slot.as_mut().ok_or(Refusal::Unregistered)?.elect(name, *election, conditions)
+                slot.as_mut().ok_or(Refusal::NoGroupToElectIn)?.elect(name, *election, conditions)
             }
             Self::AlterInSync { master, master_epoch, members, in_sync_epoch } => {
                 let group = slot.as_mut().ok_or(Refusal::NoSetToAlter)?;

@@ -17,12 +17,12 @@ pub enum Refusal {
     #[error("maxBrokers is reached")]
     Full,
     #[error("Broker-set: {0} hasn't been registered in controller")]
-    UnknownGroup(String),
+    NoGroupToRegisterIn(String),
     #[error("BrokerId: {0} hasn't been registered in broker-set: {1}")]
     UnknownId(BrokerId, String),
 
     #[error("Broker hasn't been registered")]
-    Unregistered,
+    NoGroupToElectIn,
     /// Brokers take this for a success.
     #[error("The old master {0} is still alive, not need to elect new master for broker {1}")]
     MasterStillExists(BrokerId, String),
@@ -65,7 +65,9 @@ impl Refusal {
             Self::NoMetadata => BROKER_METADATA_NOT_EXIST,
             Self::NotFirstId(..) | Self::IdTaken(..) => BROKER_ID_INVALID,
             Self::Full => SYSTEM_ERROR,
-            Self::UnknownGroup(_) | Self::UnknownId(..) | Self::Unregistered => BROKER_NEED_TO_BE_REGISTERED,
+            Self::NoGroupToRegisterIn(_) | Self::UnknownId(..) | Self::NoGroupToElectIn => {
+                BROKER_NEED_TO_BE_REGISTERED
+            }
             Self::MasterStillExists(..) => MASTER_STILL_EXIST,
             Self::MasterNotAvailable => MASTER_NOT_AVAILABLE,
             Self::NoCandidate => ELECT_MASTER_FAILED,
