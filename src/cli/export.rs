@@ -17,7 +17,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(200);
 #[derive(clap::Args)]
 #[group(skip)]
 pub(super) struct Arguments {
-    /// The file to write
+    /// The file to write, or an earlier export to update
     file: PathBuf,
     /// Every Controller, as 'host1:9878;host2:9878'
     #[arg(short = 'a', long = "controllerAddress", value_name = "ADDRS")]
@@ -44,28 +44,38 @@ pub(super) fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
 
 /// Only a failure of the first round ends it: the point of watching is to outlast the old Controllers.
 async fn export(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
-    let mut source = Source::new(arguments).await?;
+    let file = arguments.file.display();
+    let mut saved = Export::resume(&arguments.file)
+        .map_err(|error| format!("{file} is not an export to update: {error}"))?;
+    let mut source = Source::new(arguments, &saved).await?;
     source.learn_names().await?;
-    let mut saved = source.read().await?;
+    let first = source.read().await?;
+    if let Some((name, _)) = arguments.also.iter().find(|(name, _)| !first.groups.contains_key(name)) {
+        return Err(format!("--also names {name:?}, which the Controller does not know").into());
+    }
+    let mut complaints = saved.update(first);
+    complaints.iter().for_each(|complaint| warn!("{complaint}"));
     save(&saved, arguments)?;
     if !arguments.watch {
         return Ok(());
     }
-    let mut has_leader = true;
+    let mut was_read = true;
     loop {
         tokio::time::sleep(POLL_INTERVAL).await;
         // The name servers go down with the Controllers in them, and the names seen so far remain.
         let _ = tokio::time::timeout(POLL_INTERVAL, source.learn_names()).await;
-        let latest = source.read().await;
-        let had_leader = std::mem::replace(&mut has_leader, latest.is_ok());
-        match latest {
-            Ok(latest) if latest != saved || !had_leader => {
-                save(&latest, arguments)?;
-                saved = latest;
-            }
-            Err(cause) if had_leader => warn!("the file holds the last state seen, and now {cause}"),
-            _ => {}
+        let (before, latest) = (saved.clone(), source.read().await);
+        let is_read = latest.is_ok();
+        let current = match latest {
+            Ok(latest) => saved.update(latest),
+            Err(cause) => vec![format!("the file holds the last state seen, and now {cause}")],
+        };
+        current.iter().filter(|new| !complaints.contains(new)).for_each(|new| warn!("{new}"));
+        // After a failure, the line that this logs shows that the Controller answers again.
+        if saved != before || is_read && !was_read {
+            save(&saved, arguments)?;
         }
+        (complaints, was_read) = (current, is_read);
     }
 }
 
@@ -85,15 +95,16 @@ struct Source {
 }
 
 impl Source {
-    async fn new(arguments: &Arguments) -> Result<Self, Box<dyn Error>> {
+    async fn new(arguments: &Arguments, saved: &Export) -> Result<Self, Box<dyn Error>> {
         let config = arguments.overrides.config(None)?;
         let remoting = Remoting::new(net::client_tls(config.settings())?, None);
         let discovery = Discovery::choose(arguments.name_servers.as_deref(), config.settings(), None)?;
+        let saved = saved.groups.iter().map(|(name, group)| (name.clone(), group.cluster.clone()));
         Ok(Self {
             controllers: client::parse_list(&arguments.controllers)?,
             name_servers: NameServers::start(discovery, remoting.clone()).await,
             remoting,
-            clusters: arguments.also.iter().cloned().collect(),
+            clusters: saved.chain(arguments.also.iter().cloned()).collect(),
         })
     }
 
@@ -111,7 +122,13 @@ impl Source {
         let mut failures = Vec::new();
         for _ in 0..self.controllers.len() {
             match Export::fetch(&self.remoting, &self.controllers[0], &self.clusters).await {
-                Ok(export) => return Ok(export),
+                Ok(export) if export.groups.is_empty() => {
+                    return Err(format!(
+                        "the Controller knows none of the groups {:?}",
+                        self.clusters.keys()
+                    ));
+                }
+                Ok(export) => return export.check().map(|()| export),
                 Err(error) => failures.push(error.to_string()),
             }
             self.controllers.rotate_left(1);

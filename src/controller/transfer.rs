@@ -20,14 +20,67 @@ const FORMAT: u32 = 1;
 const CALL_TIME: Duration = Duration::from_secs(3);
 /// Leaves room for a billion elections.
 const EPOCH_MAX: i32 = i32::MAX / 2;
+/// Keeps a request well within the limit on its body.
+const NAMES_PER_CALL: usize = 100;
 
-#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Export<Content = Groups> {
     format: u32,
     pub groups: Content,
 }
 
 impl Export {
+    /// What an earlier export left in the file, which is nothing if the file is missing or empty.
+    pub fn resume(path: &Path) -> Result<Self, Box<dyn std::error::Error>> {
+        match fs::read(path) {
+            Ok(bytes) if !bytes.is_empty() => Self::parse(&bytes),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
+            _ => Ok(Self { format: FORMAT, groups: Groups::new() }),
+        }
+    }
+
+    fn parse(bytes: &[u8]) -> Result<Self, Box<dyn std::error::Error>> {
+        let text = encoding_rs::UTF_8.decode(bytes).0;
+        let Export::<serde::de::IgnoredAny> { format, .. } = serde_json::from_str(&text)?;
+        if format != FORMAT {
+            return Err(
+                format!("it has format {format}, and this release of Waypost reads format {FORMAT}").into()
+            );
+        }
+        let export: Self = serde_json::from_str(&text)?;
+        export.check()?;
+        Ok(export)
+    }
+
+    /// Fails on what an import would refuse.
+    pub fn check(&self) -> Result<(), String> {
+        let flawed = self.groups.iter().find_map(|(name, group)| Some((name, flaw(group)?)));
+        flawed.map_or(Ok(()), |(name, flaw)| Err(format!("in the group {name:?}, {flaw}")))
+    }
+
+    /// Takes in a later reading, but loses no group and lowers no epoch. Says what it kept instead.
+    pub fn update(&mut self, latest: Self) -> Vec<String> {
+        let vanished = self.groups.keys().filter(|name| !latest.groups.contains_key(*name));
+        let mut kept: Vec<_> = vanished
+            .map(|name| format!("the file keeps {name:?}, which the Controller does not know"))
+            .collect();
+        for (name, group) in latest.groups {
+            match self.groups.get(&name) {
+                Some(saved)
+                    if group.master_epoch < saved.master_epoch
+                        || group.in_sync_epoch < saved.in_sync_epoch =>
+                {
+                    kept.push(format!("the file keeps {name:?}, for which the Controller has a lower epoch"));
+                }
+                saved => {
+                    let next_id = saved.map_or(group.next_id, |saved| saved.next_id.max(group.next_id));
+                    self.groups.insert(name, Group { next_id, ..group });
+                }
+            }
+        }
+        kept
+    }
+
     /// Reads the groups in `clusters`, which gives the cluster of each broker name. Only a leader answers.
     pub async fn fetch(
         remoting: &Remoting,
@@ -35,11 +88,14 @@ impl Export {
         clusters: &BTreeMap<String, String>,
     ) -> Result<Self, Error> {
         let call = async |request| remoting.call(address, request, CALL_TIME).await?.success();
-        let names = JsonForm::Legacy.encode(&Vec::from_iter(clusters.keys()));
-        let mut data: SyncStateData = call(Request::new(GET_SYNC_STATE_DATA).body(names)).await?.json()?;
+        let mut known = BTreeMap::new();
+        for names in Vec::from_iter(clusters.keys()).chunks(NAMES_PER_CALL) {
+            let request = Request::new(GET_SYNC_STATE_DATA).body(JsonForm::Legacy.encode(&names));
+            known.extend(call(request).await?.json::<SyncStateData>()?.replicas_info_table);
+        }
         let mut groups = Groups::new();
         for (name, cluster) in clusters {
-            let Some(info) = data.replicas_info_table.remove(name) else { continue };
+            let Some(info) = known.remove(name) else { continue };
             let next_id =
                 Request::new(GET_NEXT_BROKER_ID).field("clusterName", cluster).field("brokerName", name);
             groups.insert(name.clone(), group(cluster, info, call(next_id).await?.field("nextBrokerId")?));
@@ -71,18 +127,7 @@ fn group(cluster: &str, info: ReplicasInfo, next_id: BrokerId) -> Group {
 
 /// The first proposal of a new group.
 pub fn import(path: &Path, settings: &Settings) -> Result<Proposal, Box<dyn std::error::Error>> {
-    let bytes = fs::read(path)?;
-    let text = encoding_rs::UTF_8.decode(&bytes).0;
-    let Export::<serde::de::IgnoredAny> { format, .. } = serde_json::from_str(&text)?;
-    if format != FORMAT {
-        return Err(
-            format!("it has format {format}, and this release of Waypost reads format {FORMAT}").into()
-        );
-    }
-    let Export::<Groups> { groups, .. } = serde_json::from_str(&text)?;
-    if let Some((name, flaw)) = groups.iter().find_map(|(name, group)| Some((name, flaw(group)?))) {
-        return Err(format!("in the group {name:?}, {flaw}").into());
-    }
+    let Export { groups, .. } = Export::parse(&fs::read(path)?)?;
     let proposal = Proposal {
         revision: 0,
         groups: groups.into_iter().map(|(name, group)| (name, Some(group))).collect(),
@@ -93,7 +138,7 @@ pub fn import(path: &Path, settings: &Settings) -> Result<Proposal, Box<dyn std:
     Ok(proposal)
 }
 
-/// The file may have been edited.
+/// A file may have been edited, and upstream's rules allow more than these.
 fn flaw(group: &Group) -> Option<&'static str> {
     if ![group.master_epoch, group.in_sync_epoch].iter().all(|epoch| (0..=EPOCH_MAX).contains(epoch)) {
         Some("an epoch is out of range")
