@@ -31,12 +31,18 @@ impl Standing {
     }
 }
 
+/// What a group that has never held anything starts with.
+pub enum Import {
+    NotAsked,
+    Ready(Proposal),
+    Unreadable(String),
+}
+
 pub struct Leadership {
     pub raft: Raft,
     pub roster: Arc<Roster>,
     pub state: watch::Receiver<State>,
-    /// What a group that has never held anything starts with.
-    pub import: Option<Proposal>,
+    pub import: Import,
     pub standing: watch::Sender<Standing>,
 }
 
@@ -102,7 +108,7 @@ impl Leadership {
     fn begin_reign(self: &Arc<Self>, vote: Vote<NodeNumber>) -> Reign {
         let is_ready = Arc::<AtomicBool>::default();
         let (this, ready) = (Arc::clone(self), Arc::clone(&is_ready));
-        // A failure means that the reign is over.
+        // A failure means that the reign is over, or must not serve.
         let preparing = Task::spawn(async move { ready.store(this.prepare().await.is_some(), Relaxed) });
         Reign { vote, is_ready, _preparing: preparing }
     }
@@ -110,13 +116,24 @@ impl Leadership {
     async fn prepare(&self) -> Option<()> {
         // Once an empty proposal is applied, so is all that earlier leaders committed.
         self.raft.client_write(Proposal::default()).await.ok()?;
-        let Some(import) = &self.import else { return Some(()) };
-        if self.state.borrow().revision > 0 {
-            warn!(
-                "controllerImportPath is ignored, since the group has a state of its own: remove the setting"
-            );
-            return Some(());
-        }
+        let is_blank = self.state.borrow().revision == 0;
+        let import = match &self.import {
+            Import::NotAsked => return Some(()),
+            _ if !is_blank => {
+                warn!(
+                    "controllerImportPath is ignored, since the group has a state of its own: remove the setting"
+                );
+                return Some(());
+            }
+            // The first change that it served would rule out the import for good.
+            Import::Unreadable(complaint) => {
+                error!(
+                    "this Controller does not serve until it is restarted with a file to import: {complaint}"
+                );
+                return None;
+            }
+            Import::Ready(import) => import,
+        };
         self.raft.client_write(import.clone()).await.ok()?;
         info!("imported {} broker groups from controllerImportPath", import.groups.len());
         Some(())

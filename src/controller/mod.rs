@@ -22,10 +22,10 @@ use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot, watch};
 use tracing::{info, warn};
 
-use self::leadership::{Leadership, Standing};
+use self::leadership::{Import, Leadership, Standing};
 use self::node::Node;
 use self::port::Port;
-use self::raft::{Proposal, Store};
+use self::raft::Store;
 use self::roster::Roster;
 pub(crate) use self::status::{Monitor, Status};
 pub(crate) use self::transfer::Export;
@@ -86,14 +86,14 @@ struct Parts {
     roster: Arc<Roster>,
     remoting: Remoting,
     listener: std::net::TcpListener,
-    import: Option<Proposal>,
+    import: Import,
     store: Store,
 }
 
 impl Parts {
     fn open(config: &Arc<LiveConfig>, tls: &Arc<TlsAcceptor>) -> Result<Self, Failure> {
         let settings = config.current();
-        let roster = Arc::new(Roster::new(&settings)?);
+        let mut roster = Roster::new(&settings)?;
         if tls.mode() == TlsMode::Enforcing && !settings.tls_enable && roster.members().len() > 1 {
             return Err(
                 "with tls.server.mode=enforcing, peers can reach each other only if tls.enable is true"
@@ -104,13 +104,13 @@ impl Parts {
         let (listener, address) = net::listen(roster.own().port, &settings)?;
         let directory = roster::store_path(&settings);
         let import = read_import(&settings, Store::exists(&directory))?;
-        let store = Store::open(&directory, &roster)
+        let store = Store::open(&directory, &mut roster)
             .map_err(|error| format!("controllerStorePath {}: {error}", directory.display()))?;
         info!("Controller {} listens on {address}, with its store in {directory:?}", roster.own().id);
         Ok(Self {
             config: Arc::clone(config),
             tls: Arc::clone(tls),
-            roster,
+            roster: Arc::new(roster),
             remoting,
             listener,
             import,
@@ -122,7 +122,7 @@ impl Parts {
         let Self { config, tls, roster, remoting, listener, import, store } = self;
         let listener = TcpListener::from_std(listener)?;
         let election_timeout = config.current().raft_election_timeout;
-        let (raft, state) = raft::start(&roster, store, remoting.clone(), election_timeout).await?;
+        let (raft, inbox, state) = raft::start(&roster, store, remoting.clone(), election_timeout).await?;
         let (publisher, standing) = watch::channel(Standing::default());
         let monitor =
             Arc::new(Monitor { roster: Arc::clone(&roster), standing, elections: Default::default() });
@@ -140,22 +140,22 @@ impl Parts {
             turn: Default::default(),
         });
         tokio::spawn(leadership.follow());
-        tokio::spawn(Port::new(Arc::clone(&node), tls).serve(listener));
+        tokio::spawn(Port::new(Arc::clone(&node), inbox, tls).serve(listener));
         tokio::spawn(async move { failover::run(&node, orphaned).await });
         Ok(monitor)
     }
 }
 
 /// A file that has served its purpose and was deleted must not keep a node from restarting.
-fn read_import(settings: &Settings, has_store: bool) -> Result<Option<Proposal>, String> {
-    let Some(path) = &settings.controller_import_path else { return Ok(None) };
+fn read_import(settings: &Settings, has_store: bool) -> Result<Import, String> {
+    let Some(path) = &settings.controller_import_path else { return Ok(Import::NotAsked) };
     match transfer::import(path, settings)
         .map_err(|error| format!("controllerImportPath {}: {error}", path.display()))
     {
         Err(complaint) if has_store => {
             warn!("{complaint}");
-            Ok(None)
+            Ok(Import::Unreadable(complaint))
         }
-        import => import.map(Some),
+        import => import.map(Import::Ready),
     }
 }

@@ -1,11 +1,13 @@
 //! The nodes of a Controller group, from either back end's settings.
 
+use std::ops::Range;
 use std::path::PathBuf;
 
 use crate::client::host_and_port;
 use crate::config::{ControllerType, Settings};
 
-/// A node's place among the sorted ids, so the order of a peer list and its addresses may change.
+/// A node's place in the store's list of members, which a new store sorts by id. So the order of a peer list
+/// and its addresses may change.
 pub type NodeNumber = u64;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,6 +62,26 @@ impl Roster {
 
     pub fn members(&self) -> &[Member] {
         &self.members
+    }
+
+    pub fn numbers(&self) -> Range<NodeNumber> {
+        0..self.members.len() as NodeNumber
+    }
+
+    pub fn others(&self) -> impl Iterator<Item = NodeNumber> {
+        self.numbers().filter(|&number| number != self.own_number)
+    }
+
+    /// Numbers the members in the order of `ids`, unless those are other members.
+    pub fn renumber(&mut self, ids: &[String]) {
+        let place = |member: &Member| ids.iter().position(|id| *id == member.id);
+        if let Some(own) = place(self.own())
+            && ids.len() == self.members.len()
+            && self.members.iter().all(|member| place(member).is_some())
+        {
+            self.members.sort_by_key(place);
+            self.own_number = own as NodeNumber;
+        }
     }
 
     pub fn ids(&self) -> Vec<String> {

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU8};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 use std::thread;
 use std::time::Duration;
 
@@ -30,7 +30,14 @@ struct Node {
     server: Option<Server>,
     address: SocketAddr,
     peers: String,
-    is_cut_off: Arc<AtomicBool>,
+    uplink: Arc<Uplink>,
+}
+
+/// What befalls the bytes between a node and its peers.
+#[derive(Default)]
+struct Uplink {
+    is_cut_off: AtomicBool,
+    delay_millis: AtomicU64,
 }
 
 impl Cluster {
@@ -45,23 +52,23 @@ impl Cluster {
         let [.., high, low] = std::process::id().to_be_bytes();
         let host = Ipv4Addr::new(127, high | 1, low, SERIAL.fetch_add(1, Relaxed));
         let address = |node| SocketAddr::from((host, FIRST_PORT + node as u16));
-        let cuts: Vec<Arc<AtomicBool>> = (0..size).map(|_| Arc::default()).collect();
+        let uplinks: Vec<Arc<Uplink>> = (0..size).map(|_| Arc::default()).collect();
         let node = |from: usize| {
             let link = |to| {
                 if from == to {
                     address(to)
                 } else {
-                    relay(address(to), [from, to].map(|end| cuts[end].clone()))
+                    relay(address(to), [from, to].map(|end| uplinks[end].clone()))
                 }
             };
             let peers = (0..size).map(|to| format!("n{to}-{};", link(to))).collect();
-            Node { server: None, address: address(from), peers, is_cut_off: cuts[from].clone() }
+            Node { server: None, address: address(from), peers, uplink: uplinks[from].clone() }
         };
         let settings = settings.iter().map(|&(key, value)| (key.into(), value.into())).collect();
         Self { nodes: (0..size).map(node).collect(), settings, home: TempDir::new().unwrap() }
     }
 
-    pub fn start_node(&mut self, node: usize) -> Result<(), StartError> {
+    pub fn settings_of(&self, node: usize) -> Vec<(String, String)> {
         let path = |name| self.home.path().join(format!("{name}-{node}")).display().to_string();
         let own = [
             ("bindAddress", self.address(node).ip().to_string()),
@@ -78,9 +85,12 @@ impl Cluster {
             // Nothing listens at the addresses of made-up brokers.
             ("notifyBrokerRoleChanged", "false".into()),
         ];
+        own.into_iter().map(|(key, value)| (key.to_owned(), value)).chain(self.settings.clone()).collect()
+    }
+
+    pub fn start_node(&mut self, node: usize) -> Result<(), StartError> {
         let mut config = Config::default();
-        own.iter().for_each(|(key, value)| config.set(key, value).unwrap());
-        self.settings.iter().for_each(|(key, value)| config.set(key, value).unwrap());
+        self.settings_of(node).iter().for_each(|(key, value)| config.set(key, value).unwrap());
         self.nodes[node].server = Some(Server::start(config)?);
         Ok(())
     }
@@ -91,7 +101,12 @@ impl Cluster {
 
     /// From its peers. Brokers still reach it.
     pub fn cut_off(&self, node: usize, is_cut_off: bool) {
-        self.nodes[node].is_cut_off.store(is_cut_off, Relaxed);
+        self.nodes[node].uplink.is_cut_off.store(is_cut_off, Relaxed);
+    }
+
+    /// In each direction.
+    pub fn delay(&self, node: usize, millis: u64) {
+        self.nodes[node].uplink.delay_millis.store(millis, Relaxed);
     }
 
     pub fn store(&self, node: usize) -> PathBuf {
@@ -118,7 +133,7 @@ impl Cluster {
     fn ask_around(&self, request: &Request) -> (usize, Reply) {
         let mut answer = None;
         eventually("a leader answers", || {
-            let joined = self.running().filter(|&node| !self.nodes[node].is_cut_off.load(Relaxed));
+            let joined = self.running().filter(|&node| !self.nodes[node].uplink.is_cut_off.load(Relaxed));
             let mut replies = joined.map(|node| (node, self.connect(node).call(request.clone())));
             answer = replies
                 .find(|(_, reply)| reply.code() != NOT_LEADER && !reply.remark().contains("no majority"));
@@ -166,26 +181,27 @@ impl Cluster {
 }
 
 /// While either end is cut off, bytes wait, as they do in a network that drops packets.
-fn relay(target: SocketAddr, cuts: [Arc<AtomicBool>; 2]) -> SocketAddr {
+fn relay(target: SocketAddr, ends: [Arc<Uplink>; 2]) -> SocketAddr {
     let listener = TcpListener::bind((target.ip(), 0)).unwrap();
     let address = listener.local_addr().unwrap();
     thread::spawn(move || {
         for near in listener.incoming().flatten() {
             let Ok(far) = TcpStream::connect(target) else { continue };
             for (from, to) in [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)] {
-                let cuts = cuts.clone();
-                thread::spawn(move || pump(from, to, &cuts));
+                let ends = ends.clone();
+                thread::spawn(move || pump(from, to, &ends));
             }
         }
     });
     address
 }
 
-fn pump(mut from: TcpStream, mut to: TcpStream, cuts: &[Arc<AtomicBool>]) {
+fn pump(mut from: TcpStream, mut to: TcpStream, ends: &[Arc<Uplink>]) {
     let mut buffer = [0; 1 << 14];
     let _ = to.set_nodelay(true);
     while let Ok(count @ 1..) = from.read(&mut buffer) {
-        while cuts.iter().any(|is_cut| is_cut.load(Relaxed)) {
+        thread::sleep(Duration::from_millis(ends.iter().map(|end| end.delay_millis.load(Relaxed)).sum()));
+        while ends.iter().any(|end| end.is_cut_off.load(Relaxed)) {
             thread::sleep(Duration::from_millis(10));
         }
         if to.write_all(&buffer[..count]).is_err() {

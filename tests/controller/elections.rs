@@ -56,6 +56,27 @@ fn a_replica_that_is_not_in_sync_wins_only_an_unclean_election() {
 }
 
 #[test]
+fn an_unclean_election_revives_a_group_whose_set_was_cleaned_away() {
+    let cluster = Cluster::start(1, &[]);
+    let _brokers = cluster.found_pair();
+    cluster.call(apply_id(NAME, 3, "behind:1")).assert_success();
+    let _behind = cluster.keep_alive(&heartbeat(3));
+    let clean_living = || clean().field("isCleanLivingBroker", true);
+    cluster.call(clean_living().field("brokerControllerIdsToClean", "1;2")).assert_success();
+    let designate = || elect(3).field("designateElect", true);
+    cluster.call(designate()).assert_refused(2012, "Failed to elect");
+
+    cluster.call(update_config("enableElectUncleanMaster=true")).assert_success();
+    cluster.call(designate()).assert_success();
+    cluster.call(update_config("enableElectUncleanMaster=false")).assert_success();
+    assert_eq!(cluster.master(), (3, 3));
+
+    cluster.call(clean_living()).assert_success();
+    cluster.call(apply_id(NAME, 1, "broker:1")).assert_success();
+    assert_eq!(cluster.master(), (0, 0));
+}
+
+#[test]
 fn a_live_broker_is_not_cleaned_for_want_of_a_cluster_name() {
     let cluster = Cluster::start(1, &[]);
     let _brokers = cluster.found_pair();

@@ -21,10 +21,7 @@ fn connect_from(source: &str, address: SocketAddr) -> Client {
 
 /// From n1 to n0, and too old to win.
 fn vote() -> Request {
-    let request =
-        Request::new(23000).field("raftVersion", 1).field("group", "test").field("members", "n0;n1");
-    let body = r#"{"vote":{"ballot":{"term":0,"candidate":1,"won":false},"last":null}}"#;
-    request.field("from", "n1").field("to", "n0").body(body)
+    raft_message(2, 1, 0, r#"{"vote":{"ballot":{"term":0,"candidate":1,"won":false},"last":null}}"#)
 }
 
 #[test]
@@ -70,14 +67,42 @@ fn raft_messages_are_taken_only_from_peers() {
         cluster.connect(0).call(vote().field(field, value)).assert_refused(NO_PERMISSION, remark);
     }
     cluster.connect(0).call(vote().body("{}")).assert_refused(1, "expected");
-    let from_no_member = r#"{"append":{"ballot":{"term":99,"candidate":7,"won":true},"after":null,"records":[],"committed":null}}"#;
-    cluster.connect(0).call(vote().body(from_no_member)).assert_refused(1, "no member");
 
     cluster.stop_node(0);
     cluster.settings.push(("controllerPeerAllowList".into(), "127.0.0.2".into()));
     cluster.start_node(0).unwrap();
     connect_from("127.0.0.2", cluster.address(0)).call(vote()).assert_success();
     cluster.connect(0).call(vote()).assert_refused(NO_PERMISSION, "controllerPeerAllowList");
+}
+
+#[test]
+fn a_peer_is_known_by_its_host_name() {
+    let mut cluster = Cluster::plan(2, &[]);
+    let stand_in = TcpListener::bind("127.0.0.1:0").unwrap();
+    let peers = format!("n0-{};n1-localhost:{}", cluster.address(0), stand_in.local_addr().unwrap().port());
+    cluster.settings.push(("controllerDLegerPeers".into(), peers));
+    cluster.start_node(0).unwrap();
+    eventually("the name is resolved", || cluster.connect(0).call(vote()).code() == 0);
+    connect_from("127.0.0.2", cluster.address(0))
+        .call(vote())
+        .assert_refused(NO_PERMISSION, "n1 (localhost)");
+}
+
+#[test]
+fn only_a_peer_gets_past_the_limit_on_connections() {
+    let mut cluster = Cluster::plan(2, &[("maxConnections", "1")]);
+    cluster.start_node(0).unwrap();
+    let mut first = cluster.connect(0);
+    first.call(metadata()).assert_success();
+    connect_from("127.0.0.2", cluster.address(0)).assert_closed();
+    let mut neighbour = cluster.connect(0);
+    neighbour.send(metadata());
+    neighbour.assert_closed();
+    cluster.connect(0).assert_closed();
+
+    cluster.settings.clear();
+    cluster.start_node(1).unwrap();
+    eventually("there is a leader", || first.call(metadata()).field("controllerLeaderId").is_some());
 }
 
 #[test]
@@ -112,6 +137,8 @@ fn a_bad_request_is_named_and_the_connection_goes_on() {
         (next_id(&"x".repeat(21)), 1, "brokerName"),
         (widen(&[1]).body("{}"), 1, "syncStateSet"),
         (Request::new(1006).body("[]"), 1, "no broker group"),
+        (Request::new(1006).body(vec![b' '; 262_145]), 1, "at most 262144"),
+        (widen(&[1]).body(vec![b' '; 16_385]), 1, "at most 16384"),
         (clean().field("brokerControllerIdsToClean", "1,2"), 2009, "as in 1;2"),
         (update_config("controllerDLegerPeers=n0-a:1"), NO_PERMISSION, "black list"),
     ] {

@@ -8,5 +8,7 @@ mod common;
 mod consensus;
 mod elections;
 mod guards;
+mod peers;
 mod requests;
+mod store;
 mod transfer;

@@ -52,3 +52,11 @@ pub fn clean() -> Request {
 pub fn update_config(line: &str) -> Request {
     Request::new(1009).body(line)
 }
+
+/// In a group of `size` nodes.
+pub fn raft_message(size: usize, from: usize, to: usize, body: impl ToString) -> Request {
+    let members = Vec::from_iter((0..size).map(|node| format!("n{node}"))).join(";");
+    let request =
+        Request::new(23000).field("raftVersion", 1).field("group", "test").field("members", members);
+    request.field("from", format!("n{from}")).field("to", format!("n{to}")).body(body.to_string())
+}

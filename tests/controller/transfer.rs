@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::{Command, Output};
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, NOT_LEADER};
 use crate::common::{Request, eventually};
 use crate::requests::*;
 
@@ -61,6 +61,63 @@ fn a_file_is_imported_once_and_may_then_go() {
         cluster.start_node(0).unwrap();
         cluster.call(replica_info()).assert_refused(2008, "not existed");
     }
+}
+
+#[test]
+fn an_export_never_replaces_a_file_with_less() {
+    let cluster = Cluster::start(1, &[]);
+    let file = cluster.home.path().join("state.json");
+    let run = |options: &[&str]| {
+        let output = export(&cluster, &file, options);
+        (output.status.success(), String::from_utf8(output.stderr).unwrap())
+    };
+    let assert_fails = |options: &[&str], complaint: &str| {
+        let before = fs::read(&file).unwrap();
+        let (succeeded, log) = run(options);
+        assert!(!succeeded && log.contains(complaint), "{log}");
+        assert_eq!(fs::read(&file).unwrap(), before);
+    };
+    let saved = || serde_json::from_slice::<serde_json::Value>(&fs::read(&file).unwrap()).unwrap();
+    cluster.leader();
+    fs::write(&file, "notes").unwrap();
+    assert_fails(&[], "not an export");
+    fs::write(&file, FILE).unwrap();
+    assert_fails(&[], "knows none of the groups");
+
+    cluster.call(apply_id("other", 1, "broker:1")).assert_success();
+    assert_fails(&["--also", "c/other", "--also", "c/typo"], r#"--also names "typo""#);
+    let (succeeded, log) = run(&["--also", "c/other"]);
+    assert!(succeeded && log.contains("does not know"), "{log}");
+
+    let _brokers = cluster.found_pair();
+    cluster.call(apply_id("other", 2, "broker:2")).assert_success();
+    let (succeeded, log) = run(&[]);
+    assert!(succeeded && log.contains("lower epoch"), "{log}");
+    assert_eq!(saved()["groups"][NAME]["masterEpoch"], 7);
+    assert_eq!(saved()["groups"]["other"]["nextId"], 3);
+
+    cluster.call(apply_id("other", i64::MAX, "broker:3")).assert_success();
+    assert_fails(&[], "not below nextId");
+}
+
+#[test]
+fn a_blank_group_does_not_serve_without_its_file() {
+    let mut cluster = Cluster::start(1, &[]);
+    cluster.leader();
+    cluster.stop_node(0);
+    let file = cluster.home.path().join("state.json");
+    cluster.settings.push(("controllerImportPath".into(), file.display().to_string()));
+    cluster.start_node(0).unwrap();
+    let mut client = cluster.connect(0);
+    for _ in 0..100 {
+        client.call(apply_id(NAME, 1, "broker:1")).assert_refused(NOT_LEADER, "not in leader state");
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+
+    cluster.stop_node(0);
+    fs::write(file, FILE).unwrap();
+    cluster.start_node(0).unwrap();
+    assert_eq!(cluster.master(), (1, 7));
 }
 
 #[test]

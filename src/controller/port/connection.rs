@@ -13,29 +13,36 @@ use tokio::time::{Instant, timeout_at};
 use super::{Port, opening};
 use crate::client::lock;
 use crate::controller::raft;
+use crate::controller::roster::NodeNumber;
 use crate::net::Hangup;
 use crate::net::budget::{Charge, Held};
 use crate::net::reply::Reply;
 use crate::throttle::throttled;
+use crate::wire::code::controller::request::RAFT_MESSAGE;
 use crate::wire::{Frame, Header, frame};
 
 /// With this many requests unanswered, reading pauses.
 const PENDING_MAX: usize = 256;
 /// Enough for a heartbeat. A buffer of this size is never refused.
 const READ_BYTES: usize = 2048;
+/// A peer speaks at once, so a silent connection is some other program on its host.
+const SPARE_SEAT_TIME: Duration = Duration::from_secs(3);
 
 pub struct Connection {
     pub port: Arc<Port>,
     pub number: u64,
     pub address: SocketAddr,
-    /// The id of the peer whose address this connection is known to have.
-    pub verified_peer: Option<String>,
+    /// The peer whose address this connection is known to have.
+    pub verified_peer: Option<NodeNumber>,
+    /// It came in beyond `maxConnections`, and may carry only Raft messages.
+    is_spare: bool,
     _seat: Charge,
 }
 
 impl Connection {
-    pub fn new(port: Arc<Port>, number: u64, address: SocketAddr) -> Self {
-        Self { _seat: port.connections.charge(1), port, number, address, verified_peer: None }
+    pub fn new(port: Arc<Port>, number: u64, address: SocketAddr, is_spare: bool) -> Self {
+        let seats = if is_spare { &port.spare_seats } else { &port.connections };
+        Self { _seat: seats.charge(1), is_spare, port, number, address, verified_peer: None }
     }
 
     /// A stopping Controller drops this unfinished, and so deposes nobody.
@@ -50,7 +57,7 @@ impl Connection {
 
     async fn converse(&mut self, socket: TcpStream) -> Result<Infallible, Hangup> {
         let port = Arc::clone(&self.port);
-        within(idle_deadline(&port), socket.peek(&mut [0])).await.ok_or(Hangup::Idle)??;
+        within(self.idle_deadline(), socket.peek(&mut [0])).await.ok_or(Hangup::Idle)??;
         let stream = within(frame_deadline(&port), opening::open(socket, &port.tls)).await;
         let (reader, writer) = tokio::io::split(stream.ok_or(Hangup::Stalled)??);
         let (outbox, replies) = mpsc::channel(PENDING_MAX);
@@ -70,7 +77,7 @@ impl Connection {
         loop {
             if input.is_empty() {
                 input.shrink_to(READ_BYTES);
-                deadline = idle_deadline(&self.port);
+                deadline = self.idle_deadline();
             }
             input.reserve(READ_BYTES);
             charge.set(input.capacity());
@@ -97,11 +104,15 @@ impl Connection {
     /// A request that has to wait does so in its own task, so that heartbeats and a close overtake it.
     async fn handle(&mut self, frame: &Frame<'_>, outbox: &mpsc::Sender<Held>) -> Result<(), Hangup> {
         let header = Header::decode(frame)?;
+        if self.is_spare && header.code != RAFT_MESSAGE {
+            throttled!(WARN, "the Controller turned {} away: maxConnections is reached", self.address);
+            return Err(Hangup::Closed);
+        }
         if header.is_response() {
             return Ok(());
         }
         let place = outbox.clone().reserve_owned().await.or(Err(Hangup::Closed))?;
-        let work = self.dispatch(&header, frame.body).await;
+        let work = self.dispatch(&header, frame.body);
         let (port, charge) = (Arc::clone(&self.port), self.port.buffered_bytes.charge(frame.size()));
         let (peer, opaque, wants_reply) = (self.address, header.opaque, !header.is_oneway());
         tokio::spawn(async move {
@@ -118,6 +129,14 @@ impl Connection {
         });
         Ok(())
     }
+
+    fn idle_deadline(&self) -> Option<Instant> {
+        if self.is_spare && self.verified_peer.is_none() {
+            return Some(Instant::now() + SPARE_SEAT_TIME);
+        }
+        let seconds = self.port.node.config.current().server_channel_max_idle_time_seconds;
+        (seconds > 0).then(|| Instant::now() + Duration::from_secs(seconds))
+    }
 }
 
 async fn write_replies(
@@ -133,11 +152,6 @@ async fn write_replies(
         };
         within(frame_deadline(port), send).await.ok_or(Hangup::Stalled)??;
     }
-}
-
-fn idle_deadline(port: &Port) -> Option<Instant> {
-    let seconds = port.node.config.current().server_channel_max_idle_time_seconds;
-    (seconds > 0).then(|| Instant::now() + Duration::from_secs(seconds))
 }
 
 fn frame_deadline(port: &Port) -> Option<Instant> {

@@ -1,6 +1,6 @@
 //! Who may ask for what, and getting it done.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -9,8 +9,8 @@ use super::connection::Connection;
 use crate::client::lock;
 use crate::controller::node::Undecided;
 use crate::controller::protocol::{self, Request};
-use crate::controller::raft::{self, Envelope};
-use crate::controller::roster::Member;
+use crate::controller::raft::Envelope;
+use crate::controller::roster::NodeNumber;
 use crate::net::reply::{Body, Reply};
 use crate::throttle::throttled;
 use crate::wire::code::controller::request::RAFT_MESSAGE;
@@ -20,16 +20,16 @@ use crate::wire::{Fields, Header};
 
 /// What is left to do about a request that was admitted.
 pub enum Work {
-    Raft(Vec<u8>),
+    Raft { sender: NodeNumber, body: Vec<u8> },
     Request(Request),
 }
 
 impl Connection {
     /// Does at once what must keep its order with the close of the connection.
-    pub async fn dispatch(&mut self, header: &Header<'_>, body: &[u8]) -> Result<Work, Reply> {
+    pub fn dispatch(&mut self, header: &Header<'_>, body: &[u8]) -> Result<Work, Reply> {
         if header.code == RAFT_MESSAGE {
-            return match self.verify_peer(&header.fields).await {
-                Ok(()) => Ok(Work::Raft(body.to_vec())),
+            return match self.verify_peer(&header.fields) {
+                Ok(sender) => Ok(Work::Raft { sender, body: body.to_vec() }),
                 Err(cause) => {
                     throttled!(WARN, "refused a Raft message from {}: {cause:?}", self.address);
                     Err(Reply::new(NO_PERMISSION, format_args!("the Raft message is refused: {cause}")))
@@ -49,33 +49,14 @@ impl Connection {
         Ok(Work::Request(request))
     }
 
-    async fn verify_peer(&mut self, fields: &Fields<'_>) -> Result<(), String> {
+    fn verify_peer(&mut self, fields: &Fields) -> Result<NodeNumber, String> {
         let sender = Envelope::check(&self.port.node.monitor.roster, fields)?;
-        if self.verified_peer.as_ref() != Some(&sender.id) {
-            let (source, list) =
-                (self.address.ip(), self.port.node.config.current().controller_allow_list.clone());
-            if list.is_open() {
-                verify_host(sender, source).await?;
-            } else if !list.allows(source) {
-                return Err(format!("{source} is not in controllerPeerAllowList"));
-            }
-            self.verified_peer = Some(sender.id.clone());
+        if self.verified_peer != Some(sender) {
+            self.port.peers.verify(sender, self.address.ip())?;
+            self.verified_peer = Some(sender);
         }
-        Ok(())
+        Ok(sender)
     }
-}
-
-/// The name is resolved for each connection, since a restarted pod has a new address.
-async fn verify_host(Member { id, host, port, .. }: &Member, source: IpAddr) -> Result<(), String> {
-    let resolved = tokio::net::lookup_host((&**host, *port)).await;
-    let mut addresses = resolved.map_err(|error| format!("cannot resolve {host}: {error}"))?;
-    // A connection to any IPv4 loopback address comes from 127.0.0.1.
-    let is_source =
-        |ip: IpAddr| ip.to_canonical() == source || ip.is_loopback() && source == Ipv4Addr::LOCALHOST;
-    if addresses.any(|address| is_source(address.ip())) {
-        return Ok(());
-    }
-    Err(format!("{source} is not an address of {id} ({host}); behind NAT, set controllerPeerAllowList"))
 }
 
 impl Work {
@@ -83,11 +64,8 @@ impl Work {
         let node = &port.node;
         let with_body = |body| Reply::success().body(Body::Own(body));
         let request = match self {
-            Self::Raft(body) => {
-                return raft::answer(&node.raft, &node.monitor.roster, &body)
-                    .await
-                    .map(with_body)
-                    .map_err(Reply::error);
+            Self::Raft { sender, body } => {
+                return port.inbox.answer(sender, &body).await.map(with_body).map_err(Reply::error);
             }
             Self::Request(request) => request,
         };

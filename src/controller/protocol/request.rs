@@ -19,6 +19,9 @@ use crate::wire::{Fields, Header, json};
 
 /// Stands for no broker in an election request.
 const NO_BROKER: BrokerId = -1;
+/// Bodies are parsed on the thread that runs Raft, where a long one would hold up its heartbeats.
+const NAMES_BYTES_MAX: usize = 256 << 10;
+const SET_BYTES_MAX: usize = 16 << 10;
 
 pub enum Request {
     Heartbeat(Heartbeat),
@@ -59,7 +62,7 @@ impl Request {
                 designated: is_designated(fields),
             }),
             ALTER_SYNC_STATE_SET => {
-                let SyncStateSet { sync_state_set, sync_state_set_epoch } = parse_body(body)?;
+                let SyncStateSet { sync_state_set, sync_state_set_epoch } = parse_body(body, SET_BYTES_MAX)?;
                 Command::AlterInSync {
                     master: fields.require_number("masterBrokerId")?,
                     master_epoch: fields.require_number("masterEpoch")?,
@@ -109,7 +112,7 @@ fn heartbeat(fields: &Fields, cluster: String, name: String) -> Result<Request, 
 }
 
 fn broker_names(body: &[u8]) -> Result<Request, Reply> {
-    let names: BTreeSet<String> = parse_body(body)?;
+    let names: BTreeSet<String> = parse_body(body, NAMES_BYTES_MAX)?;
     if names.is_empty() {
         return Err(Reply::error("the body names no broker group"));
     }
@@ -124,7 +127,13 @@ fn ids_to_clean(fields: &Fields) -> Result<BTreeSet<BrokerId>, Reply> {
     })
 }
 
-fn parse_body<T: DeserializeOwned>(body: &[u8]) -> Result<T, Reply> {
+fn parse_body<T: DeserializeOwned>(body: &[u8], bytes_max: usize) -> Result<T, Reply> {
+    if body.len() > bytes_max {
+        return Err(Reply::error(format_args!(
+            "the body has {} bytes, and this request takes at most {bytes_max}",
+            body.len()
+        )));
+    }
     json::parse(body)
         .map_err(|error| Reply::error(format_args!("the body cannot be read: {}", json::describe(&error))))
 }

@@ -14,17 +14,18 @@ pub type Entry = openraft::Entry<Types>;
 pub type SnapshotMeta = openraft::SnapshotMeta<NodeNumber, EmptyNode>;
 
 /// Several sets only while members change, which they do not yet.
-type Voters = Vec<BTreeSet<NodeNumber>>;
+pub type Voters = Vec<BTreeSet<NodeNumber>>;
 
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(value).expect("the formats have only string and integer keys")
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+/// Ordered as Raft orders logs. The default is the place of the entry that founds the group.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Position {
-    term: u64,
-    leader: NodeNumber,
-    index: u64,
+    pub term: u64,
+    pub leader: NodeNumber,
+    pub index: u64,
 }
 
 impl From<LogId> for Position {
@@ -39,11 +40,11 @@ impl From<Position> for LogId {
     }
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ballot {
-    term: u64,
+    pub term: u64,
     pub candidate: NodeNumber,
-    won: bool,
+    pub won: bool,
 }
 
 impl From<Vote> for Ballot {
@@ -60,13 +61,13 @@ impl From<Ballot> for Vote {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Record {
-    at: Position,
-    content: Content,
+    pub at: Position,
+    pub content: Content,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-enum Content {
+pub enum Content {
     Blank,
     Proposal(Proposal),
     Voters(Voters),
@@ -98,10 +99,10 @@ impl From<Record> for Entry {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SnapshotHeader {
-    id: String,
-    through: Option<Position>,
-    voters: Voters,
-    voters_since: Option<Position>,
+    pub id: String,
+    pub through: Option<Position>,
+    pub voters: Voters,
+    pub voters_since: Option<Position>,
 }
 
 impl From<SnapshotMeta> for SnapshotHeader {

@@ -14,6 +14,10 @@ const VOTE: &str = "vote";
 const PURGED: &str = "purged";
 
 impl Store {
+    pub(super) async fn last_position(&self) -> Stored<Option<Position>> {
+        Ok(self.clone().get_log_state().await?.last_log_id.map(Into::into))
+    }
+
     /// Gives the first entry in the range whatever its size.
     async fn entries(&self, range: (Bound<u64>, Bound<u64>), bytes_max: usize) -> Stored<Vec<Entry>> {
         self.read(move |transaction| {

@@ -1,6 +1,8 @@
 //! Consensus, which is openraft's: this gives it a store, a state machine and a network.
 
 mod format;
+mod inbox;
+mod joining;
 mod log;
 mod machine;
 mod message;
@@ -8,18 +10,22 @@ mod network;
 mod store;
 #[cfg(test)]
 mod tests;
+mod validate;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io::Cursor;
 use std::sync::Arc;
+use std::time::Duration;
 
-use openraft::error::{Fatal, RaftError};
+use openraft::error::Fatal;
 use openraft::{EmptyNode, SnapshotPolicy};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
+pub use self::inbox::Inbox;
+use self::joining::Franchise;
 use self::machine::Machine;
-pub use self::message::{Envelope, answer};
+pub use self::message::Envelope;
 use self::network::Network;
 pub use self::store::Store;
 use super::roster::{NodeNumber, Roster};
@@ -86,13 +92,14 @@ impl State {
     }
 }
 
-/// Starts this node. On a new store it also founds the group, as every node may with the same members.
+/// Starts this node. One with an empty store goes on [`joining`] its group in the background.
 pub async fn start(
     roster: &Arc<Roster>,
     store: Store,
     remoting: Remoting,
     election_timeout_millis: u64,
-) -> Result<(Raft, watch::Receiver<State>), Fatal<NodeNumber>> {
+) -> Result<(Raft, Inbox, watch::Receiver<State>), Fatal<NodeNumber>> {
+    let has_joined = store.last_position().await?.is_some();
     let config = openraft::Config {
         cluster_name: roster.group.clone(),
         heartbeat_interval: election_timeout_millis / 6,
@@ -102,16 +109,19 @@ pub async fn start(
         snapshot_max_chunk_size: BATCH_BYTES as u64,
         snapshot_policy: SnapshotPolicy::LogsSinceLast(ENTRIES_PER_SNAPSHOT),
         max_in_snapshot_log_to_keep: ENTRIES_KEPT,
+        enable_elect: has_joined,
         ..openraft::Config::default()
     };
     let machine = Machine::restore(store.clone()).await?;
     let state = machine.subscribe();
-    let network = Network::new(roster, remoting);
-    let raft = Raft::new(roster.own_number, Arc::new(config), network, store, machine).await?;
-    let members: BTreeSet<_> = (0..roster.members().len() as NodeNumber).collect();
-    match raft.initialize(members).await {
-        Err(RaftError::Fatal(fatal)) => Err(fatal),
-        // The other error says that this store has been part of the group before.
-        Ok(()) | Err(RaftError::APIError(_)) => Ok((raft, state)),
+    let network = Network::new(roster, remoting, Duration::from_millis(election_timeout_millis));
+    let peers = roster.others().map(|number| network.link(number)).collect();
+    let raft = Raft::new(roster.own_number, Arc::new(config), network, store.clone(), machine).await?;
+    let franchise = Franchise::new(has_joined);
+    if !has_joined {
+        tokio::spawn(joining::join(raft.clone(), roster.clone(), store.clone(), peers, franchise.clone()));
     }
+    let inbox =
+        Inbox { raft: raft.clone(), roster: roster.clone(), store, franchise, pieces: Default::default() };
+    Ok((raft, inbox, state))
 }

@@ -60,6 +60,7 @@ from_redb!(DatabaseError, TransactionError, TableError, StorageError, CommitErro
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Owner {
     group: String,
+    /// By node number, for good: votes and entries name nodes by their place here.
     members: Vec<String>,
     id: String,
 }
@@ -82,7 +83,8 @@ impl Store {
         directory.join(FILE_NAME).exists()
     }
 
-    pub fn open(directory: &Path, roster: &Roster) -> Result<Self, StoreError> {
+    /// Gives `roster` the store's numbering.
+    pub fn open(directory: &Path, roster: &mut Roster) -> Result<Self, StoreError> {
         let path = std::path::absolute(directory.join(FILE_NAME))?;
         durable::create_parents(&path)?;
         for entry in fs::read_dir(directory)? {
@@ -92,8 +94,7 @@ impl Store {
             }
         }
         let database = Database::builder().set_cache_size(CACHE_BYTES).create(&path)?;
-        let owner = Owner { group: roster.group.clone(), members: roster.ids(), id: roster.own().id.clone() };
-        claim(&database, owner)?;
+        claim(&database, roster)?;
         File::open(directory)?.sync_all()?;
         Ok(Self { database: Arc::new(database), purgeable: watch::Sender::new(u64::MAX) })
     }
@@ -128,13 +129,17 @@ impl Store {
     }
 }
 
-fn claim(database: &Database, expected: Owner) -> Result<(), StoreError> {
+fn claim(database: &Database, roster: &mut Roster) -> Result<(), StoreError> {
     let transaction = database.begin_write()?;
     let format = get(&transaction.open_table(VALUES)?, "format")?;
     if let Some(other) = format.filter(|&format| format != FORMAT) {
         return Err(StoreError::Format(other));
     }
     let owner: Option<Owner> = get(&transaction.open_table(VALUES)?, "owner")?;
+    if let Some(found) = &owner {
+        roster.renumber(&found.members);
+    }
+    let expected = Owner { group: roster.group.clone(), members: roster.ids(), id: roster.own().id.clone() };
     match owner {
         Some(found) if found == expected => Ok(()),
         Some(found) => Err(StoreError::Foreign { found: found.into(), expected: expected.into() }),

@@ -7,8 +7,9 @@ use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
 use super::format::{Entry, LogId, encode};
-use super::message::{AppendAnswer, Call, SnapshotAnswer, VoteAnswer};
+use super::message::{AppendAnswer, Call, ProbeAnswer, SnapshotAnswer, VoteAnswer};
 use super::store::{Stored, VALUES, put};
+use super::validate::Answer;
 use super::*;
 use crate::Config;
 
@@ -22,7 +23,7 @@ fn roster(peers: &str, id: &str) -> Roster {
 }
 
 fn open(directory: &TempDir) -> Store {
-    Store::open(directory.path(), &roster("n0-a:1;n1-b:1", "n0")).unwrap()
+    Store::open(directory.path(), &mut roster("n0-a:1;n1-b:1", "n0")).unwrap()
 }
 
 fn position(index: u64) -> LogId {
@@ -80,8 +81,9 @@ async fn a_received_snapshot_is_saved_before_the_purge_and_outlives_an_older_one
 #[tokio::test]
 async fn a_store_opens_only_for_its_node_and_in_its_format() {
     let directory = TempDir::new().unwrap();
-    let refusal =
-        |peers, id| Store::open(directory.path(), &roster(peers, id)).err().map(|error| error.to_string());
+    let refusal = |peers, id| {
+        Store::open(directory.path(), &mut roster(peers, id)).err().map(|error| error.to_string())
+    };
     drop(open(&directory));
     assert_eq!(refusal("n1-moved:2;n0-moved:1", "n0"), None);
     for (peers, id) in [("n0-a:1;n1-b:1", "n1"), ("n0-a:1", "n0")] {
@@ -89,6 +91,46 @@ async fn a_store_opens_only_for_its_node_and_in_its_format() {
     }
     open(&directory).write(|transaction| put(transaction, "format", &2)).await.unwrap();
     assert!(refusal("n0-a:1;n1-b:1", "n0").unwrap().contains("has format 2"));
+}
+
+#[tokio::test]
+async fn the_stores_list_of_members_numbers_the_nodes() {
+    let directory = TempDir::new().unwrap();
+    let owner = serde_json::json!({"group": "", "members": ["n1", "n0"], "id": "n0"});
+    open(&directory).write(move |transaction| put(transaction, "owner", &owner)).await.unwrap();
+    let mut roster = roster("n0-a:1;n1-b:1", "n0");
+    Store::open(directory.path(), &mut roster).unwrap();
+    assert_eq!((roster.own_number, &*roster.own().id, &*roster.member(0).address), (1, "n0", "b:1"));
+}
+
+#[test]
+fn an_answer_must_fit_the_group_and_the_call() {
+    fn flaw<T: Answer>(json: &str) -> String {
+        let ballot = format::Ballot { term: 2, candidate: 0, won: true };
+        let call =
+            Call::Append { ballot, after: None, records: vec![put_group(0, 0, "g").into()], committed: None };
+        let checked =
+            serde_json::from_str::<T>(json).unwrap().validate(&roster("n0-a:1;n1-b:1", "n0"), &call);
+        checked.map_or_else(|flaw| flaw.0.to_owned(), |()| "none".to_owned())
+    }
+    let ballot = |term: u64, candidate| format!(r#"{{"term":{term},"candidate":{candidate},"won":false}}"#);
+    let at = |index: u64| format!(r#"{{"term":1,"leader":0,"index":{index}}}"#);
+    let outvoted = |ballot| flaw::<AppendAnswer>(&format!(r#"{{"outvoted":{ballot}}}"#));
+    let stored = |index| flaw::<AppendAnswer>(&format!(r#"{{"storedThrough":{}}}"#, at(index)));
+    let vote = |ballot| flaw::<VoteAnswer>(&format!(r#"{{"ballot":{ballot},"granted":false,"last":null}}"#));
+    for (found, expected) in [
+        (outvoted(ballot(3, 1)), "none"),
+        (outvoted(ballot(3, 9)), "no member"),
+        (outvoted(ballot(1, 1)), "not a higher one"),
+        (stored(0), "none"),
+        (stored(1), "not sent"),
+        (flaw::<AppendAnswer>(r#""conflict""#), "start of the log"),
+        (vote(ballot(u64::MAX, 1)), "out of range"),
+        (flaw::<SnapshotAnswer>(&format!(r#"{{"seen":{}}}"#, ballot(3, 2))), "no member"),
+        (flaw::<ProbeAnswer>(&format!(r#"{{"last":{}}}"#, at(u64::MAX))), "out of range"),
+    ] {
+        assert!(found.contains(expected), "{found}, not {expected}");
+    }
 }
 
 /// If this fails, a release can no longer read what an earlier one wrote.
@@ -128,7 +170,9 @@ fn messages_keep_version_1() {
             assert_eq!(String::from_utf8(encode(&serde_json::from_str::<T>(&json).unwrap())).unwrap(), json);
         }
     }
+    assert_stable::<ProbeAnswer>(&[r#"{"last":AT}"#, r#"{"last":null}"#]);
     assert_stable::<Call>(&[
+        r#""probe""#,
         r#"{"vote":{"ballot":BALLOT,"last":AT}}"#,
         r#"{"append":{"ballot":BALLOT,"after":AT,"records":[{"at":AT,"content":"blank"},{"at":AT,"content":{"voters":[[0,1,2]]}},{"at":AT,"content":{"proposal":{"revision":5,"groups":{"a":GROUP,"b":null}}}}],"committed":null}}"#,
         r#"{"snapshot":{"ballot":BALLOT,"header":{"id":"10","through":AT,"voters":[[0]],"votersSince":AT},"offset":0,"base64":"e30=","done":true}}"#,
