@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
 
 use super::Failure;
-use crate::wire::code::{request, response};
+use crate::wire::code::response;
 use crate::wire::{Head, Header, HeaderForm, frame};
 
 /// The slowest server measured takes many seconds over a burst of large registrations.
@@ -53,6 +53,7 @@ impl Link {
 
     #[cfg(feature = "internals")]
     pub fn route(&mut self, topic: &str) -> Result<Option<Vec<u8>>, Failure> {
+        use crate::wire::code::request;
         self.call(&Self::frame(Head::request(request::GET_ROUTEINFO_BY_TOPIC, 0, &[("topic", topic)]), &[]))
     }
 }
