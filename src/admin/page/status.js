@@ -152,7 +152,8 @@ function brokerRows({ groups, drains }) {
 
 /** @param {Controller} controller */
 function controllerSection({ id, leader, term, stopped, elections }) {
-  const role = leader === null ? badge("bad", "no leader") : badge("good", leader === id ? "leader" : "follower");
+  const role =
+    leader === null ? badge("bad", "no leader") : badge("good", leader === id ? "leader" : "follower");
   const numbers = [term, elections.elected, elections.kept, elections.failed].map(String);
   const titles = ["Node", "State", "Leader", "Term", "Masters elected", "Masters kept", "Failed elections"];
   const row = [id, stopped ? badge("bad", "stopped") : role, leader ?? "–", ...numbers];
