@@ -35,7 +35,7 @@ impl Plan {
             wide: Workload::WIDE,
             rounds: 7,
             turn: Duration::from_secs(1),
-            churn_windows: 11,
+            churn_windows: 21,
             churn_window: Duration::from_millis(1600),
             java_warm_up: Duration::from_secs(60),
             settle: Duration::from_secs(3),
