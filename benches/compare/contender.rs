@@ -36,6 +36,10 @@ impl Contender {
     pub fn name(self) -> &'static str {
         ["floor", "Waypost", "RwLock baseline", "Java", "rocketmq-rust"][self as usize]
     }
+
+    pub fn is_peer(self) -> bool {
+        matches!(self, Self::Java | Self::RocketmqRust)
+    }
 }
 
 /// A running server with its fleet registered.

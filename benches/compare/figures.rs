@@ -49,10 +49,6 @@ pub struct Figures {
 }
 
 impl Figures {
-    pub fn new(facts: Vec<(String, String)>) -> Self {
-        Self { facts, ..Self::default() }
-    }
-
     pub fn add(&mut self, measure: Measure, contender: Contender, sample: f64) {
         self.samples.entry(measure).or_default().entry(contender).or_default().push(sample);
     }

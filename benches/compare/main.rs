@@ -78,7 +78,11 @@ fn main() -> Result<(), Failure> {
     let raw = arguments.output.join("raw");
     if !arguments.redraw {
         fs::create_dir_all(&raw)?;
-        measure(&arguments)?.save(&raw)?;
+        let mut figures = Figures::default();
+        let outcome = measure(&arguments, &mut figures);
+        // A late failure keeps what was measured before it, for `--redraw`.
+        figures.save(&raw)?;
+        outcome?;
     }
     let figures = Figures::load(&raw)?;
     let text = report::write(&figures, &plots::draw(&figures, &arguments.output)?);
@@ -87,44 +91,44 @@ fn main() -> Result<(), Failure> {
     Ok(())
 }
 
-fn measure(arguments: &Arguments) -> Result<Figures, Failure> {
+fn measure(arguments: &Arguments, figures: &mut Figures) -> Result<(), Failure> {
     rlimit::increase_nofile_limit(u64::MAX)?;
     let Arguments { java_classpath, rocketmq_rust, settings, .. } = arguments;
     let lineup = Lineup::new(java_classpath.clone(), rocketmq_rust.clone(), settings)?;
     let plan = if arguments.tiny { Plan::tiny() } else { Plan::full() };
-    let mut figures = Figures::new([lineup.describe()?, plan.describe()].concat());
+    figures.facts = [lineup.describe()?, plan.describe()].concat();
     let wanted = |part| {
         let is_wanted = arguments.only.is_empty() || arguments.only.contains(&part);
         is_wanted.then(|| eprintln!("measuring: {part:?}")).is_some()
     };
 
     if wanted(Part::Start) {
-        scale::start_times(&lineup, &plan, &mut figures)?;
+        scale::start_times(&lineup, &plan, figures)?;
     }
     let (typical, churn) = (wanted(Part::Typical), wanted(Part::Churn));
     if typical || churn {
         let mut stages = throughput::warm_typical(&lineup, &plan)?;
         if typical {
-            throughput::typical(&mut stages, &lineup, &plan, &mut figures)?;
+            throughput::typical(&mut stages, &lineup, &plan, figures)?;
         }
         if churn {
-            latency::churn(&mut stages, &plan, &mut figures)?;
+            latency::churn(&mut stages, &plan, figures)?;
         }
     }
     if wanted(Part::Large) {
-        throughput::large(&lineup, &plan, &mut figures)?;
+        throughput::large(&lineup, &plan, figures)?;
     }
     if wanted(Part::Wide) {
-        throughput::wide(&lineup, &plan, &mut figures)?;
+        throughput::wide(&lineup, &plan, figures)?;
     }
     if wanted(Part::Scattered) {
-        scale::scattered(&lineup, &plan, &mut figures)?;
+        scale::scattered(&lineup, &plan, figures)?;
     }
     if wanted(Part::Memory) {
-        scale::memory_by_topics(&lineup, &plan, &mut figures)?;
+        scale::memory_by_topics(&lineup, &plan, figures)?;
     }
     if wanted(Part::Idle) {
-        scale::idle_connections(&lineup, &plan, &mut figures)?;
+        scale::idle_connections(&lineup, &plan, figures)?;
     }
-    Ok(figures)
+    Ok(())
 }

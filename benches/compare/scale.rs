@@ -47,8 +47,16 @@ pub fn scattered(lineup: &Lineup, plan: &Plan, figures: &mut Figures) -> Result<
             thread::sleep(plan.settle / 2);
         }
         for (number, victim) in (1..).zip(victims.take(plan.samples)) {
-            let elapsed = removal_under_load(&stage, victim, HEAD_START_STEP * number, plan)?;
-            figures.add(Measure::RemovalUnderLoad, contender, millis(elapsed));
+            match removal_under_load(&stage, victim, HEAD_START_STEP * number, plan, figures) {
+                Ok(()) => {}
+                // A peer that drops a master under this load is a result, and no reason to lose the others.
+                Err(error) if contender.is_peer() => {
+                    let fact = format!("in burst {number} of changed registrations: {error}");
+                    figures.facts.push((format!("{} failed", contender.name()), fact));
+                    break;
+                }
+                Err(error) => return Err(error),
+            }
         }
         figures.add(Measure::ScatteredPeakMemory, contender, stage.process.peak_megabytes()?);
     }
@@ -124,7 +132,8 @@ fn removal_under_load(
     victim: usize,
     head_start: Duration,
     plan: &Plan,
-) -> Result<Duration, Failure> {
+    figures: &mut Figures,
+) -> Result<(), Failure> {
     let frames: Vec<_> =
         (0..plan.busy_masters).map(|group| stage.fleet.next_registration(group, true)).collect();
     thread::scope(|scope| {
@@ -134,7 +143,7 @@ fn removal_under_load(
         let waiting = masters.iter().filter(|master| !master.is_finished()).count();
         let elapsed = removal(stage, victim)?;
         eprintln!("  {}: {elapsed:.1?} with {waiting} registrations unanswered", stage.contender.name());
-        masters.into_iter().try_for_each(|master| master.join().expect("a master does not panic"))?;
-        Ok(elapsed)
+        figures.add(Measure::RemovalUnderLoad, stage.contender, millis(elapsed));
+        masters.into_iter().try_for_each(|master| master.join().expect("a master does not panic"))
     })
 }
