@@ -35,11 +35,10 @@ pub(super) struct Log {
 }
 
 impl Log {
-    /// Takes over `tracing`, filtered by `RUST_LOG`, and panics.
-    pub(super) fn install() -> Self {
+    /// Takes over `tracing`, filtered by `RUST_LOG` or else by `level`, and panics.
+    pub(super) fn install(level: LevelFilter) -> Self {
         let log = Self::writing_to(io::stderr());
-        let mut filter =
-            EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
+        let mut filter = EnvFilter::builder().with_default_directive(level.into()).from_env_lossy();
         if !filter.to_string().contains("openraft") {
             // It logs several lines a second while a peer is down. The Controller says what matters.
             filter = filter.add_directive("openraft=off".parse().expect("it is a directive"));
@@ -176,7 +175,7 @@ mod tests {
     #[test]
     fn a_panic_in_any_thread_ends_the_process() {
         if env::var_os("WAYPOST_TEST_PANIC").is_some() {
-            Log::install();
+            Log::install(LevelFilter::INFO);
             let _ =
                 thread::Builder::new().name("writer".to_owned()).spawn(|| panic!("broken")).unwrap().join();
             return;

@@ -12,12 +12,17 @@ mod settings;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use tracing::level_filters::LevelFilter;
 
 use self::log::Log;
 
 /// Upstream's exit statuses, which scripts may test.
 const BAD_FLAG: u8 = 1;
 const FAILED: u8 = 255;
+
+/// These commands keep status 1 for an answer: an unknown topic, or servers that differ.
+const QUESTIONS: [&str; 4] = ["route", "clusters", "topics", "diff"];
+const COULD_NOT_ASK: u8 = 2;
 
 /// A name server for Apache RocketMQ. With no command it serves, as mqnamesrv does.
 #[derive(Parser)]
@@ -49,13 +54,15 @@ pub fn main(trim_memory: fn()) -> ExitCode {
         Ok(arguments) => arguments,
         Err(help_or_error) => {
             let _ = help_or_error.print();
-            // From `diff`, upstream's status would say that the servers differ.
-            let is_diff = std::env::args_os().nth(1).is_some_and(|command| command == "diff");
-            let failure = if is_diff { diff::COULD_NOT_ASK } else { BAD_FLAG };
+            let command = std::env::args_os().nth(1).unwrap_or_default();
+            let failure =
+                if QUESTIONS.iter().any(|&name| command == name) { COULD_NOT_ASK } else { BAD_FLAG };
             return ExitCode::from(if help_or_error.use_stderr() { failure } else { 0 });
         }
     };
-    let log = Log::install();
+    // The comings and goings of made-up brokers would bury the progress bar and the result.
+    let is_bench = matches!(arguments.command, Some(Command::Bench(_)));
+    let log = Log::install(if is_bench { LevelFilter::WARN } else { LevelFilter::INFO });
     let outcome = match arguments.command {
         None => serve::run(&arguments.serve).map(|()| ExitCode::SUCCESS),
         Some(Command::Bench(arguments)) => bench::run(&arguments),

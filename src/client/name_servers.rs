@@ -13,6 +13,8 @@ use crate::wire::code::{request, response};
 
 /// Upstream's `mqClientApiTimeout`.
 pub(super) const CALL_TIME: Duration = Duration::from_secs(3);
+/// The list of a million topics takes a Java server seconds.
+pub(super) const LIST_TIME: Duration = Duration::from_secs(20);
 const FIRST_REFETCH: Duration = Duration::from_secs(10);
 const REFETCH_INTERVAL: Duration = Duration::from_secs(120);
 /// The Java server logs an error for each unknown request, but may one day be replaced at its address.
@@ -100,8 +102,8 @@ impl NameServers {
 
     /// Sorted.
     pub async fn topics(&self) -> Result<Vec<String>, Error> {
-        let response = self.call(Request::new(request::GET_ALL_TOPIC_LIST_FROM_NAMESERVER)).await?;
-        let mut topics = response.success()?.json::<TopicList>()?.topic_list;
+        let request = Request::new(request::GET_ALL_TOPIC_LIST_FROM_NAMESERVER);
+        let mut topics = read_topics(self.call_within(request, LIST_TIME).await?)?;
         topics.sort_unstable();
         Ok(topics)
     }
@@ -124,6 +126,13 @@ pub(super) fn read_route(response: Response) -> Result<Option<Route>, Error> {
     route.broker_datas.sort_by(|a, b| a.broker_name.cmp(&b.broker_name));
     route.queue_datas.sort_by(|a, b| a.broker_name.cmp(&b.broker_name));
     Ok(Some(route))
+}
+
+pub(super) fn read_topics(mut response: Response) -> Result<Vec<String>, Error> {
+    if let Some(remark) = response.remark.as_mut().filter(|remark| *remark == "disable") {
+        remark.push_str(" (enableAllTopicList is false there)");
+    }
+    Ok(response.success()?.json::<TopicList>()?.topic_list)
 }
 
 impl List {

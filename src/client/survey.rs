@@ -2,22 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use hashbrown::HashMap;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::name_servers::{CALL_TIME, read_route};
+use super::name_servers::{CALL_TIME, LIST_TIME, read_route, read_topics};
 use super::{Error, Remoting, Request, Response};
-use crate::wire::body::{ClusterInfo, KvList, ORDER_TOPIC_NAMESPACE, Route, TopicList};
+use crate::wire::body::{ClusterInfo, KvList, ORDER_TOPIC_NAMESPACE, Route};
 use crate::wire::code::{request, response};
 
 /// Enough to hide the round trip, and few enough that the server's own clients do not queue behind them.
 const LOOKUPS_IN_FLIGHT: usize = 128;
-
-/// The list of a million topics takes a Java server seconds.
-const LIST_TIME: Duration = Duration::from_secs(20);
 
 /// It fills as it reads, so what it has is of use after a failure too.
 pub(crate) struct Survey {
@@ -55,11 +51,7 @@ impl Survey {
 
     pub async fn list_topics(&self) -> Result<Vec<String>, Error> {
         let request = Request::new(request::GET_ALL_TOPIC_LIST_FROM_NAMESERVER);
-        let mut reply = self.remoting.call(&self.address, request, LIST_TIME).await?;
-        if let Some(remark) = reply.remark.as_mut().filter(|remark| *remark == "disable") {
-            remark.push_str(" (enableAllTopicList is false there)");
-        }
-        Ok(reply.success()?.json::<TopicList>()?.topic_list)
+        read_topics(self.remoting.call(&self.address, request, LIST_TIME).await?)
     }
 
     /// Reads the routes of these topics, or reads them again. Calls `progress` after each.

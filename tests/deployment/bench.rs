@@ -18,6 +18,7 @@ fn with_no_target_it_loads_a_server_of_its_own() {
     let home = Home::new();
     assert_eq!(bench(&home, &["--depth=8", "-DrouteEngine=rwlock"]), 0, "{}", home.read("stderr"));
     assert!(home.read("stdout").contains("correct, 0 refused, 0 wrong"), "{}", home.read("stdout"));
+    assert_eq!(home.read("stderr"), "");
 }
 
 #[test]

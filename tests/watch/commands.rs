@@ -81,7 +81,7 @@ fn servers_are_found_by_flag_then_property_then_variable() {
 
 #[test]
 fn failures_have_a_status_and_one_plain_line() {
-    let server = TestServer::start(&[]);
+    let server = TestServer::start(&[("enableAllTopicList", "false")]);
     let not_listening = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
     not_listening.bind(&std::net::SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
     let dead = not_listening.local_addr().unwrap().as_socket().unwrap();
@@ -89,6 +89,7 @@ fn failures_have_a_status_and_one_plain_line() {
         (format!("route odrers -n {}", server.address()), 1, r#"the topic "odrers" has no route"#),
         (format!("clusters --json -n {dead}"), 2, "no name server answered"),
         (format!("route orders --watch -n {dead}"), 2, "no name server answered"),
+        (format!("topics -n {}", server.address()), 2, "enableAllTopicList is false"),
         ("topics".to_owned(), 2, "no name server is configured"),
         ("topics -n localhost".to_owned(), 2, r#""localhost" is not host:port"#),
     ] {
@@ -99,6 +100,13 @@ fn failures_have_a_status_and_one_plain_line() {
             message.starts_with("waypost: ") && message.contains(cause) && message.lines().count() == 1,
             "{message}"
         );
+    }
+}
+
+#[test]
+fn a_typing_mistake_does_not_exit_as_an_unknown_topic() {
+    for arguments in ["route", "route orders --jsno", "clusters --jsno", "topics --jsno"] {
+        assert_eq!(waypost(arguments).output().unwrap().status.code(), Some(2), "{arguments}");
     }
 }
 

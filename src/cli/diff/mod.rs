@@ -13,13 +13,13 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use self::difference::{Kind, Subject};
 use self::report::Report;
+use super::COULD_NOT_ASK;
 use super::log::Log;
 use super::settings::Overrides;
 use crate::client::{self, Discovery, Remoting, Survey};
 use crate::net::client_tls;
 
 const DIFFERENT: u8 = 1;
-pub(super) const COULD_NOT_ASK: u8 = 2;
 
 /// A broker tells each server separately, so a change reaches them at slightly different times.
 const PAUSES_BEFORE_ASKING_AGAIN: [Duration; 2] = [Duration::from_millis(500), Duration::from_millis(1500)];

@@ -8,12 +8,12 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 
+use super::COULD_NOT_ASK;
 use super::log::Log;
 use super::settings::Overrides;
 use crate::client::{self, Client, ClientConfig};
 
 const UNKNOWN_TOPIC: u8 = 1;
-const COULD_NOT_ASK: u8 = 2;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
