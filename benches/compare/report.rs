@@ -30,6 +30,10 @@ const PREFACE: &str = "# Results
 `benches/compare/run` wrote this page from the samples in [raw/](raw). [Performance](../docs/performance.md) has the
 workloads, the method, and where Waypost gains little. Each server had one core, so nothing here shows how any of
 them scales over many.
+
+The *floor* is a bare epoll loop that sends a fixed reply, and *depth* is the number of requests in flight on each
+connection. A share or a multiple is the median of the ratios within each round, so it can differ from the ratio of two
+medians. A time with no range is one sample. The comparison runs the two peers on the typical and scattered fleets only.
 ";
 
 /// `plots` are the files that were drawn, each with its caption.
