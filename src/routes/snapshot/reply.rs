@@ -44,7 +44,6 @@ impl Snapshot {
                 .map(|positions| if acting { positions.acting_broker_data } else { positions.broker_data }),
             out,
         );
-        drop_last_comma(out);
         out.extend_from_slice(br#"],"filterServerTable":{"#);
         if sheet.has_filter_servers {
             self.write_filter_servers(ids, query, out);
@@ -57,7 +56,6 @@ impl Snapshot {
             out.extend_from_slice(br#"},"queueDatas":["#);
         }
         sheet.copy(shown.map(|positions| positions.queue_data), out);
-        drop_last_comma(out);
         out.push(b']');
         if let Some(mappings) = self.mappings.get(query.topic) {
             out.extend_from_slice(br#","topicQueueMappingByBroker":"#);
@@ -92,7 +90,6 @@ impl Snapshot {
     }
 }
 
-#[inline]
 fn drop_last_comma(out: &mut Vec<u8>) {
     out.pop_if(|byte| *byte == b',');
 }

@@ -77,10 +77,10 @@ impl Sheet {
         (self.offsets.len() - 2) as Position
     }
 
-    /// Appends pieces, with one copy for each run of neighbours.
+    /// Appends pieces as the items of a list, with one copy for each run of neighbours.
     #[inline]
     pub fn copy(&self, positions: impl Iterator<Item = Position>, out: &mut Vec<u8>) {
-        let mut run = 0..0;
+        let (start, mut run) = (out.len(), 0..0);
         for position in positions {
             if position != run.end {
                 self.copy_run(run.start..run.end, out);
@@ -89,6 +89,10 @@ impl Sheet {
             run.end = position + 1;
         }
         self.copy_run(run, out);
+        // Each piece ends in a comma. Reading the last one back would wait for the copy to finish.
+        if out.len() > start {
+            out.pop();
+        }
     }
 
     #[inline]
