@@ -8,27 +8,23 @@
 //! builds the next. `docs/architecture.md` tells the rest.
 
 #![cfg_attr(feature = "internals", allow(missing_docs))]
+#![cfg_attr(not(feature = "controller"), allow(dead_code, unused_imports, unused_macros))]
 
-mod admin;
 mod bench;
-#[cfg(test)]
-mod captured_log;
 #[doc(hidden)]
 pub mod cli;
 pub mod client;
 mod config;
 #[cfg(feature = "controller")]
 mod controller;
-mod durable;
-#[cfg(feature = "internals")]
-#[doc(hidden)]
-pub mod internals;
 mod kv;
 mod net;
 mod routes;
 mod server;
-mod start;
-mod throttle;
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod test_support;
+mod util;
 mod wire;
 
 pub use config::{Config, ConfigError};

@@ -10,7 +10,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
-use waypost::internals::{Failure, Link};
+use waypost::test_support::{Failure, Link};
 
 const START_PATIENCE: Duration = Duration::from_secs(60);
 

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use serde::{Deserialize, Serialize};
-use waypost::internals::{Failure, Fleet, Workload};
+use waypost::test_support::{Failure, Fleet, Workload};
 
 use crate::floor;
 use crate::process::Process;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
-use waypost::internals::Failure;
+use waypost::test_support::Failure;
 
 use crate::contender::Contender;
 

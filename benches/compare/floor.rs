@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 
 use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token};
-use waypost::internals::{Failure, Head, Link, frame};
+use waypost::test_support::{Failure, Head, Link, frame};
 
 /// The body of the reply, in the working directory.
 pub const ROUTE_FILE: &str = "route.json";

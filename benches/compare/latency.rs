@@ -1,7 +1,7 @@
 //! The latency of look-ups at a fixed rate while masters register, in windows that alternate between the contenders.
 
 use hdrhistogram::Histogram;
-use waypost::internals::{Failure, Pace};
+use waypost::test_support::{Failure, Pace};
 
 use crate::figures::{Figures, Measure};
 use crate::plan::{CHURN_RATE, Plan};

@@ -20,7 +20,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use clap::Parser;
-use waypost::internals::Failure;
+use waypost::test_support::Failure;
 
 use self::contender::Lineup;
 use self::figures::Figures;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use waypost::internals::Workload;
+use waypost::test_support::Workload;
 
 pub const CONNECTIONS: usize = 64;
 pub const CHURN_RATE: u32 = 5000;

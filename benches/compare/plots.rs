@@ -4,7 +4,7 @@ use std::path::Path;
 
 use plotters::coord::Shift;
 use plotters::prelude::*;
-use waypost::internals::Failure;
+use waypost::test_support::Failure;
 
 use crate::contender::Contender;
 use crate::figures::{Figures, Measure};

@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use waypost::internals::{Failure, Link, Verifier, Workload};
+use waypost::test_support::{Failure, Link, Verifier, Workload};
 
 use crate::contender::{Contender, Lineup, Stage};
 use crate::figures::{Figures, Measure};

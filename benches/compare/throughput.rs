@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
-use waypost::internals::{Failure, Generator, Link, Pace, Tally, Verifier, Workload};
+use waypost::test_support::{Failure, Generator, Link, Pace, Tally, Verifier, Workload};
 
 use crate::contender::{Contender, Lineup, Stage};
 use crate::figures::{Figures, Measure};

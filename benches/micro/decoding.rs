@@ -3,8 +3,8 @@
 use std::hint::black_box;
 
 use criterion::Criterion;
-use waypost::internals::code::request;
-use waypost::internals::{Head, Header, HeaderForm, Workload, frame, json_header};
+use waypost::test_support::code::request;
+use waypost::test_support::{Head, Header, HeaderForm, Workload, frame, json_header};
 
 pub fn measure(criterion: &mut Criterion) {
     let topic = Workload::topic_name(12_345);

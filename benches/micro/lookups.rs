@@ -6,8 +6,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use criterion::{BenchmarkId, Criterion};
-use waypost::internals::rig::{Lookups, Rig};
-use waypost::internals::{Verifier, Workload};
+use waypost::test_support::rig::{Lookups, Rig};
+use waypost::test_support::{Verifier, Workload};
 
 /// Random names, stored in the order asked, so that fetching the next name is no cache miss of its own.
 const NAMES: usize = 1 << 18;

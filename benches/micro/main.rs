@@ -9,8 +9,8 @@ mod writes;
 use std::time::Duration;
 
 use criterion::Criterion;
-use waypost::internals::Workload;
-use waypost::internals::rig::{Engine, Rig};
+use waypost::test_support::Workload;
+use waypost::test_support::rig::{Engine, Rig};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

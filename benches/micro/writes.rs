@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use criterion::measurement::WallTime;
 use criterion::{BenchmarkGroup, Criterion, SamplingMode};
-use waypost::internals::Workload;
-use waypost::internals::rig::Rig;
+use waypost::test_support::Workload;
+use waypost::test_support::rig::Rig;
 
 pub fn measure(criterion: &mut Criterion, workload: Workload, rigs: &mut [(&str, Rig)]) {
     let [unchanged, changed] = [0, 1].map(|edition| rigs[0].1.body(0, edition));

@@ -12,7 +12,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use clap::Parser;
-use waypost::internals::{Failure, Fleet, Generator, Link, Pace, Verifier, Workload};
+use waypost::test_support::{Failure, Fleet, Generator, Link, Pace, Verifier, Workload};
 
 use self::process::Process;
 

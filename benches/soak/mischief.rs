@@ -6,8 +6,8 @@ use std::net::{SocketAddr, TcpStream};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use waypost::internals::code::request;
-use waypost::internals::{Failure, Head, Link, Workload};
+use waypost::test_support::code::request;
+use waypost::test_support::{Failure, Head, Link, Workload};
 
 const INTERVAL: Duration = Duration::from_millis(50);
 

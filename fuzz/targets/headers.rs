@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| waypost::internals::fuzz::headers(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| waypost::test_support::fuzz::headers(input));

@@ -1,12 +1,13 @@
 //! Made-up brokers: each has its own connection, registers as a 5.x broker does, and sends heartbeats.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{RecvTimeoutError, Sender, bounded};
+use parking_lot::Mutex;
 
 use super::{Failure, Link, Workload};
 use crate::wire::body::{ClusterInfo, MASTER_ID};
@@ -89,13 +90,13 @@ impl Fleet {
     /// Closes a group's connections without a word.
     #[cfg(feature = "internals")]
     pub fn kill(&self, group: usize) {
-        self.links[group].iter().for_each(|link| *lock(link) = None);
+        self.links[group].iter().for_each(|link| *link.lock() = None);
     }
 
     /// Unregisters every broker that is up.
     pub fn leave(&self) -> Result<(), Failure> {
         for (group, id, link) in members(&self.links) {
-            if let Some(mut link) = lock(link).take() {
+            if let Some(mut link) = link.lock().take() {
                 link.call(&broker_request(request::UNREGISTER_BROKER, group, id, &[], &[]))?;
             }
         }
@@ -137,17 +138,13 @@ impl Fleet {
     }
 
     fn call(&self, group: usize, id: i64, frame: &[u8]) -> Result<(), Failure> {
-        let mut link = lock(&self.links[group][id as usize]);
+        let mut link = self.links[group][id as usize].lock();
         let link = match &mut *link {
             Some(link) => link,
             down => down.insert(Link::open(self.server)?),
         };
         link.call(frame).map(drop)
     }
-}
-
-fn lock(link: &Mutex<Option<Link>>) -> MutexGuard<'_, Option<Link>> {
-    link.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn members(links: &[[Mutex<Option<Link>>; 2]]) -> impl Iterator<Item = (usize, i64, &Mutex<Option<Link>>)> {
@@ -160,7 +157,7 @@ fn members(links: &[[Mutex<Option<Link>>; 2]]) -> impl Iterator<Item = (usize, i
 fn send_heartbeats(links: &[[Mutex<Option<Link>>; 2]]) {
     for (group, id, link) in members(links) {
         // A broker that is busy registering needs none, and a lost one shows as a wrong route.
-        if let Ok(Some(link)) = link.try_lock().as_deref_mut() {
+        if let Some(Some(link)) = link.try_lock().as_deref_mut() {
             let _ = link.send(&broker_request(request::BROKER_HEARTBEAT, group, id, &[], &[]));
         }
     }

@@ -8,9 +8,11 @@ use std::time::Duration;
 use tracing::{info, warn};
 
 use super::settings::Overrides;
-use crate::client::{self, Discovery, NameServers, Remoting};
+use crate::client::{self, Discovery, NameServers};
 use crate::controller::Export;
 use crate::net;
+use crate::net::parse_list;
+use crate::net::remoting::Remoting;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -101,7 +103,7 @@ impl Source {
         let discovery = Discovery::choose(arguments.name_servers.as_deref(), config.settings(), None)?;
         let saved = saved.groups.iter().map(|(name, group)| (name.clone(), group.cluster.clone()));
         Ok(Self {
-            controllers: client::parse_list(&arguments.controllers)?,
+            controllers: parse_list(&arguments.controllers)?,
             name_servers: NameServers::start(discovery, remoting.clone()).await,
             remoting,
             clusters: saved.chain(arguments.also.iter().cloned()).collect(),

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
-use super::remoting::Credentials;
 use crate::Config;
+use crate::net::remoting::Credentials;
 
 /// Timers faster than this would be a busy loop.
 const INTERVAL_MIN: Duration = Duration::from_millis(10);

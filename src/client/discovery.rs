@@ -9,8 +9,9 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 
 use super::Error;
-use super::remoting::host_and_port;
 use crate::config::Settings;
+use crate::net::{host_and_port, parse_list};
+use crate::util::Task;
 
 const FETCH_TIME: Duration = Duration::from_secs(3);
 const ANSWER_BYTES_MAX: usize = 64 << 10;
@@ -54,25 +55,6 @@ fn filled(text: Option<&str>) -> Option<&str> {
     text.map(str::trim).filter(|text| !text.is_empty())
 }
 
-/// Reads `host:port;host:port` into distinct addresses, at least one.
-pub(crate) fn parse_list(text: &str) -> Result<Vec<String>, String> {
-    let mut list = Vec::new();
-    for entry in text.split(';').filter_map(|entry| filled(Some(entry))) {
-        // Cloud consoles give endpoints with a scheme, which upstream also just cuts off.
-        let address = entry.strip_prefix("http://").unwrap_or(entry).trim_end_matches('/').to_owned();
-        if host_and_port(&address).is_none() {
-            return Err(format!(
-                "{:?} is not host:port; write 'host1:9876;host2:9876'",
-                format!("{entry:.80}")
-            ));
-        }
-        if !list.contains(&address) {
-            list.push(address);
-        }
-    }
-    if list.is_empty() { Err("the list is empty".to_owned()) } else { Ok(list) }
-}
-
 /// An HTTP server whose answer is the list (`DefaultTopAddressing`).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct AddressServer {
@@ -110,7 +92,7 @@ impl AddressServer {
     async fn get_list(&self) -> Result<Vec<String>, Box<dyn std::error::Error + Send + Sync>> {
         let stream = TcpStream::connect(&self.authority).await?;
         let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-        let _driver = super::Task::spawn(async move { connection.await.unwrap_or_default() });
+        let _driver = Task::spawn(async move { connection.await.unwrap_or_default() });
         let request = hyper::Request::get(&self.path).header(header::HOST, &self.authority);
         let response = sender.send_request(request.body(Empty::<Bytes>::new())?).await?;
         if response.status() != StatusCode::OK {

@@ -1,6 +1,8 @@
 use std::io;
 use std::time::Duration;
 
+use crate::net::remoting;
+
 /// Why a call failed. Each message is complete by itself, and quotes whatever a peer wrote.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -86,6 +88,17 @@ pub enum Error {
     /// The attempts or the time ran out. Holds the failure of each attempt.
     #[error("no broker confirmed the message: {}", join(.0))]
     SendFailed(Vec<Error>),
+}
+
+impl From<remoting::Error> for Error {
+    fn from(error: remoting::Error) -> Self {
+        match error {
+            remoting::Error::Connection { address, cause } => Self::Connection { address, cause },
+            remoting::Error::Timeout { address, after } => Self::Timeout { address, after },
+            remoting::Error::Refused { address, code, remark } => Self::Refused { address, code, remark },
+            remoting::Error::BadReply { address, cause } => Self::BadReply { address, cause },
+        }
+    }
 }
 
 fn join(errors: &[Error]) -> String {

@@ -1,17 +1,19 @@
 //! The producer groups of a client, and what brokers are told about them.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
 use tracing::warn;
 
+use super::Error;
 use super::name_servers::CALL_TIME;
 use super::route_cache::RouteCache;
-use super::{Error, Remoting, Request, Response, lock};
+use crate::net::remoting::{Remoting, Request, Response};
 use crate::wire::body::MASTER_ID;
 use crate::wire::code::request;
 
@@ -34,7 +36,7 @@ impl Groups {
     }
 
     pub fn join(&self, group: &str) -> Result<(), Error> {
-        if !lock(&self.names).insert(group.to_owned()) {
+        if !self.names.lock().insert(group.to_owned()) {
             return Err(Error::GroupInUse(group.to_owned()));
         }
         self.routes.changed.notify_one();
@@ -42,7 +44,7 @@ impl Groups {
     }
 
     pub fn leave(&self, group: &str) {
-        lock(&self.names).remove(group);
+        self.names.lock().remove(group);
     }
 
     /// Tells every broker, slaves too. No heartbeat goes out until the result is dropped.
@@ -61,7 +63,7 @@ impl Groups {
         loop {
             timeout_at(due, self.routes.changed.notified()).await.ok();
             let _round = self.round.lock().await;
-            let (masters, groups) = (self.routes.brokers(|id| id == MASTER_ID), lock(&self.names).clone());
+            let (masters, groups) = (self.routes.brokers(|id| id == MASTER_ID), self.names.lock().clone());
             if Instant::now() >= due || groups != told_groups {
                 due = Instant::now() + interval;
                 told_masters.clear();

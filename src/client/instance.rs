@@ -3,7 +3,9 @@ use std::sync::Arc;
 
 use super::groups::Groups;
 use super::route_cache::RouteCache;
-use super::{ClientConfig, Discovery, Error, NameServers, Remoting, RouteWatch, Task, identity};
+use super::{ClientConfig, Discovery, Error, NameServers, RouteWatch, identity};
+use crate::net::remoting::Remoting;
+use crate::util::Task;
 use crate::wire::body::{ClusterInfo, Route};
 
 /// One client id, with the connections, routes and heartbeats that its producers share.

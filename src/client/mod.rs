@@ -49,7 +49,6 @@ mod name_servers;
 mod names;
 mod producer;
 mod queues;
-mod remoting;
 mod route_cache;
 mod survey;
 #[cfg(test)]
@@ -57,35 +56,11 @@ mod tests;
 mod watch;
 
 pub use config::ClientConfig;
-pub(crate) use discovery::{Discovery, parse_list};
+pub(crate) use discovery::Discovery;
 pub use error::Error;
 pub use instance::Client;
 pub use message::Message;
 pub(crate) use name_servers::NameServers;
 pub use producer::{Producer, Receipt, SendStatus};
-#[cfg(feature = "controller")]
-pub(crate) use remoting::host_and_port;
-pub(crate) use remoting::{Remoting, Request, Response};
 pub(crate) use survey::Survey;
 pub use watch::RouteWatch;
-
-/// No lock here is held across an `await` or around code that can leave its value half changed.
-pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
-
-/// A background task that ends with its owner.
-#[derive(Debug)]
-pub(crate) struct Task(tokio::task::JoinHandle<()>);
-
-impl Task {
-    pub(crate) fn spawn(work: impl Future<Output = ()> + Send + 'static) -> Self {
-        Self(tokio::spawn(work))
-    }
-}
-
-impl Drop for Task {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
-}

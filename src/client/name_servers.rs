@@ -1,13 +1,16 @@
 //! Calls to whichever name server answers.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 use tracing::{debug, info, warn};
 
 use super::discovery::AddressServer;
-use super::{Discovery, Error, Remoting, Request, Response, Task, lock};
+use super::{Discovery, Error};
+use crate::net::remoting::{Remoting, Request, Response};
+use crate::util::Task;
 use crate::wire::body::{ClusterInfo, Route, TopicList};
 use crate::wire::code::{request, response};
 
@@ -60,10 +63,10 @@ impl NameServers {
 
     /// Each server that is tried has `limit` to answer.
     pub(super) async fn call_within(&self, request: Request, limit: Duration) -> Result<Response, Error> {
-        if lock(&self.list.addresses).is_empty() {
+        if self.list.addresses.lock().is_empty() {
             self.list.refetch().await?;
         }
-        let addresses = lock(&self.list.addresses).clone();
+        let addresses = self.list.addresses.lock().clone();
         let mut failures = Vec::new();
         for address in addresses {
             let failure = match self.remoting.call(&address, request.clone(), limit).await {
@@ -72,8 +75,8 @@ impl NameServers {
                 Err(error) => error,
             };
             debug!("passing over a name server: {failure}");
-            lock(&self.list.addresses).sort_by_key(|other| *other == address);
-            failures.push(failure);
+            self.list.addresses.lock().sort_by_key(|other| *other == address);
+            failures.push(failure.into());
         }
         Err(Error::NoNameServer(failures))
     }
@@ -87,17 +90,17 @@ impl NameServers {
     }
 
     pub(super) fn may_have_watch(&self) -> bool {
-        lock(&self.lacks_watch).as_ref().is_none_or(|(address, since)| {
-            since.elapsed() > WATCH_RETRY_INTERVAL || lock(&self.list.addresses).first() != Some(address)
+        self.lacks_watch.lock().as_ref().is_none_or(|(address, since)| {
+            since.elapsed() > WATCH_RETRY_INTERVAL || self.list.addresses.lock().first() != Some(address)
         })
     }
 
     pub(super) fn note_lacks_watch(&self, address: String) {
-        *lock(&self.lacks_watch) = Some((address, Instant::now()));
+        *self.lacks_watch.lock() = Some((address, Instant::now()));
     }
 
     pub async fn clusters(&self) -> Result<ClusterInfo, Error> {
-        self.call(Request::new(request::GET_BROKER_CLUSTER_INFO)).await?.success()?.json()
+        Ok(self.call(Request::new(request::GET_BROKER_CLUSTER_INFO)).await?.success()?.json()?)
     }
 
     /// Sorted.
@@ -161,7 +164,7 @@ impl List {
 
     /// Shuffled, so that clients spread over the servers. The one in use stays first if it is still listed.
     fn replace(&self, mut fresh: Vec<String>) -> bool {
-        let mut addresses = lock(&self.addresses);
+        let mut addresses = self.addresses.lock();
         if fresh.len() == addresses.len() && fresh.iter().all(|address| addresses.contains(address)) {
             return false;
         }

@@ -6,7 +6,8 @@ use tracing::debug;
 
 use super::queues::{Master, Queue, Queues};
 use super::route_cache::{NEW_TOPIC_QUEUES, TEMPLATE_TOPIC};
-use super::{Client, Error, Message, Request, Response, identity, names};
+use super::{Client, Error, Message, identity, names};
+use crate::net::remoting::{Request, Response};
 use crate::wire::code::{request, response};
 
 /// Refusals that another broker may not repeat (`DefaultMQProducer.retryResponseCodes`).
@@ -162,7 +163,7 @@ impl Producer {
         let Master { broker_name, address } = &*queue.master;
         let request = request.field("e", queue.id).field("n", broker_name);
         let response = self.client.remoting.call(address, request, limit).await?;
-        let Some(status) = status(&response) else { return Err(response.into_refusal()) };
+        let Some(status) = status(&response) else { return Err(response.into_refusal().into()) };
         Ok(Receipt {
             message_id: id.to_owned(),
             offset_message_id: response.field("msgId")?,

@@ -1,14 +1,16 @@
 //! The routes of the topics that have been sent to, each kept fresh by a task.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tracing::{debug, warn};
 
 use super::queues::Queues;
-use super::{Error, NameServers, RouteWatch, Task, lock};
+use super::{Error, NameServers, RouteWatch};
+use crate::util::Task;
 use crate::wire::body::Route;
 
 /// Brokers that create topics on demand publish this one, and its route stands in for a new topic's.
@@ -45,7 +47,7 @@ impl RouteCache {
     }
 
     pub fn cached(&self, topic: &str) -> Option<Arc<CachedRoute>> {
-        lock(&self.topics).get(topic).map(|(entry, _)| entry.get())
+        self.topics.lock().get(topic).map(|(entry, _)| entry.get())
     }
 
     /// Asks a name server only if the cache has no queue to write.
@@ -58,7 +60,7 @@ impl RouteCache {
         let Some(fresh) = interpret(&self.name_servers, answer, before.as_deref()).await? else {
             return before.ok_or_else(|| Error::UnknownTopic(topic.to_owned()));
         };
-        let mut topics = lock(&self.topics);
+        let mut topics = self.topics.lock();
         let (entry, _) = topics.entry(topic.to_owned()).or_insert_with(|| self.follow(topic, fresh.clone()));
         if let Some(before) = before {
             entry.replace(fresh, Some(&before));
@@ -69,7 +71,7 @@ impl RouteCache {
     /// The addresses in the cached routes whose broker id passes `wanted`. A broker that has left every route
     /// is thereby forgotten.
     pub fn brokers(&self, wanted: impl Fn(i64) -> bool) -> BTreeSet<String> {
-        let routes: Vec<_> = lock(&self.topics).values().map(|(entry, _)| entry.get()).collect();
+        let routes: Vec<_> = self.topics.lock().values().map(|(entry, _)| entry.get()).collect();
         let members =
             routes.iter().flat_map(|cached| &cached.route.broker_datas).flat_map(|group| &group.broker_addrs);
         members.filter(|&(&id, _)| wanted(id)).map(|(_, address)| address.clone()).collect()
@@ -85,12 +87,12 @@ impl RouteCache {
 
 impl Entry {
     fn get(&self) -> Arc<CachedRoute> {
-        lock(&self.current).clone()
+        self.current.lock().clone()
     }
 
     /// With `only_over`, a look-up does not undo what the watch has learnt while it was under way.
     fn replace(&self, fresh: Arc<CachedRoute>, only_over: Option<&Arc<CachedRoute>>) {
-        let mut current = lock(&self.current);
+        let mut current = self.current.lock();
         let differs = (&current.route, current.from_template) != (&fresh.route, fresh.from_template);
         if differs && only_over.is_none_or(|expected| Arc::ptr_eq(expected, &current)) {
             *current = fresh;

@@ -7,8 +7,9 @@ use futures_util::{StreamExt, stream};
 use hashbrown::HashMap;
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::Error;
 use super::name_servers::{CALL_TIME, LIST_TIME, read_route, read_topics};
-use super::{Error, Remoting, Request, Response};
+use crate::net::remoting::{Remoting, Request, Response};
 use crate::wire::body::{ClusterInfo, KvList, ORDER_TOPIC_NAMESPACE, Route};
 use crate::wire::code::{request, response};
 
@@ -81,6 +82,6 @@ impl Survey {
     }
 
     async fn call(&self, request: Request) -> Result<Response, Error> {
-        self.remoting.call(&self.address, request, CALL_TIME).await
+        Ok(self.remoting.call(&self.address, request, CALL_TIME).await?)
     }
 }

@@ -6,7 +6,8 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 
 use super::name_servers::{CALL_TIME, read_route};
-use super::{Error, NameServers, Request};
+use super::{Error, NameServers};
+use crate::net::remoting::Request;
 use crate::wire::body::Route;
 use crate::wire::code::{request, response};
 use crate::wire::watch::{DIGEST_FIELD, HOLD_FIELD};

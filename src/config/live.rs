@@ -5,14 +5,15 @@ use std::error::Error;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arc_swap::{ArcSwap, Guard};
+use parking_lot::Mutex;
 
 use super::key::Key;
 use super::table::Update;
 use super::{Config, Settings, properties};
-use crate::durable;
+use crate::util::durable;
 
 /// Far more than all settings together, and little enough that a peer cannot bloat the file.
 const UPDATE_BYTES_MAX: usize = 64 * 1024;
@@ -60,7 +61,7 @@ impl LiveConfig {
 
     /// Applies all of `body` or none of it. It blocks on the disk.
     pub(crate) fn update(&self, body: &[u8]) -> Result<Updated, UpdateError> {
-        let _turn = self.updating.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = self.updating.lock();
         if body.len() > UPDATE_BYTES_MAX {
             return Err(UpdateError::Invalid(format!("an update may have at most {UPDATE_BYTES_MAX} bytes")));
         }

@@ -13,6 +13,7 @@ mod value;
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
 
 pub(crate) use self::allow_list::AllowList;
 use self::key::Key;
@@ -76,6 +77,15 @@ impl Config {
 }
 
 impl Settings {
+    /// `None`: idle connections stay open.
+    pub(crate) fn idle_timeout(&self) -> Option<Duration> {
+        Some(Duration::from_secs(self.server_channel_max_idle_time_seconds)).filter(|time| !time.is_zero())
+    }
+
+    pub(crate) fn frame_timeout(&self) -> Duration {
+        Duration::from_secs(self.frame_timeout_seconds)
+    }
+
     /// Unescaped `key=value` lines in key order, as upstream's 319 has them, but without secrets.
     pub(crate) fn to_properties(&self) -> String {
         let mut values: BTreeMap<_, _> = self.without_effect.clone();

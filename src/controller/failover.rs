@@ -7,8 +7,7 @@ use tokio::time::{sleep, sleep_until};
 
 use super::node::Node;
 use super::rules::{Command, Election, Group, Heartbeat};
-use crate::client::lock;
-use crate::throttle::throttled;
+use crate::util::throttled;
 
 /// Leases that end within this time of each other share one pass over the table.
 const EXPIRY_STEP: Duration = Duration::from_millis(20);
@@ -23,9 +22,9 @@ async fn expire(node: &Node) {
     loop {
         let next_scan =
             Instant::now() + Duration::from_millis(node.config.current().scan_not_active_broker_interval);
-        let next_deadline = lock(&node.liveness).next_deadline().map(|deadline| deadline + EXPIRY_STEP);
+        let next_deadline = node.liveness.lock().next_deadline().map(|deadline| deadline + EXPIRY_STEP);
         sleep_until(next_deadline.map_or(next_scan, |deadline| deadline.min(next_scan)).into()).await;
-        let silent = lock(&node.liveness).expire(Instant::now());
+        let silent = node.liveness.lock().expire(Instant::now());
         node.report_lost(silent, "its heartbeats stopped");
     }
 }

@@ -10,7 +10,7 @@ use tracing::{error, info, warn};
 
 use super::raft::{Proposal, Raft, State};
 use super::roster::{NodeNumber, Roster};
-use crate::client::Task;
+use crate::util::Task;
 
 /// What this node knows of its group.
 #[derive(Clone, Copy, Debug, Default)]

@@ -29,8 +29,8 @@ use self::raft::Store;
 use self::roster::Roster;
 pub(crate) use self::status::{Monitor, Status};
 pub(crate) use self::transfer::Export;
-use crate::client::Remoting;
 use crate::config::{LiveConfig, Settings};
+use crate::net::remoting::Remoting;
 use crate::net::{self, TlsAcceptor, TlsMode};
 
 type Failure = Box<dyn Error + Send + Sync>;

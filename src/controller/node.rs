@@ -1,9 +1,10 @@
 //! One node's answer to a command: decide it, replicate the result, tell the brokers.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 use tracing::info;
@@ -12,9 +13,9 @@ use super::protocol;
 use super::raft::{Proposal, Raft, State};
 use super::rules::{Alive, Command, Conditions, Decision, Group, Identity, Liveness, Refusal};
 use super::status::Monitor;
-use crate::client::{Remoting, lock};
 use crate::config::LiveConfig;
-use crate::throttle::throttled;
+use crate::net::remoting::Remoting;
+use crate::util::throttled;
 
 /// Upstream's limits for a request and for a notice.
 const DECISION_TIME: Duration = Duration::from_secs(5);
@@ -99,7 +100,7 @@ impl Node {
     }
 
     pub fn alive(&self, name: &str, group: &Group) -> Alive {
-        lock(&self.liveness).alive(&group.cluster, name, Instant::now())
+        self.liveness.lock().alive(&group.cluster, name, Instant::now())
     }
 
     fn announce(&self, name: &str, command: &Command, decision: &Decision) {

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use crate::client::host_and_port;
 use crate::config::{ControllerType, Settings};
+use crate::net::host_and_port;
 
 /// A node's place in the store's list of members, which a new store sorts by id. So the order of a peer list
 /// and its addresses may change.

@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::protocol::body::{ReplicasInfo, SyncStateData};
 use super::raft::Proposal;
 use super::rules::{BrokerId, FIRST_ID, Group, Groups, Replica};
-use crate::client::{Error, Remoting, Request};
 use crate::config::Settings;
-use crate::durable;
+use crate::net::remoting::{Error, Remoting, Request};
+use crate::util::durable;
 use crate::wire::JsonForm;
 use crate::wire::code::controller::request::{GET_NEXT_BROKER_ID, GET_SYNC_STATE_DATA};
 

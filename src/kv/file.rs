@@ -7,7 +7,7 @@ use std::path::Path;
 use tracing::warn;
 
 use super::{KvError, KvTable};
-use crate::durable::backup_path;
+use crate::util::durable::backup_path;
 
 enum Content {
     Missing,

@@ -10,12 +10,13 @@ mod tests;
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arc_swap::{ArcSwap, Guard};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::durable;
+use crate::util::durable;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum KvError {
@@ -95,7 +96,7 @@ impl KvStore {
     }
 
     fn write(&self, edit: impl FnOnce(&mut KvTable)) -> Result<(), KvError> {
-        let mut file_in_doubt = self.file_in_doubt.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut file_in_doubt = self.file_in_doubt.lock();
         let current = self.table.load_full();
         let mut next = KvTable::clone(&current);
         edit(&mut next);

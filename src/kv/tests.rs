@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use tempfile::TempDir;
 
 use super::*;
-use crate::durable::backup_path;
+use crate::util::durable::backup_path;
 
 const GOOD: &str =
     r#"{"configTable":{"emptied":{},"ns":{"escapes":"q\" \\ \n\u007F\u2028","键":"世界 🚀"}}}"#;

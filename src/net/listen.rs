@@ -2,10 +2,14 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
+use std::time::Duration;
 
 use socket2::{Domain, Socket, Type};
 
 use crate::config::Settings;
+
+/// How long to wait after `accept` has failed, as it does while the process has no descriptor to spare.
+pub(crate) const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
 /// Binds without `SO_REUSEPORT`, so that a second server on the port fails loudly.
 pub(crate) fn listen(port: u16, settings: &Settings) -> Result<(TcpListener, SocketAddr), String> {

@@ -1,14 +1,27 @@
-//! What all that listen or dial share: ports, TLS, telling what a connection speaks, access rules and replies.
+//! Sockets, and the policy that the name server's port and the Controller's share.
+//!
+//! A connection is accepted ([`Peer`]), says what it speaks ([`Opening`]), has each request admitted by the port's
+//! [`Table`](table::Table), and ends for a [`CloseReason`]. [`remoting`] is the other direction: calls that go out.
 
-pub(crate) mod access;
+mod access;
+mod address;
 pub(crate) mod budget;
-mod hangup;
+mod close_reason;
 mod listen;
+mod opening;
+mod peer;
 mod preamble;
+pub(crate) mod remoting;
 pub(crate) mod reply;
+mod request;
+pub(crate) mod table;
 mod tls;
 
-pub use self::hangup::Hangup;
-pub(crate) use self::listen::listen;
-pub(crate) use self::preamble::Preamble;
+pub(crate) use self::access::Access;
+pub(crate) use self::address::{host_and_port, parse_list};
+pub(crate) use self::close_reason::CloseReason;
+pub(crate) use self::listen::{ACCEPT_RETRY_DELAY, listen};
+pub(crate) use self::opening::{Opening, OpeningStep};
+pub(crate) use self::peer::Peer;
+pub(crate) use self::request::{IncomingRequest, name_field};
 pub(crate) use self::tls::{TlsAcceptor, TlsMode, client_tls};

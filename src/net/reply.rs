@@ -6,15 +6,15 @@ use serde::Serialize;
 
 use super::budget::Held;
 use crate::config::{UpdateError, Updated};
-use crate::kv::KvError;
-use crate::routes::Refusal;
-use crate::throttle::throttled;
+use crate::util::throttled;
 use crate::wire::code::response;
-use crate::wire::registration::BodyError;
 use crate::wire::{FieldError, Head, HeaderForm, JsonForm};
 
 /// A frame gives its header's length in 24 bits.
 const MAX_HEADER_BYTES: usize = (1 << 24) - 1;
+
+/// What a handler gives. Both are sent alike; `Err` lets it refuse with `?`.
+pub type Outcome = Result<Reply, Reply>;
 
 #[derive(Default)]
 pub struct Reply {
@@ -128,24 +128,6 @@ impl Display for NoRoute<'_> {
 
 impl From<FieldError> for Reply {
     fn from(error: FieldError) -> Self {
-        Self::error(error)
-    }
-}
-
-impl From<BodyError> for Reply {
-    fn from(error: BodyError) -> Self {
-        Self::error(format_args!("Failed to decode RegisterBrokerBody: {error}"))
-    }
-}
-
-impl From<Refusal> for Reply {
-    fn from(refusal: Refusal) -> Self {
-        Self::error(refusal)
-    }
-}
-
-impl From<KvError> for Reply {
-    fn from(error: KvError) -> Self {
         Self::error(error)
     }
 }

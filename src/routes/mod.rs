@@ -10,8 +10,6 @@ mod event;
 mod extras;
 mod group;
 mod lease;
-#[cfg(feature = "internals")]
-pub mod model;
 mod query;
 mod reader;
 mod registry;

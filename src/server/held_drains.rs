@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::config::Settings;
-use crate::durable;
 use crate::routes::PermEdit;
+use crate::util::durable;
 
 const FORMAT_VERSION: u32 = 1;
 

@@ -2,10 +2,9 @@
 //!
 //! The queues need no bound of their own: a connection has at most two jobs in them, and their bytes are budgeted.
 
-use std::net::SocketAddr;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::{fmt, io};
 
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use mio::net::TcpStream;
@@ -17,28 +16,12 @@ use super::meters::Receipt;
 use super::reply::Reply;
 use super::request::{Change, Forward, RegistrationUpload, Report, Save, Task, Upload};
 use super::watch::Watch;
+use crate::net::Peer;
 use crate::routes::{Broker, ConnectionId, LowestIdNotice};
 use crate::wire::registration::{BodyDigest, RegistrationBody};
 
 /// A parsed body may be far larger than the compressed one that was budgeted, so few may wait.
 const PARSED_REGISTRATIONS: usize = 2;
-
-/// Who is at the other end of a connection.
-#[derive(Clone, Copy)]
-pub struct Peer {
-    pub socket: SocketAddr,
-    /// What a PROXY header claims.
-    pub proxied: Option<SocketAddr>,
-}
-
-impl fmt::Display for Peer {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match self.proxied {
-            Some(source) => write!(formatter, "{} (says {source})", self.socket),
-            None => self.socket.fmt(formatter),
-        }
-    }
-}
 
 /// What other threads know of a connection.
 pub struct Link {
@@ -239,7 +222,7 @@ impl Queues {
 pub enum Mail {
     Accepted {
         socket: TcpStream,
-        address: SocketAddr,
+        peer: Peer,
         id: ConnectionId,
         seat: Charge,
     },

@@ -1,9 +1,9 @@
 //! The latest changes with their causes, for the status page. Each is also a line of the log.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
+use parking_lot::Mutex;
 use serde::Serialize;
 
 const CAPACITY: usize = 500;
@@ -13,7 +13,7 @@ const MESSAGE_BYTES: usize = 4096;
 macro_rules! note {
     ($journal:expr, $level:ident, $kind:expr, $($line:tt)+) => {{
         let message = $crate::server::journal::abridged(format!($($line)+));
-        $crate::throttle::throttled!($level, "{message}");
+        $crate::util::throttled!($level, "{message}");
         $journal.add($kind, message);
     }};
 }
@@ -58,13 +58,13 @@ pub struct Journal(Mutex<VecDeque<Entry>>);
 impl Journal {
     pub fn add(&self, kind: Kind, message: String) {
         let unix_millis = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut entries = self.0.lock();
         entries.truncate(CAPACITY - 1);
         entries.push_front(Entry { unix_millis, kind, message });
     }
 
     pub fn newest_first(&self) -> VecDeque<Entry> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.0.lock().clone()
     }
 }
 

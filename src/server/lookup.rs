@@ -33,9 +33,9 @@ impl<'a> Lookup<'a> {
         let standard =
             header.version >= version::STANDARD_JSON || fields.switch("acceptStandardJsonOnly") == Some(true);
         let is_zoned = fields.switch(ZONE_MODE) == Some(true) && fields.get(ZONE_NAME).is_some();
-        let zone = is_zoned.then(|| name_field(fields, ZONE_NAME, settings)).transpose()?;
+        let zone = is_zoned.then(|| name_field(fields, ZONE_NAME, settings.max_name_length)).transpose()?;
         Ok(Self {
-            topic: name_field(fields, "topic", settings)?.clone(),
+            topic: name_field(fields, "topic", settings.max_name_length)?.clone(),
             zone: zone.filter(|zone| !zone.trim().is_empty()).cloned(),
             form: if standard && !settings.cluster_test { JsonForm::Standard } else { JsonForm::Legacy },
             opaque: header.opaque,

@@ -16,6 +16,7 @@ mod back;
 mod front;
 mod held_drains;
 mod hoards;
+mod http;
 mod job;
 mod journal;
 mod lookup;
@@ -27,10 +28,12 @@ mod warm_start;
 mod watch;
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 pub(crate) use self::back::TRIM_MEMORY;
+use self::http::HttpPort;
 pub(crate) use self::journal::Entry as JournalEntry;
 pub(crate) use self::shared::Shared;
 use self::threads::Threads;
@@ -51,8 +54,8 @@ use crate::net::{budget, reply};
 /// ```
 pub struct Server {
     address: SocketAddr,
-    pub(crate) http_address: Option<SocketAddr>,
-    pub(crate) threads: Threads,
+    http_address: Option<SocketAddr>,
+    threads: Threads,
 }
 
 /// Why a server did not start, in one line.
@@ -67,17 +70,24 @@ impl StartError {
 }
 
 impl Server {
-    /// All of [`Server::start`] but HTTP.
-    pub(crate) fn open(config: Config) -> Result<Self, StartError> {
+    /// Opens the files, copies the routes of `warmStartPeers` if there are any, and opens the ports.
+    /// The server answers from the moment that this returns.
+    pub fn start(config: Config) -> Result<Self, StartError> {
         let settings = config.settings();
         let is_open = settings.broker_allow_list.is_open() || settings.admin_allow_list.is_open();
-        let (threads, address) = Threads::start(config)?;
+        let http = HttpPort::open(settings).map_err(StartError::of)?;
+        let (mut threads, address) = Threads::start(config)?;
         if is_open && !address.ip().to_canonical().is_loopback() {
             tracing::warn!(
                 "anyone who reaches {address} can change routes: set brokerAllowList and adminAllowList"
             );
         }
-        Ok(Self { address, http_address: None, threads })
+        let http_address = http.as_ref().map(|http| http.address);
+        if let Some(http) = http {
+            let shared = Arc::clone(threads.shared());
+            threads.spawn("http", |_| http.run(shared))?;
+        }
+        Ok(Self { address, http_address, threads })
     }
 
     /// The address that the server listens on, with the port that the system chose for `listenPort=0`.

@@ -1,15 +1,15 @@
 //! From a header to the task that it asks for, sorted by the thread that does it.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use bytes::Bytes;
 
 use super::reply::Reply;
 use crate::config::Settings;
-use crate::net::access::Access;
-pub use crate::net::access::name_field;
-use crate::routes::{Broker, PermEdit, TopicFilter};
+use crate::kv::KvError;
+pub(crate) use crate::net::name_field;
+use crate::net::{Access, Peer};
+use crate::routes::{Broker, PermEdit, Refusal, TopicFilter};
 use crate::wire::body::QueueData;
 use crate::wire::code::request::*;
 use crate::wire::registration::{BodyError, is_compressed};
@@ -96,7 +96,7 @@ impl Task {
     /// Reads any request but a look-up or a heartbeat, which a worker answers by itself.
     pub fn parse(header: &Header, body: Bytes, settings: &Settings) -> Result<Self, Reply> {
         let fields = &header.fields;
-        let name = |field| name_field(fields, field, settings).map(ToString::to_string);
+        let name = |field| name_field(fields, field, settings.max_name_length).map(ToString::to_string);
         let topics = |enabled, filter| {
             if enabled { Ok(Self::Report(Report::Topics(filter))) } else { Err(Reply::error("disable")) }
         };
@@ -197,8 +197,8 @@ fn parse_broker(fields: &Fields) -> Result<Broker, Reply> {
 }
 
 /// Holds a request against the allow lists.
-pub fn authorize(code: i32, peer: IpAddr, settings: &Settings) -> Result<(), Reply> {
-    let access = match code {
+pub fn authorize(header: &Header, peer: Peer, settings: &Settings) -> Result<(), Reply> {
+    let access = match header.code {
         REGISTER_BROKER | UNREGISTER_BROKER | QUERY_DATA_VERSION | BROKER_HEARTBEAT => Access::Broker,
         PUT_KV_CONFIG
         | DELETE_KV_CONFIG
@@ -210,5 +210,23 @@ pub fn authorize(code: i32, peer: IpAddr, settings: &Settings) -> Result<(), Rep
         REGISTER_TOPIC_IN_NAMESRV => Access::BrokerOrAdmin,
         _ => return Ok(()),
     };
-    access.check(code, peer, settings)
+    access.check(header, peer, settings)
+}
+
+impl From<BodyError> for Reply {
+    fn from(error: BodyError) -> Self {
+        Self::error(format_args!("Failed to decode RegisterBrokerBody: {error}"))
+    }
+}
+
+impl From<Refusal> for Reply {
+    fn from(refusal: Refusal) -> Self {
+        Self::error(refusal)
+    }
+}
+
+impl From<KvError> for Reply {
+    fn from(error: KvError) -> Self {
+        Self::error(error)
+    }
 }

@@ -1,11 +1,12 @@
 //! What every thread of one server can reach.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, select_biased};
 use mio::Waker;
+use parking_lot::Mutex;
 
 use super::budget::Budget;
 use super::hoards::Hoards;
@@ -64,7 +65,7 @@ impl Shared {
 
     /// Tells every thread to end.
     pub fn halt(&self) {
-        if self.halt.sender.lock().unwrap_or_else(PoisonError::into_inner).take().is_some() {
+        if self.halt.sender.lock().take().is_some() {
             self.halt.acceptor.wake().expect("an open waker can be woken");
             self.mailboxes.iter().for_each(|mailbox| mailbox.send(Mail::Halt));
             self.queues.halt_dialer();
@@ -86,7 +87,7 @@ impl Halt {
     }
 
     pub fn is_signalled(&self) -> bool {
-        self.sender.lock().unwrap_or_else(PoisonError::into_inner).is_none()
+        self.sender.lock().is_none()
     }
 
     /// Waits for a queue's next item, or gives `None` on a halt.

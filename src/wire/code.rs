@@ -55,19 +55,11 @@ pub mod response {
 /// The Controller's own, without upstream's `CONTROLLER_` prefix.
 #[cfg(feature = "controller")]
 pub mod controller {
+    /// Those that Waypost sends. The table of the Controller's port has those that it serves.
     pub mod request {
-        pub const ALTER_SYNC_STATE_SET: i32 = 1001;
-        pub const ELECT_MASTER: i32 = 1002;
-        pub const REGISTER_BROKER: i32 = 1003;
-        pub const GET_REPLICA_INFO: i32 = 1004;
-        pub const GET_METADATA_INFO: i32 = 1005;
         pub const GET_SYNC_STATE_DATA: i32 = 1006;
         pub const NOTIFY_BROKER_ROLE_CHANGED: i32 = 1008;
-        pub const UPDATE_CONTROLLER_CONFIG: i32 = 1009;
-        pub const GET_CONTROLLER_CONFIG: i32 = 1010;
-        pub const CLEAN_BROKER_DATA: i32 = 1011;
         pub const GET_NEXT_BROKER_ID: i32 = 1012;
-        pub const APPLY_BROKER_ID: i32 = 1013;
 
         /// Waypost's own, between the nodes of a group.
         pub const RAFT_MESSAGE: i32 = 23000;

@@ -42,6 +42,13 @@ impl<'a> Header<'a> {
         }
     }
 
+    pub fn into_owned(self) -> Header<'static> {
+        let own = |text: Cow<str>| Cow::Owned(text.into_owned());
+        let Self { code, version, opaque, flag, remark, fields } = self;
+        let fields = Fields(fields.0.into_iter().map(|(name, value)| (own(name), own(value))).collect());
+        Header { code, version, opaque, flag, remark: remark.map(own), fields }
+    }
+
     pub fn is_response(&self) -> bool {
         self.flag & RESPONSE_FLAG != 0
     }
@@ -55,13 +62,15 @@ impl<'a> Header<'a> {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Fields<'a>(SmallVec<[(Cow<'a, str>, Cow<'a, str>); 10]>);
 
-/// A field that a request needs and lacks.
+/// A field that a request needs is missing or unusable.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FieldError {
     #[error("the field {0} is missing")]
     Missing(&'static str),
     #[error("the field {0} is not a whole number in range")]
     NotANumber(&'static str),
+    #[error("{0} is longer than maxNameLength")]
+    TooLong(&'static str),
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -16,8 +16,9 @@ use self::report::Report;
 use super::COULD_NOT_ASK;
 use super::log::Log;
 use super::settings::Overrides;
-use crate::client::{self, Discovery, Remoting, Survey};
+use crate::client::{self, Discovery, Survey};
 use crate::net::client_tls;
+use crate::net::remoting::Remoting;
 
 const DIFFERENT: u8 = 1;
 

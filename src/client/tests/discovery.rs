@@ -1,6 +1,7 @@
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
@@ -8,8 +9,10 @@ use tokio::net::TcpListener;
 use super::mock::{Dead, Mock, Reply};
 use super::until;
 use crate::Config;
-use crate::client::discovery::parse_list;
-use crate::client::{Discovery, Error, NameServers, Remoting, Task, lock};
+use crate::client::{Discovery, Error, NameServers};
+use crate::net::parse_list;
+use crate::net::remoting::Remoting;
+use crate::util::Task;
 
 fn choose(
     explicit: Option<&str>,
@@ -108,11 +111,11 @@ impl Http {
             while let Ok((stream, _)) = listener.accept().await {
                 let (mut stream, mut head) = (BufReader::new(stream), String::new());
                 while stream.read_line(&mut head).await.unwrap() > 2 {}
-                let (status, body) = lock(&shared.0).clone();
+                let (status, body) = shared.0.lock().clone();
                 let response = format!("HTTP/1.1 {status} X\r\ncontent-length: {}\r\n\r\n{body}", body.len());
                 stream.write_all(response.as_bytes()).await.unwrap();
                 stream.read_line(&mut head).await.ok(); // Until the client has read it and hangs up.
-                lock(&shared.1).push(head);
+                shared.1.lock().push(head);
             }
         });
         Self { authority, answer, requests, _serving: serving }
@@ -121,17 +124,17 @@ impl Http {
     async fn name_servers(&self) -> NameServers {
         let discovery = choose(None, &[("domain", &self.authority)], None, Some("u1")).unwrap();
         let servers = NameServers::start(discovery, Remoting::default()).await;
-        until("the first fetch is done", || lock(&self.requests).len() == 1).await;
+        until("the first fetch is done", || self.requests.lock().len() == 1).await;
         servers
     }
 
     async fn answer_after(&self, seconds: u64, status: u16, body: &str) {
-        *lock(&self.answer) = (status, body.to_owned());
-        let before = lock(&self.requests).len();
+        *self.answer.lock() = (status, body.to_owned());
+        let before = self.requests.lock().len();
         tokio::time::pause();
         tokio::time::advance(Duration::from_secs(seconds)).await;
         tokio::time::resume();
-        until("the list is fetched again", || lock(&self.requests).len() > before).await;
+        until("the list is fetched again", || self.requests.lock().len() > before).await;
     }
 }
 
@@ -140,7 +143,7 @@ async fn the_list_follows_the_address_server_and_survives_its_failures() {
     let (first, second) = (holding("first").await, holding("second").await);
     let http = Http::start(200, &format!("\u{feff}\r\n{};\r\nignored", first.address)).await;
     let servers = http.name_servers().await;
-    assert!(lock(&http.requests)[0].starts_with("GET /rocketmq/nsaddr-u1?nofix=1 HTTP/1.1\r\n"));
+    assert!(http.requests.lock()[0].starts_with("GET /rocketmq/nsaddr-u1?nofix=1 HTTP/1.1\r\n"));
     assert_eq!(servers.topics().await.unwrap(), ["first"]);
     http.answer_after(10, 200, &second.address).await;
     assert_eq!(servers.topics().await.unwrap(), ["second"]);
@@ -156,6 +159,6 @@ async fn without_a_list_each_call_asks_the_address_server() {
     let servers = http.name_servers().await;
     let message = servers.topics().await.unwrap_err().to_string();
     assert!(message.contains(&http.authority) && message.contains("404"), "{message}");
-    *lock(&http.answer) = (200, server.address.clone());
+    *http.answer.lock() = (200, server.address.clone());
     assert_eq!(servers.topics().await.unwrap(), ["orders"]);
 }

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::JoinSet;
 
-use crate::client::{Task, lock};
+use crate::util::Task;
 use crate::wire::{Head, Header, HeaderForm, frame};
 
 #[derive(Clone, Debug)]
@@ -106,7 +107,7 @@ impl Mock {
                 let (number, state) = (connections.len(), shared.clone());
                 connections.spawn(async move {
                     serve(stream, number, &state).await.ok();
-                    lock(&state).closed += 1;
+                    state.lock().closed += 1;
                 });
             }
         });
@@ -124,15 +125,15 @@ impl Mock {
     }
 
     pub fn answer(&self, answer: impl Fn(&Seen) -> Reply + Send + 'static) {
-        lock(&self.state).answer = Box::new(answer);
+        self.state.lock().answer = Box::new(answer);
     }
 
     pub fn seen(&self, code: i32) -> Vec<Seen> {
-        lock(&self.state).seen.iter().filter(|seen| seen.code == code).cloned().collect()
+        self.state.lock().seen.iter().filter(|seen| seen.code == code).cloned().collect()
     }
 
     pub fn closed_connections(&self) -> usize {
-        lock(&self.state).closed
+        self.state.lock().closed
     }
 
     /// Waits for `count` more requests of `code`.
@@ -148,8 +149,8 @@ async fn serve(mut stream: TcpStream, connection: usize, state: &Mutex<State>) -
         while let Some(frame) = frame::split(&input, usize::MAX).unwrap() {
             let (seen, size) = (read(connection, &frame), frame.size());
             input.drain(..size);
-            lock(state).seen.push(seen.clone());
-            let reply = (lock(state).answer)(&seen);
+            state.lock().seen.push(seen.clone());
+            let reply = (state.lock().answer)(&seen);
             if reply.close {
                 return Ok(());
             }

@@ -3,8 +3,7 @@ use std::time::Duration;
 
 use super::mock::{Dead, Mock, Reply};
 use super::{BRISK, PATIENCE, until};
-use crate::client::remoting::Credentials;
-use crate::client::{Error, Remoting, Request, Response};
+use crate::net::remoting::{Credentials, Error, Remoting, Request, Response};
 use crate::wire::{Head, HeaderForm};
 
 async fn call(remoting: &Remoting, peer: &Mock, code: i32) -> Result<Response, Error> {

@@ -8,7 +8,8 @@ use tokio::time::timeout;
 
 use super::mock::Mock;
 use super::{PATIENCE, until};
-use crate::client::{Client, ClientConfig, Error, Message, Producer, Remoting, Request, RouteWatch};
+use crate::client::{Client, ClientConfig, Error, Message, Producer, RouteWatch};
+use crate::net::remoting::{Remoting, Request};
 use crate::{Config, Server};
 
 /// Shorter than the longest hold, so that nothing but the watch brings a change in time.

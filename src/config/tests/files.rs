@@ -1,5 +1,5 @@
 use super::*;
-use crate::captured_log::{assert_lines, logged};
+use crate::test_support::captured_log::{assert_lines, logged};
 
 #[test]
 fn files_as_people_type_them_read_like_a_clean_one() {

@@ -31,7 +31,7 @@ fn only_the_named_keys_change_in_the_file() {
             fs::read(&file.path).unwrap().escape_ascii().to_string(),
             after.escape_ascii().to_string()
         );
-        assert_eq!(fs::read(crate::durable::backup_path(&file.path)).unwrap(), before);
+        assert_eq!(fs::read(crate::util::durable::backup_path(&file.path)).unwrap(), before);
     }
 }
 

@@ -1,23 +1,21 @@
 //! One connection: frames in, replies out, and the end of its brokers' leases when it closes.
 
 use std::convert::Infallible;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
+use futures_util::FutureExt;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Port, opening};
-use crate::client::lock;
+use super::sender::Sender;
+use super::{PORT_NAME, Port, opening, requests};
 use crate::controller::raft;
-use crate::controller::roster::NodeNumber;
-use crate::net::Hangup;
 use crate::net::budget::{Charge, Held};
-use crate::net::reply::Reply;
-use crate::throttle::throttled;
+use crate::net::{CloseReason, IncomingRequest, Peer};
 use crate::wire::code::controller::request::RAFT_MESSAGE;
 use crate::wire::{Frame, Header, frame};
 
@@ -26,40 +24,37 @@ const PENDING_MAX: usize = 256;
 /// Enough for a heartbeat. A buffer of this size is never refused.
 const READ_BYTES: usize = 2048;
 /// A peer speaks at once, so a silent connection is some other program on its host.
-const SPARE_SEAT_TIME: Duration = Duration::from_secs(3);
+const SPARE_IDLE_TIME: Duration = Duration::from_secs(3);
 
 pub struct Connection {
-    pub port: Arc<Port>,
-    pub number: u64,
-    pub address: SocketAddr,
-    /// The peer whose address this connection is known to have.
-    pub verified_peer: Option<NodeNumber>,
+    port: Arc<Port>,
+    peer: Peer,
+    sender: Arc<Sender>,
     /// It came in beyond `maxConnections`, and may carry only Raft messages.
     is_spare: bool,
-    _seat: Charge,
+    _counted: Charge,
 }
 
 impl Connection {
-    pub fn new(port: Arc<Port>, number: u64, address: SocketAddr, is_spare: bool) -> Self {
-        let seats = if is_spare { &port.spare_seats } else { &port.connections };
-        Self { _seat: seats.charge(1), is_spare, port, number, address, verified_peer: None }
+    pub fn new(port: Arc<Port>, number: u64, peer: Peer, is_spare: bool) -> Self {
+        let budget = if is_spare { &port.spare_connections } else { &port.connections };
+        let sender = Arc::new(Sender { connection: number, verified_peer: None.into() });
+        Self { _counted: budget.charge(1), is_spare, port, peer, sender }
     }
 
     /// A stopping Controller drops this unfinished, and so deposes nobody.
     pub async fn run(mut self, socket: TcpStream) {
-        let Err(hangup) = self.converse(socket).await;
-        if !matches!(hangup, Hangup::Closed | Hangup::Broken(_) | Hangup::Idle) {
-            throttled!(WARN, "the Controller closed the connection of {}: {hangup}", self.address);
-        }
-        let lost = lock(&self.port.node.liveness).disconnect(self.number);
+        let Err(reason) = self.converse(socket).await;
+        reason.log(self.peer, Some(PORT_NAME));
+        let lost = self.port.node.liveness.lock().disconnect(self.sender.connection);
         self.port.node.report_lost(lost, "its connection closed");
     }
 
-    async fn converse(&mut self, socket: TcpStream) -> Result<Infallible, Hangup> {
+    async fn converse(&mut self, socket: TcpStream) -> Result<Infallible, CloseReason> {
         let port = Arc::clone(&self.port);
-        within(self.idle_deadline(), socket.peek(&mut [0])).await.ok_or(Hangup::Idle)??;
-        let stream = within(frame_deadline(&port), opening::open(socket, &port.tls)).await;
-        let (reader, writer) = tokio::io::split(stream.ok_or(Hangup::Stalled)??);
+        within(self.idle_deadline(), socket.peek(&mut [0])).await.ok_or(CloseReason::Idle)??;
+        let stream = within(frame_deadline(&port), opening::open(socket, &mut self.peer, &port.tls)).await;
+        let (reader, writer) = tokio::io::split(stream.ok_or(CloseReason::Stalled)??);
         let (outbox, replies) = mpsc::channel(PENDING_MAX);
         tokio::select! {
             outcome = self.read_requests(reader, &outbox) => outcome,
@@ -68,10 +63,10 @@ impl Connection {
     }
 
     async fn read_requests(
-        &mut self,
+        &self,
         mut reader: impl AsyncRead + Unpin,
         outbox: &mpsc::Sender<Held>,
-    ) -> Result<Infallible, Hangup> {
+    ) -> Result<Infallible, CloseReason> {
         let (mut input, mut charge) = (Vec::new(), self.port.buffered_bytes.charge(0));
         let mut deadline = None;
         loop {
@@ -81,13 +76,13 @@ impl Connection {
             }
             input.reserve(READ_BYTES);
             charge.set(input.capacity());
-            if input.len() > READ_BYTES && self.verified_peer.is_none() && self.port.is_overfull() {
-                return Err(Hangup::Shed);
+            if input.len() > READ_BYTES && !self.sender.is_verified_peer() && self.port.is_overfull() {
+                return Err(CloseReason::Shed);
             }
             let was_empty = input.is_empty();
-            let lapse = if was_empty { Hangup::Idle } else { Hangup::Stalled };
+            let lapse = if was_empty { CloseReason::Idle } else { CloseReason::Stalled };
             if within(deadline, reader.read_buf(&mut input)).await.ok_or(lapse)?? == 0 {
-                return Err(Hangup::Closed);
+                return Err(CloseReason::Closed);
             }
             let (limit, mut used) = (raft::frame_limit(&self.port.node.config.current()), 0);
             while let Some(frame) = frame::split(&input[used..], limit)? {
@@ -101,41 +96,45 @@ impl Connection {
         }
     }
 
-    /// A request that has to wait does so in its own task, so that heartbeats and a close overtake it.
-    async fn handle(&mut self, frame: &Frame<'_>, outbox: &mpsc::Sender<Held>) -> Result<(), Hangup> {
+    /// A handler runs here up to its first wait, so what it does by then keeps its order with the connection's
+    /// close. It goes on in a task of its own, so that heartbeats and the close overtake it.
+    async fn handle(&self, frame: &Frame<'_>, outbox: &mpsc::Sender<Held>) -> Result<(), CloseReason> {
         let header = Header::decode(frame)?;
         if self.is_spare && header.code != RAFT_MESSAGE {
-            throttled!(WARN, "the Controller turned {} away: maxConnections is reached", self.address);
-            return Err(Hangup::Closed);
+            return Err(CloseReason::ConnectionLimit(self.port.node.config.current().max_connections));
         }
         if header.is_response() {
             return Ok(());
         }
-        let place = outbox.clone().reserve_owned().await.or(Err(Hangup::Closed))?;
-        let work = self.dispatch(&header, frame.body);
-        let (port, charge) = (Arc::clone(&self.port), self.port.buffered_bytes.charge(frame.size()));
-        let (peer, opaque, wants_reply) = (self.address, header.opaque, !header.is_oneway());
-        tokio::spawn(async move {
-            let reply: Reply = match work {
-                Ok(work) => work.perform(&port, peer).await.unwrap_or_else(|refusal| refusal),
-                Err(reply) => reply,
-            };
+        let place = outbox.clone().reserve_owned().await.or(Err(CloseReason::Closed))?;
+        let (port, sender) = (Arc::clone(&self.port), Arc::clone(&self.sender));
+        let charge = port.buffered_bytes.charge(frame.size());
+        let body = Bytes::copy_from_slice(frame.body);
+        let request = IncomingRequest::new(header, body, self.peer, &port.node.config.current()).into_owned();
+        let mut work = Box::pin(async move {
+            let reply = requests::answer(&port, &request, &sender).await.unwrap_or_else(|refusal| refusal);
             drop(charge);
-            if wants_reply {
+            if !request.header.is_oneway() {
                 let mut bytes = Vec::new();
-                reply.write(opaque, port.node.config.current().serialize_type.into(), &mut bytes);
+                reply.write(
+                    request.header.opaque,
+                    port.node.config.current().serialize_type.into(),
+                    &mut bytes,
+                );
                 place.send(port.buffered_bytes.hold(bytes));
             }
         });
+        if (&mut work).now_or_never().is_none() {
+            tokio::spawn(work);
+        }
         Ok(())
     }
 
     fn idle_deadline(&self) -> Option<Instant> {
-        if self.is_spare && self.verified_peer.is_none() {
-            return Some(Instant::now() + SPARE_SEAT_TIME);
+        if self.is_spare && !self.sender.is_verified_peer() {
+            return Some(Instant::now() + SPARE_IDLE_TIME);
         }
-        let seconds = self.port.node.config.current().server_channel_max_idle_time_seconds;
-        (seconds > 0).then(|| Instant::now() + Duration::from_secs(seconds))
+        self.port.node.config.current().idle_timeout().map(|timeout| Instant::now() + timeout)
     }
 }
 
@@ -143,19 +142,19 @@ async fn write_replies(
     mut writer: impl AsyncWrite + Unpin,
     mut replies: mpsc::Receiver<Held>,
     port: &Port,
-) -> Result<Infallible, Hangup> {
+) -> Result<Infallible, CloseReason> {
     loop {
-        let reply = replies.recv().await.ok_or(Hangup::Closed)?;
+        let reply = replies.recv().await.ok_or(CloseReason::Closed)?;
         let send = async {
             writer.write_all(reply.as_ref()).await?;
             writer.flush().await
         };
-        within(frame_deadline(port), send).await.ok_or(Hangup::Stalled)??;
+        within(frame_deadline(port), send).await.ok_or(CloseReason::Stalled)??;
     }
 }
 
 fn frame_deadline(port: &Port) -> Option<Instant> {
-    Some(Instant::now() + Duration::from_secs(port.node.config.current().frame_timeout_seconds))
+    Some(Instant::now() + port.node.config.current().frame_timeout())
 }
 
 async fn within<T>(deadline: Option<Instant>, work: impl Future<Output = T>) -> Option<T> {

@@ -1,13 +1,13 @@
 //! The Controller's port, for brokers, `mqadmin` and peers alike.
 
 mod connection;
-mod dispatch;
 mod opening;
 mod peers;
+mod requests;
+mod sender;
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::net::TcpListener;
 
@@ -15,14 +15,14 @@ use self::connection::Connection;
 use self::peers::Peers;
 use super::node::Node;
 use super::raft::Inbox;
-use crate::net::TlsAcceptor;
 use crate::net::budget::Budget;
-use crate::throttle::throttled;
+use crate::net::{ACCEPT_RETRY_DELAY, CloseReason, Peer, TlsAcceptor};
+use crate::util::throttled;
 
-/// How long to leave the backlog alone when the process has no descriptor to spare.
-const RETRY_AFTER: Duration = Duration::from_millis(100);
+/// For the log.
+const PORT_NAME: &str = "Controller";
 /// Beyond `maxConnections`. A peer needs one, and more while those that it gave up are still open here.
-const SPARE_SEATS_PER_PEER: usize = 4;
+const SPARE_CONNECTIONS_PER_PEER: usize = 4;
 
 /// It has budgets of its own, so that a crowd on the name server's port cannot keep out a peer.
 pub struct Port {
@@ -31,7 +31,7 @@ pub struct Port {
     peers: Peers,
     tls: Arc<TlsAcceptor>,
     connections: Budget,
-    spare_seats: Budget,
+    spare_connections: Budget,
     buffered_bytes: Budget,
 }
 
@@ -44,7 +44,7 @@ impl Port {
             peers,
             tls,
             connections: Budget::default(),
-            spare_seats: Budget::default(),
+            spare_connections: Budget::default(),
             buffered_bytes: Budget::default(),
         })
     }
@@ -52,27 +52,28 @@ impl Port {
     /// Never returns.
     pub async fn serve(self: Arc<Self>, listener: TcpListener) {
         for number in 0.. {
-            let (socket, mut address) = match listener.accept().await {
+            let (socket, address) = match listener.accept().await {
                 Ok(accepted) => accepted,
                 Err(error) => {
                     throttled!(WARN, "the Controller cannot accept connections for now: {error}");
-                    tokio::time::sleep(RETRY_AFTER).await;
+                    tokio::time::sleep(ACCEPT_RETRY_DELAY).await;
                     continue;
                 }
             };
-            address.set_ip(address.ip().to_canonical());
+            let peer = Peer::accepted(address);
             let limit = self.node.config.current().max_connections;
             let is_spare = self.connections.used() >= limit;
-            if is_spare && !self.has_spare_seat(address.ip()) {
-                throttled!(WARN, "the Controller turned {address} away: maxConnections ({limit}) is reached");
+            if is_spare && !self.has_spare_connection(peer.socket.ip()) {
+                CloseReason::ConnectionLimit(limit).log(peer, Some(PORT_NAME));
                 continue;
             }
-            tokio::spawn(Connection::new(Arc::clone(&self), number, address, is_spare).run(socket));
+            tokio::spawn(Connection::new(Arc::clone(&self), number, peer, is_spare).run(socket));
         }
     }
 
-    fn has_spare_seat(&self, source: IpAddr) -> bool {
-        self.spare_seats.used() < SPARE_SEATS_PER_PEER * self.peers.count() && self.peers.include(source)
+    fn has_spare_connection(&self, source: IpAddr) -> bool {
+        self.spare_connections.used() < SPARE_CONNECTIONS_PER_PEER * self.peers.count()
+            && self.peers.include(source)
     }
 
     fn is_overfull(&self) -> bool {

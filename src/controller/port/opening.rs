@@ -5,29 +5,27 @@ use std::io::Cursor;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::net::TcpStream;
 
-use crate::net::{Hangup, Preamble, TlsAcceptor, TlsMode};
+use crate::net::{CloseReason, Opening, OpeningStep, Peer, TlsAcceptor};
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
-pub async fn open(mut socket: TcpStream, tls: &TlsAcceptor) -> Result<Box<dyn Stream>, Hangup> {
+pub async fn open(
+    mut socket: TcpStream,
+    peer: &mut Peer,
+    tls: &TlsAcceptor,
+) -> Result<Box<dyn Stream>, CloseReason> {
     socket.set_nodelay(true)?;
-    let (mut seen, mut after_proxy) = (Vec::new(), false);
+    let (mut seen, mut opening) = (Vec::new(), Opening::default());
     let session = loop {
-        match Preamble::detect(&seen) {
-            Preamble::Incomplete if socket.read_buf(&mut seen).await? == 0 => return Err(Hangup::Closed),
-            Preamble::Incomplete => {}
-            Preamble::Proxy { length, .. } if !after_proxy => {
-                seen.drain(..length);
-                after_proxy = true;
+        match opening.step(&seen, peer, tls)? {
+            OpeningStep::ReadMore if socket.read_buf(&mut seen).await? == 0 => {
+                return Err(CloseReason::Closed);
             }
-            Preamble::Proxy { .. } | Preamble::BadProxy => return Err(Hangup::BadProxy),
-            Preamble::Foreign(client) => return Err(Hangup::Foreign(client)),
-            Preamble::Tls => break Some(tls.current().ok_or(Hangup::Forbidden("TLS"))?),
-            Preamble::Frames if tls.mode() == TlsMode::Enforcing => {
-                return Err(Hangup::Forbidden("plain text"));
-            }
-            Preamble::Frames => break None,
+            OpeningStep::ReadMore => {}
+            OpeningStep::Skip(length) => drop(seen.drain(..length)),
+            OpeningStep::Tls(config) => break Some(config),
+            OpeningStep::Plain => break None,
         }
     };
     let (reader, writer) = socket.into_split();

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-use crate::client::lock;
 use crate::config::LiveConfig;
 use crate::controller::roster::{Member, NodeNumber, Roster};
-use crate::throttle::throttled;
+use crate::util::throttled;
 
 /// The least and the most time between two look-ups of a name.
 const LOOKUP_PAUSE: Duration = Duration::from_secs(1);
@@ -72,7 +72,7 @@ impl Host {
         // A connection to any IPv4 loopback address comes from 127.0.0.1.
         let is_source =
             |ip: &IpAddr| ip.to_canonical() == source || ip.is_loopback() && source == Ipv4Addr::LOCALHOST;
-        if lock(&self.addresses).iter().any(is_source) {
+        if self.addresses.lock().iter().any(is_source) {
             return Ok(());
         }
         self.doubted.notify_one();
@@ -84,7 +84,7 @@ impl Host {
         let Member { id, host, port, .. } = &self.member;
         loop {
             match tokio::net::lookup_host((&**host, *port)).await {
-                Ok(found) => *lock(&self.addresses) = found.map(|address| address.ip()).collect(),
+                Ok(found) => *self.addresses.lock() = found.map(|address| address.ip()).collect(),
                 Err(error) => throttled!(WARN, "cannot resolve {host}, the host of Controller {id}: {error}"),
             }
             sleep(LOOKUP_PAUSE).await;

@@ -2,7 +2,5 @@
 
 pub mod body;
 mod reply;
-mod request;
 
 pub use self::reply::{describe_groups, metadata, reply_to, role_notice};
-pub use self::request::Request;

@@ -1,9 +1,9 @@
 //! From a decision to its reply. As upstream's, a refusal carries the fields that were set before it.
 
 use super::body::{Elected, ReplicaInfo, ReplicasInfo, SyncStateData, SyncStateSet};
-use crate::client;
 use crate::controller::roster::{Member, Roster};
 use crate::controller::rules::{Alive, Command, Decision, FIRST_ID, Group, Refusal, Replica};
+use crate::net::remoting;
 use crate::net::reply::{Body, Reply};
 use crate::wire::JsonForm;
 use crate::wire::body::MemberGroup;
@@ -52,8 +52,8 @@ pub fn reply_to(name: &str, command: &Command, decision: &Decision) -> Reply {
     }
 }
 
-pub fn role_notice(group: &Group) -> client::Request {
-    let notice = client::Request::new(NOTIFY_BROKER_ROLE_CHANGED);
+pub fn role_notice(group: &Group) -> remoting::Request {
+    let notice = remoting::Request::new(NOTIFY_BROKER_ROLE_CHANGED);
     let notice = notice.body(JsonForm::Legacy.encode(&SyncStateSet::from(group)));
     role_fields(group).into_iter().fold(notice, |notice, (name, value)| notice.field(name, value))
 }

@@ -1,16 +1,16 @@
 //! Answering the calls of peers.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, InstallSnapshotRequest, VoteRequest};
+use parking_lot::Mutex;
 
 use super::format::{Ballot, SnapshotHeader, Vote, encode};
 use super::joining::Franchise;
 use super::message::{AppendAnswer, Call, ProbeAnswer, SnapshotAnswer, VoteAnswer};
 use super::validate::Malformed;
 use super::{NodeNumber, Raft, Roster, State, Store};
-use crate::client::lock;
 use crate::controller::Failure;
 use crate::wire::json;
 
@@ -77,13 +77,13 @@ impl Inbox {
         if own_vote > vote {
             return Ok(SnapshotAnswer::Seen(own_vote.into()));
         }
-        if !lock(&self.pieces).add((ballot, header.id.clone()), offset as usize, piece) {
+        if !self.pieces.lock().add((ballot, header.id.clone()), offset as usize, piece) {
             return Ok(SnapshotAnswer::StartOver);
         }
         if !is_last {
             return Ok(SnapshotAnswer::Seen(own_vote.into()));
         }
-        let data = std::mem::take(&mut *lock(&self.pieces)).bytes;
+        let data = std::mem::take(&mut *self.pieces.lock()).bytes;
         serde_json::from_slice::<State>(&data).or(Err(Malformed("the snapshot holds no state")))?;
         let request = InstallSnapshotRequest { vote, meta: header.into(), offset: 0, data, done: true };
         Ok(SnapshotAnswer::Seen(self.raft.install_snapshot(request).await?.vote.into()))

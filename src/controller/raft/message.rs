@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::format::{Ballot, Position, Record, SnapshotHeader, encode};
 use super::{NodeNumber, Roster};
-use crate::client::Request;
 use crate::controller::roster::Member;
+use crate::net::remoting::Request;
 use crate::wire::Fields;
 use crate::wire::code::controller::request::RAFT_MESSAGE;
 

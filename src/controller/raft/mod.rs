@@ -30,8 +30,8 @@ use self::network::Network;
 pub use self::store::Store;
 use super::roster::{NodeNumber, Roster};
 use super::rules::{Group, Groups};
-use crate::client::Remoting;
 use crate::config::Settings;
+use crate::net::remoting::Remoting;
 
 /// Peers can always send each other a frame of this size, however low `frameMaxLength` is.
 const FRAME_BYTES_MIN: usize = 1 << 20;

@@ -22,9 +22,9 @@ use super::format::{LogId, Position, Vote};
 use super::message::{AppendAnswer, Call, Envelope, ProbeAnswer, SnapshotAnswer, VoteAnswer};
 use super::validate::Answer;
 use super::{NodeNumber, Roster, Types};
-use crate::client::Remoting;
 use crate::controller::Failure;
-use crate::throttle::throttled;
+use crate::net::remoting::Remoting;
+use crate::util::throttled;
 
 pub(super) const CALL_TIME: Duration = Duration::from_secs(3);
 /// Short, so that a restarted node hears from the leader before it calls an election.

@@ -13,7 +13,7 @@ use tokio::sync::watch;
 
 use super::format::encode;
 use super::{NodeNumber, Roster};
-use crate::durable;
+use crate::util::durable;
 
 const FILE_NAME: &str = "waypost-controller.redb";
 const FORMAT: u32 = 1;

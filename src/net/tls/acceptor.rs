@@ -1,11 +1,12 @@
 //! The listener's side: modes, client certificates, and reloading.
 
 use std::fs;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
+use parking_lot::Mutex;
+use rustls::ServerConfig;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::{ServerConfig, ServerConnection};
 use tracing::{info, warn};
 
 use super::suites::Suites;
@@ -66,17 +67,12 @@ impl TlsAcceptor {
         self.config.load_full()
     }
 
-    pub(crate) fn accept(&self) -> Result<ServerConnection, rustls::Error> {
-        let disabled = || rustls::Error::General("tls.server.mode is disabled".to_owned());
-        ServerConnection::new(self.current().ok_or_else(disabled)?)
-    }
-
     /// Blocks on the disk. Until the files make a whole, matching set, the previous set stays in use.
     ///
     /// `tls.config.file` is not read again: caught half written, it would turn test mode back on.
     pub(crate) fn reload_if_changed(&self) {
         let Some(files) = &self.files else { return };
-        let mut last_seen = files.last_seen.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last_seen = files.last_seen.lock();
         let contents = contents(&files.settings);
         if contents == *last_seen {
             return;

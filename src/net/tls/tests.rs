@@ -6,8 +6,8 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{CertificateError, ClientConfig, ClientConnection, Connection, Error, ProtocolVersion};
 
 use super::*;
-use crate::captured_log::{assert_lines, logged};
 use crate::config::{Config, Settings};
+use crate::test_support::captured_log::{assert_lines, logged};
 
 const FILES: &str =
     "tls.test.mode.enable=false tls.server.certPath=@server.pem tls.server.keyPath=@server.key";
@@ -44,7 +44,7 @@ fn client_with(name: &str) -> Arc<ClientConfig> {
 /// The client's end of a finished handshake, or the error of the side that gave up.
 fn handshake(server: &TlsAcceptor, client: Arc<ClientConfig>) -> Result<Connection, Error> {
     let mut client = Connection::from(ClientConnection::new(client, "elsewhere".try_into().unwrap())?);
-    let mut server = Connection::from(server.accept()?);
+    let mut server = Connection::from(rustls::ServerConnection::new(server.current().unwrap())?);
     while client.wants_write() || server.wants_write() {
         transfer(&mut client, &mut server)?;
         transfer(&mut server, &mut client)?;

@@ -1,8 +1,9 @@
 //! Groups whose write permission an admin has wiped. Upstream forgets that at the group's next change of topics.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::routes::store::Edit;
@@ -26,16 +27,16 @@ pub struct Drains(Arc<Mutex<BTreeMap<String, Drain>>>);
 
 impl Drains {
     pub fn list(&self) -> BTreeMap<String, Drain> {
-        self.table().clone()
+        self.0.lock().clone()
     }
 
     /// Lasts until write permission is added. It does not wipe the topics that the group has already.
     pub fn hold(&self, name: &str) {
-        self.table().insert(name.to_owned(), Drain::Held);
+        self.0.lock().insert(name.to_owned(), Drain::Held);
     }
 
     pub(in crate::routes) fn note(&self, name: &str, edit: PermEdit, topic_count: usize) {
-        let mut table = self.table();
+        let mut table = self.0.lock();
         match edit {
             PermEdit::AddWrite => drop(table.remove(name)),
             PermEdit::WipeWrite if topic_count > 0 && table.len() < WATCHED_MAX => {
@@ -47,7 +48,7 @@ impl Drains {
 
     pub(in crate::routes) fn enforce(&self, edit: &mut Edit, events: &mut Vec<Event>) {
         let Edit::PlaceTopics { group, topics, overwrite, .. } = edit else { return };
-        let mut table = self.table();
+        let mut table = self.0.lock();
         match table.get(group) {
             Some(Drain::Held) => topics.make_read_only(),
             Some(Drain::Wiped) if *overwrite && topics.iter().any(|(_, queues)| queues.is_writable()) => {
@@ -56,9 +57,5 @@ impl Drains {
             }
             _ => {}
         }
-    }
-
-    fn table(&self) -> MutexGuard<'_, BTreeMap<String, Drain>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

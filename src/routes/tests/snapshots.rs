@@ -7,9 +7,9 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::sim::*;
-use crate::routes::model::{self, STEP_BYTES};
 use crate::routes::snapshot::Snapshot;
 use crate::routes::*;
+use crate::test_support::model::{self, STEP_BYTES};
 use crate::wire::registration::{BodyDigest, Queues};
 
 proptest! {

@@ -9,7 +9,7 @@ use crate::server::job::{Decoded, Job};
 use crate::server::reply::Reply;
 use crate::server::request::{Change, RegistrationUpload, Task, Upload};
 use crate::server::shared::Shared;
-use crate::throttle::throttled;
+use crate::util::throttled;
 use crate::wire::body::{QueueData, Route};
 use crate::wire::json;
 use crate::wire::registration::{BodyDigest, RegistrationBody, checksum};

@@ -7,14 +7,15 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::JoinSet;
 
-use crate::client::{Discovery, NameServers, Remoting, Request};
+use crate::client::{Discovery, NameServers};
 use crate::config::Settings;
 use crate::net::client_tls;
+use crate::net::remoting::{Remoting, Request};
 use crate::routes::LowestIdNotice;
 use crate::server::job::{Call, Job};
 use crate::server::reply::{NoRoute, Reply};
 use crate::server::request::{FORWARDED, Forward, ZONE_MODE, ZONE_NAME};
-use crate::throttle::throttled;
+use crate::util::throttled;
 use crate::wire::body::Route;
 use crate::wire::code::{request, response};
 use crate::wire::json;

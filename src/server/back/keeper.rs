@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, select, tick};
 
+use crate::net::Peer;
 use crate::server::held_drains::HeldDrains;
-use crate::server::job::{Job, Peer};
+use crate::server::job::Job;
 use crate::server::reply::Reply;
 use crate::server::request::{Change, Save, Task};
 use crate::server::shared::Shared;
-use crate::throttle::throttled;
+use crate::util::throttled;
 
 const CERTIFICATE_CHECK_INTERVAL: Duration = Duration::from_millis(500);
 

@@ -14,7 +14,7 @@ use crate::server::meters::{Pulse, Refused};
 use crate::server::reply::Reply;
 use crate::server::request::{Change, Task, Upload};
 use crate::server::shared::Shared;
-use crate::throttle::throttled;
+use crate::util::throttled;
 use crate::wire::body::{KvList, ORDER_TOPIC_NAMESPACE};
 
 /// The pause between two steps of a sweep, which leaves the core to others.

@@ -6,14 +6,12 @@ use std::time::Duration;
 use mio::net::TcpListener;
 use mio::{Events, Interest, Poll, Token, Waker};
 
+use crate::net::{ACCEPT_RETRY_DELAY, CloseReason, Peer};
 use crate::routes::ConnectionId;
 use crate::server::job::Mail;
 use crate::server::meters::Refused;
 use crate::server::shared::Shared;
-use crate::throttle::throttled;
-
-/// How long to leave the backlog alone when the process has no descriptor to spare.
-const RETRY_AFTER: Duration = Duration::from_millis(100);
+use crate::util::throttled;
 
 pub struct Acceptor {
     listener: TcpListener,
@@ -39,7 +37,7 @@ impl Acceptor {
                 Err(error) if error.kind() == ErrorKind::ConnectionAborted => continue,
                 Err(error) => {
                     throttled!(WARN, "cannot accept connections for now: {error}");
-                    Some(RETRY_AFTER)
+                    Some(ACCEPT_RETRY_DELAY)
                 }
             };
             wait(&mut self.poll, &mut events, patience);
@@ -47,11 +45,11 @@ impl Acceptor {
     }
 
     fn accept(&mut self, shared: &Shared) -> io::Result<()> {
-        let (socket, mut address) = self.listener.accept()?;
-        address.set_ip(address.ip().to_canonical());
+        let (socket, address) = self.listener.accept()?;
+        let peer = Peer::accepted(address);
         let limit = shared.config.current().max_connections;
         if shared.connections.used() >= limit {
-            throttled!(WARN, "closed the connection of {address}: maxConnections ({limit}) is reached");
+            CloseReason::ConnectionLimit(limit).log(peer, None);
             shared.meters.refuse(Refused::ConnectionLimit);
             return Ok(());
         }
@@ -59,7 +57,7 @@ impl Acceptor {
         shared.meters.accepted_connections.add(1);
         let mailbox = &shared.mailboxes[self.accepted as usize % shared.mailboxes.len()];
         let seat = shared.connections.charge(1);
-        mailbox.send(Mail::Accepted { socket, address, id: ConnectionId(self.accepted), seat });
+        mailbox.send(Mail::Accepted { socket, peer, id: ConnectionId(self.accepted), seat });
         Ok(())
     }
 }

@@ -1,8 +1,7 @@
 //! One open connection and its turn. An idle one holds no buffer.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use mio::Token;
 use mio::net::TcpStream;
@@ -11,11 +10,12 @@ use super::exchange::{Exchange, TURN_OUTPUT_BYTES};
 use super::inbox::Inbox;
 use super::lanes::Lanes;
 use super::outbox::Outbox;
-use super::transport::{Hangup, Transport};
+use super::transport::{CloseReason, Transport};
 use crate::config::Settings;
+use crate::net::Peer;
 use crate::routes::ConnectionId;
 use crate::server::budget::Charge;
-use crate::server::job::{Link, Mailbox, Peer, Ticket};
+use crate::server::job::{Link, Mailbox, Ticket};
 use crate::server::meters::WorkerMeter;
 use crate::server::reply::Reply;
 use crate::server::shared::Shared;
@@ -34,7 +34,6 @@ pub struct Desk<'a> {
 
 pub struct Connection {
     pub id: ConnectionId,
-    address: SocketAddr,
     pub transport: Transport,
     inbox: Inbox,
     outbox: Outbox,
@@ -48,11 +47,10 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn new(id: ConnectionId, socket: TcpStream, address: SocketAddr, seat: Charge, desk: &Desk) -> Self {
+    pub fn new(id: ConnectionId, socket: TcpStream, peer: Peer, seat: Charge, desk: &Desk) -> Self {
         Self {
             id,
-            address,
-            transport: Transport::new(socket),
+            transport: Transport::new(socket, peer),
             inbox: Inbox::new(&desk.shared.buffered_bytes),
             outbox: Outbox::default(),
             lanes: None,
@@ -64,11 +62,11 @@ impl Connection {
     }
 
     pub fn peer(&self) -> Peer {
-        Peer { socket: self.address, proxied: self.transport.proxied }
+        self.transport.peer
     }
 
     /// Reads once, answers what it can in one write, and says whether it could go on at once.
-    pub fn take_turn(&mut self, token: Token, desk: &mut Desk) -> Result<bool, Hangup> {
+    pub fn take_turn(&mut self, token: Token, desk: &mut Desk) -> Result<bool, CloseReason> {
         if self.holding_since().is_none() && !self.transport.is_half_open() {
             self.last_clear = desk.now;
         }
@@ -104,7 +102,7 @@ impl Connection {
         token: Token,
         settings: &Settings,
         desk: &mut Desk,
-    ) -> Result<(), Hangup> {
+    ) -> Result<(), CloseReason> {
         let mut held = None;
         if !self.inbox.is_empty() {
             self.inbox.append(&desk.input[..count]);
@@ -132,7 +130,7 @@ impl Connection {
     }
 
     /// Sends a turn's worth of replies to due watches, and says whether it could go on at once.
-    fn answer_watches(&mut self, desk: &mut Desk) -> Result<bool, Hangup> {
+    fn answer_watches(&mut self, desk: &mut Desk) -> Result<bool, CloseReason> {
         let Some(lanes) = &mut self.lanes else { return Ok(false) };
         let settings = desk.shared.config.current();
         let present = Present::load(desk.shared, &settings);
@@ -148,7 +146,7 @@ impl Connection {
     }
 
     /// Sends the reply of a finished job.
-    pub fn deliver(&mut self, ticket: &Ticket, reply: Reply, desk: &mut Desk) -> Result<(), Hangup> {
+    pub fn deliver(&mut self, ticket: &Ticket, reply: Reply, desk: &mut Desk) -> Result<(), CloseReason> {
         let Some(opaque) = ticket.opaque else { return Ok(()) };
         self.last_active = desk.now;
         if self.outbox.is_empty() {
@@ -172,16 +170,14 @@ impl Connection {
         (!self.inbox.is_empty() || !self.outbox.is_empty()).then_some(self.last_clear)
     }
 
-    pub fn check_timeouts(&self, now: Instant, settings: &Settings) -> Result<(), Hangup> {
-        let has_lasted = |since, seconds| now - since >= Duration::from_secs(seconds);
-        let idle_seconds = settings.server_channel_max_idle_time_seconds;
-        if idle_seconds > 0 && has_lasted(self.last_active, idle_seconds) {
-            return Err(Hangup::Idle);
+    pub fn check_timeouts(&self, now: Instant, settings: &Settings) -> Result<(), CloseReason> {
+        if settings.idle_timeout().is_some_and(|timeout| now - self.last_active >= timeout) {
+            return Err(CloseReason::Idle);
         }
         let awaits_frame =
             (!self.inbox.is_empty() || self.transport.is_half_open()) && !self.is_paused(settings);
-        if awaits_frame && has_lasted(self.last_clear, settings.frame_timeout_seconds) {
-            return Err(Hangup::Stalled);
+        if awaits_frame && now - self.last_clear >= settings.frame_timeout() {
+            return Err(CloseReason::Stalled);
         }
         Ok(())
     }

@@ -8,15 +8,16 @@ use bytes::Bytes;
 
 use super::lanes::Lanes;
 use crate::config::Settings;
+use crate::net::Peer;
 use crate::routes::snapshot::PREFETCH_BATCH;
-use crate::server::job::{Link, Parked, Peer};
+use crate::server::job::{Link, Parked};
 use crate::server::lookup::{Answer, Lookup};
 use crate::server::meters::{Receipt, Refused, WorkerMeter};
 use crate::server::reply::Reply;
 use crate::server::request::{Forward, Task, authorize, name_field};
 use crate::server::shared::Shared;
 use crate::server::watch::{Present, Watch};
-use crate::throttle::throttled;
+use crate::util::throttled;
 use crate::wire::body::DataVersion;
 use crate::wire::code::{request, response};
 use crate::wire::{Frame, FrameError, Header, frame, json, version};
@@ -161,7 +162,7 @@ impl Exchange<'_> {
         if self.sends_away(header) {
             return Err(Reply::go_away());
         }
-        authorize(header.code, self.peer.socket.ip(), self.settings)
+        authorize(header, self.peer, self.settings)
             .inspect_err(|_| self.shared.meters.refuse(Refused::AllowList))?;
         match header.code {
             request::GET_ROUTEINFO_BY_TOPIC if !self.shared.is_ready(self.settings) => {
@@ -203,8 +204,8 @@ impl Exchange<'_> {
     }
 
     fn renew(&self, header: &Header) -> Result<Option<DataVersion>, Reply> {
-        let cluster = name_field(&header.fields, "clusterName", self.settings)?;
-        let address = name_field(&header.fields, "brokerAddr", self.settings)?;
+        let cluster = name_field(&header.fields, "clusterName", self.settings.max_name_length)?;
+        let address = name_field(&header.fields, "brokerAddr", self.settings.max_name_length)?;
         Ok(self.shared.leases.renew(cluster, address, self.shared.uptime()))
     }
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use bytes::{Buf, Bytes};
 
-use super::transport::{Hangup, Transport};
+use super::transport::{CloseReason, Transport};
 use crate::server::budget::Budget;
 
 #[derive(Default)]
@@ -17,7 +17,12 @@ impl Outbox {
 
     /// Sends `bytes` behind what waits already, and keeps a copy of what has to wait.
     #[inline]
-    pub fn send(&mut self, bytes: &[u8], transport: &mut Transport, budget: &Budget) -> Result<(), Hangup> {
+    pub fn send(
+        &mut self,
+        bytes: &[u8],
+        transport: &mut Transport,
+        budget: &Budget,
+    ) -> Result<(), CloseReason> {
         let taken = if self.is_empty() { transport.write(bytes)? } else { 0 };
         if taken < bytes.len() {
             self.push(budget.hold(bytes[taken..].to_vec()).into());
@@ -31,7 +36,7 @@ impl Outbox {
 
     /// Sends what the socket takes, and says whether that was anything.
     #[inline]
-    pub fn flush(&mut self, transport: &mut Transport) -> Result<bool, Hangup> {
+    pub fn flush(&mut self, transport: &mut Transport) -> Result<bool, CloseReason> {
         let mut progressed = false;
         while let Some(chunk) = self.0.front_mut() {
             let taken = transport.write(chunk)?;

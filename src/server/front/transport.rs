@@ -1,23 +1,23 @@
 //! A socket's bytes, after an optional PROXY header and through optional TLS.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::SocketAddr;
 
 use mio::net::TcpStream;
 use rustls::ServerConnection;
 
-pub use crate::net::Hangup;
-use crate::net::{Preamble, TlsAcceptor, TlsMode};
+pub(crate) use crate::net::CloseReason;
+use crate::net::{Opening, OpeningStep, Peer, TlsAcceptor};
 use crate::server::meters::Refused;
 
 /// TLS records read in one turn. It bounds the turn of a peer whose records hold no data.
 const TLS_READS_PER_TURN: usize = 16;
 
-impl Hangup {
+impl CloseReason {
     /// `None` for the ways in which healthy clients and port probes end all day.
     pub fn refusal(&self) -> Option<Refused> {
         match self {
-            Self::Closed | Self::Broken(_) | Self::Idle | Self::Abandoned => None,
+            Self::Closed | Self::Broken(_) | Self::Idle | Self::LeaseExpired => None,
+            Self::ConnectionLimit(_) => Some(Refused::ConnectionLimit),
             Self::Stalled => Some(Refused::Stalled),
             Self::Shed => Some(Refused::BufferLimit),
             Self::BadFrame(_) | Self::Foreign(_) | Self::BadProxy => Some(Refused::BadFrame),
@@ -29,7 +29,7 @@ impl Hangup {
 pub struct Transport {
     socket: TcpStream,
     stage: Stage,
-    pub proxied: Option<SocketAddr>,
+    pub peer: Peer,
     /// Events are edges, so this remembers one until a read finds the socket empty.
     readable: bool,
     /// The peer has sent its last byte, so only a read of nothing shows the socket empty.
@@ -37,17 +37,17 @@ pub struct Transport {
 }
 
 enum Stage {
-    Opening { begun: bool, after_proxy: bool },
+    Opening { begun: bool, opening: Opening },
     Plain,
     Tls(Box<ServerConnection>),
 }
 
 impl Transport {
-    pub fn new(socket: TcpStream) -> Self {
+    pub fn new(socket: TcpStream, peer: Peer) -> Self {
         Self {
             socket,
-            stage: Stage::Opening { begun: false, after_proxy: false },
-            proxied: None,
+            stage: Stage::Opening { begun: false, opening: Opening::default() },
+            peer,
             readable: false,
             ending: false,
         }
@@ -73,7 +73,7 @@ impl Transport {
 
     /// Gives the number of bytes read, which may be none.
     #[inline]
-    pub fn read(&mut self, buffer: &mut [u8], tls: &TlsAcceptor) -> Result<usize, Hangup> {
+    pub fn read(&mut self, buffer: &mut [u8], tls: &TlsAcceptor) -> Result<usize, CloseReason> {
         if !self.readable {
             return Ok(0);
         }
@@ -83,10 +83,10 @@ impl Transport {
                 self.readable = count == buffer.len() || self.ending;
             }),
             Stage::Tls(session) => read_tls(session, &mut self.socket, buffer),
-            &mut Stage::Opening { after_proxy, .. } => self.open(buffer, tls, after_proxy).map(|()| 0),
+            Stage::Opening { .. } => self.open(buffer, tls).map(|()| 0),
         };
         match outcome {
-            Err(Hangup::Broken(error)) if error.kind() == ErrorKind::WouldBlock => {
+            Err(CloseReason::Broken(error)) if error.kind() == ErrorKind::WouldBlock => {
                 self.readable = false;
                 Ok(0)
             }
@@ -96,7 +96,7 @@ impl Transport {
 
     /// Gives the number of bytes taken, which is short of all only when the socket is full.
     #[inline]
-    pub fn write(&mut self, bytes: &[u8]) -> Result<usize, Hangup> {
+    pub fn write(&mut self, bytes: &[u8]) -> Result<usize, CloseReason> {
         let mut taken = 0;
         while self.flush()? && taken < bytes.len() {
             let outcome = match &mut self.stage {
@@ -113,7 +113,7 @@ impl Transport {
 
     /// Sends what TLS holds back, and says whether all of it went.
     #[inline]
-    pub fn flush(&mut self) -> Result<bool, Hangup> {
+    pub fn flush(&mut self) -> Result<bool, CloseReason> {
         while let Stage::Tls(session) = &mut self.stage
             && session.wants_write()
         {
@@ -126,36 +126,27 @@ impl Transport {
 
     /// Peeks, so that the bytes stay in the socket until it is clear whose they are.
     #[cold]
-    fn open(&mut self, buffer: &mut [u8], tls: &TlsAcceptor, after_proxy: bool) -> Result<(), Hangup> {
+    fn open(&mut self, buffer: &mut [u8], tls: &TlsAcceptor) -> Result<(), CloseReason> {
+        let Stage::Opening { begun, opening } = &mut self.stage else { return Ok(()) };
         let count = self.socket.peek(buffer)?;
-        self.stage = match Preamble::detect(&buffer[..count]) {
-            Preamble::Incomplete if self.ending || count == 0 => return Err(Hangup::Closed),
-            Preamble::Incomplete => {
-                self.readable = false;
-                Stage::Opening { begun: true, after_proxy }
-            }
-            Preamble::Proxy { length, source } if !after_proxy => {
+        match opening.step(&buffer[..count], &mut self.peer, tls)? {
+            OpeningStep::ReadMore if self.ending || count == 0 => return Err(CloseReason::Closed),
+            OpeningStep::ReadMore => (*begun, self.readable) = (true, false),
+            OpeningStep::Skip(length) => {
                 self.socket.read_exact(&mut buffer[..length])?;
-                self.proxied = source;
-                Stage::Opening { begun: false, after_proxy: true }
+                *begun = false;
             }
-            Preamble::Proxy { .. } | Preamble::BadProxy => return Err(Hangup::BadProxy),
-            Preamble::Foreign(client) => return Err(Hangup::Foreign(client)),
-            Preamble::Tls if tls.mode() == TlsMode::Disabled => return Err(Hangup::Forbidden("TLS")),
-            Preamble::Tls => Stage::Tls(Box::new(tls.accept()?)),
-            Preamble::Frames if tls.mode() == TlsMode::Enforcing => {
-                return Err(Hangup::Forbidden("plain text"));
-            }
-            Preamble::Frames => Stage::Plain,
-        };
+            OpeningStep::Tls(config) => self.stage = Stage::Tls(Box::new(ServerConnection::new(config)?)),
+            OpeningStep::Plain => self.stage = Stage::Plain,
+        }
         Ok(())
     }
 }
 
 #[inline]
-fn read_plain(socket: &mut TcpStream, buffer: &mut [u8]) -> Result<usize, Hangup> {
+fn read_plain(socket: &mut TcpStream, buffer: &mut [u8]) -> Result<usize, CloseReason> {
     match socket.read(buffer)? {
-        0 => Err(Hangup::Closed),
+        0 => Err(CloseReason::Closed),
         count => Ok(count),
     }
 }
@@ -164,10 +155,10 @@ fn read_tls(
     session: &mut ServerConnection,
     socket: &mut TcpStream,
     buffer: &mut [u8],
-) -> Result<usize, Hangup> {
+) -> Result<usize, CloseReason> {
     for _ in 0..TLS_READS_PER_TURN {
         match unless_blocked(session.reader().read(buffer))? {
-            Some(0) => return Err(Hangup::Closed),
+            Some(0) => return Err(CloseReason::Closed),
             Some(count) => return Ok(count),
             None => session.read_tls(socket)?,
         };

@@ -10,12 +10,12 @@ use super::acceptor::wait;
 use super::connection::{Connection, Desk};
 use super::exchange::TURN_OUTPUT_BYTES;
 use super::lanes::Lanes;
-use super::transport::Hangup;
+use super::transport::CloseReason;
 use crate::server::job::{EventLoop, Mail, Mailbox, Parked, Ticket};
 use crate::server::meters::RoundTimer;
 use crate::server::reply::Reply;
 use crate::server::shared::Shared;
-use crate::throttle::throttled;
+use crate::util::throttled;
 
 /// What a turn reads at most. It also holds the longest PROXY header.
 const TURN_INPUT_BYTES: usize = 80 << 10;
@@ -118,7 +118,7 @@ impl<'a> Worker<'a> {
                     self.shed_over_budget();
                 }
             }
-            Err(hangup) => self.close(token, &hangup),
+            Err(reason) => self.close(token, &reason),
         }
     }
 
@@ -135,11 +135,11 @@ impl<'a> Worker<'a> {
 
     fn read_mail(&mut self, mail: Mail) {
         match mail {
-            Mail::Accepted { mut socket, address, id, seat } => match self.watch(&mut socket) {
-                Ok(()) => drop(
-                    self.slots.insert(Slot::Open(Connection::new(id, socket, address, seat, &self.desk))),
-                ),
-                Err(error) => throttled!(WARN, "cannot serve {address}: {error}"),
+            Mail::Accepted { mut socket, peer, id, seat } => match self.watch(&mut socket) {
+                Ok(()) => {
+                    self.slots.insert(Slot::Open(Connection::new(id, socket, peer, seat, &self.desk)));
+                }
+                Err(error) => throttled!(WARN, "cannot serve {peer}: {error}"),
             },
             Mail::Done(ticket, reply) => self.finish_job(&ticket, reply),
             Mail::Due(watches) => self.answer_watches(watches),
@@ -149,7 +149,7 @@ impl<'a> Worker<'a> {
                 if let Some((token, connection)) = found
                     && !connection.lanes.as_ref().is_some_and(|lanes| lanes.is_writing())
                 {
-                    self.close(token, &Hangup::Abandoned);
+                    self.close(token, &CloseReason::LeaseExpired);
                 }
             }
             Mail::Shed => self.shed_over_budget(),
@@ -174,7 +174,7 @@ impl<'a> Worker<'a> {
                 connection.lanes.iter_mut().for_each(|lanes| lanes.finish(ticket.lane));
                 match connection.deliver(ticket, reply, &mut self.desk) {
                     Ok(()) => self.give_turn(token),
-                    Err(hangup) => self.close(token, &hangup),
+                    Err(reason) => self.close(token, &reason),
                 }
             }
             Slot::Closing(lanes) => {
@@ -202,15 +202,11 @@ impl<'a> Worker<'a> {
         }
     }
 
-    fn close(&mut self, token: Token, hangup: &Hangup) {
+    fn close(&mut self, token: Token, reason: &CloseReason) {
         let shared = self.desk.shared;
         let Some(connection) = self.open(token) else { return };
-        if let Some(reason) = hangup.refusal() {
-            shared.meters.refuse(reason);
-            throttled!(WARN, "closed the connection of {}: {hangup}", connection.peer());
-        } else {
-            throttled!(DEBUG, "the connection of {} ended: {hangup}", connection.peer());
-        }
+        reason.log(connection.peer(), None);
+        reason.refusal().inspect(|&refused| shared.meters.refuse(refused));
         let mut lanes = connection.lanes.take();
         lanes.iter_mut().for_each(|lanes| lanes.close(shared));
         match lanes.filter(|lanes| !lanes.is_idle()) {
@@ -224,8 +220,8 @@ impl<'a> Worker<'a> {
         let overdue = |(token, connection): (_, &Connection)| {
             Some((token, connection.check_timeouts(now, &settings).err()?))
         };
-        for (token, hangup) in self.connections().filter_map(overdue).collect::<Vec<_>>() {
-            self.close(token, &hangup);
+        for (token, reason) in self.connections().filter_map(overdue).collect::<Vec<_>>() {
+            self.close(token, &reason);
         }
         // One huge reply must not leave its room behind.
         self.desk.output.clear();
@@ -245,7 +241,7 @@ impl<'a> Worker<'a> {
                 return shared.mailboxes[worker].send(Mail::Shed);
             }
             let Some((_, token)) = oldest else { return };
-            self.close(token, &Hangup::Shed);
+            self.close(token, &CloseReason::Shed);
         }
     }
 }

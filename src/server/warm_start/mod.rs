@@ -15,10 +15,12 @@ use tracing::{info, warn};
 
 use super::StartError;
 use super::journal::{Journal, Kind, note};
-use crate::client::{Remoting, Survey, parse_list};
+use crate::client::Survey;
 use crate::config::{EngineKind, Settings};
 use crate::kv::KvStore;
 use crate::net::client_tls;
+use crate::net::parse_list;
+use crate::net::remoting::Remoting;
 use crate::routes::Registry;
 use crate::wire::body::ORDER_TOPIC_NAMESPACE;
 

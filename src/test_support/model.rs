@@ -7,8 +7,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Broker, ConnectionId, Origin, PermEdit, Registry, RouteQuery, TopicFilter, View};
 use crate::config::{EngineKind, Settings};
+use crate::routes::{Broker, ConnectionId, Origin, PermEdit, Registry, RouteQuery, TopicFilter, View};
 use crate::wire::body::{DataVersion, QueueMapping, Route};
 use crate::wire::registration::{BodyDigest, Queues, RegistrationBody};
 use crate::wire::{JsonForm, json, version};

@@ -9,7 +9,7 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use tracing::{info, warn};
 
-use crate::client::parse_list;
+use crate::net::parse_list;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(400);
 const FILE_BYTES_MAX: u64 = 64 << 10;

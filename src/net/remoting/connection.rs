@@ -5,16 +5,17 @@
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicI32, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
 use super::{Request, Response};
-use crate::client::{Task, lock};
+use crate::util::Task;
 use crate::wire::{Header, frame};
 
 /// Upstream's `clientChannelMaxIdleTimeSeconds`.
@@ -49,7 +50,7 @@ struct Waiting<'a>(&'a Calls, i32);
 
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
-        lock(&self.0.waiting).remove(&self.1);
+        self.0.waiting.lock().remove(&self.1);
     }
 }
 
@@ -77,7 +78,7 @@ impl Connection {
     pub async fn call(&self, request: &Request) -> io::Result<Response> {
         let opaque = self.next_opaque();
         let (sender, reply) = oneshot::channel();
-        lock(&self.calls.waiting).insert(opaque, sender);
+        self.calls.waiting.lock().insert(opaque, sender);
         let _waiting = Waiting(&self.calls, opaque);
         tokio::select! {
             biased; // A reply that came just before the close counts.
@@ -127,7 +128,7 @@ async fn write_requests(
                 writer.flush().await?;
                 written.send(()).ok();
             }
-            Err(_) if !lock(&calls.waiting).is_empty() => {}
+            Err(_) if !calls.waiting.lock().is_empty() => {}
             Ok(None) | Err(_) => return Err(io::Error::other("it was closed for being idle")),
         }
     }
@@ -147,7 +148,7 @@ async fn read_replies(mut reader: impl AsyncRead + Unpin, address: &str, calls: 
             let header = Header::decode(&frame).map_err(unusable)?;
             // A broker's own requests concern consumers and transactions, which this client has none of.
             if header.is_response()
-                && let Some(caller) = lock(&calls.waiting).remove(&header.opaque)
+                && let Some(caller) = calls.waiting.lock().remove(&header.opaque)
             {
                 caller.send(Response::new(address, &header, frame.body)).ok();
             }

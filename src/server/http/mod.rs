@@ -4,9 +4,9 @@
 //! second one, one at a time, so they neither delay a probe nor take more than a core.
 
 mod address_list;
+mod connections;
 mod exposition;
 mod health;
-mod http;
 mod metrics;
 mod site;
 mod status;
@@ -24,13 +24,13 @@ use self::site::Site;
 use crate::config::Settings;
 use crate::server::Shared;
 
-pub(crate) struct Admin {
+pub(crate) struct HttpPort {
     pub address: SocketAddr,
     listener: std::net::TcpListener,
     name_servers: Option<Arc<AddressList>>,
 }
 
-impl Admin {
+impl HttpPort {
     /// `None` without `httpListenAddress`.
     pub fn open(settings: &Settings) -> Result<Option<Self>, Box<dyn Error>> {
         let (wanted, file) = match (settings.http_listen_address, &settings.address_server_file) {
@@ -61,7 +61,7 @@ impl Admin {
                 tokio::spawn(Arc::clone(list).follow_edits());
             }
             tokio::select! {
-                () = http::serve(listener, Arc::new(Site::new(shared, name_servers))) => {}
+                () = connections::serve(listener, Arc::new(Site::new(shared, name_servers))) => {}
                 _ = tokio::task::spawn_blocking(move || halt.recv()) => {}
             }
         });

@@ -2,11 +2,12 @@
 
 use std::io;
 
+use super::Peer;
+use crate::util::throttled;
 use crate::wire::FrameError;
 
-/// Why a connection ends.
 #[derive(Debug, thiserror::Error)]
-pub enum Hangup {
+pub enum CloseReason {
     #[error("the peer closed it")]
     Closed,
     #[error("{0}")]
@@ -14,7 +15,9 @@ pub enum Hangup {
     #[error("it was idle for serverChannelMaxIdleTimeSeconds")]
     Idle,
     #[error("its broker's lease expired")]
-    Abandoned,
+    LeaseExpired,
+    #[error("maxConnections ({0}) is reached")]
+    ConnectionLimit(usize),
     #[error("a frame stayed incomplete for frameTimeoutSeconds")]
     Stalled,
     #[error("maxBufferedBytes is reached, and its buffers had to go")]
@@ -29,4 +32,16 @@ pub enum Hangup {
     Forbidden(&'static str),
     #[error("TLS failed: {0}")]
     Tls(#[from] rustls::Error),
+}
+
+impl CloseReason {
+    /// Healthy clients and port probes end in some of these ways all day, so only the others are warnings.
+    /// `port` names any port but the name server's own.
+    pub fn log(&self, peer: Peer, port: Option<&str>) {
+        if matches!(self, Self::Closed | Self::Broken(_) | Self::Idle | Self::LeaseExpired) {
+            throttled!(DEBUG, port, "the connection of {peer} ended: {self}");
+        } else {
+            throttled!(WARN, port, "closed the connection of {peer}: {self}");
+        }
+    }
 }

@@ -12,14 +12,13 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 
 use super::site::Site;
-use crate::throttle::throttled;
+use crate::net::ACCEPT_RETRY_DELAY;
+use crate::util::throttled;
 
 const CONNECTIONS_MAX: usize = 256;
 const REQUEST_BYTES_MAX: usize = 16 << 10;
 /// For its one request and the response.
 const CONNECTION_TIME: Duration = Duration::from_secs(10);
-/// How long to leave the backlog alone when the process has no descriptor to spare.
-const RETRY_AFTER: Duration = Duration::from_millis(100);
 
 pub async fn serve(listener: TcpListener, site: Arc<Site>) {
     let mut oldest_first = VecDeque::<JoinHandle<()>>::new();
@@ -38,7 +37,7 @@ pub async fn serve(listener: TcpListener, site: Arc<Site>) {
             }
             Err(error) => {
                 throttled!(WARN, "cannot accept HTTP connections for now: {error}");
-                tokio::time::sleep(RETRY_AFTER).await;
+                tokio::time::sleep(ACCEPT_RETRY_DELAY).await;
             }
         }
     }

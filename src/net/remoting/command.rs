@@ -7,7 +7,7 @@ use std::str::FromStr;
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
-use crate::client::Error;
+use super::Error;
 use crate::wire::code::response;
 use crate::wire::{Head, Header, HeaderForm, json};
 

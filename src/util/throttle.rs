@@ -1,8 +1,8 @@
 //! A limit on log lines that peers can cause.
 
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tracing::Level;
 
 const WINDOW: Duration = Duration::from_secs(10);
@@ -10,7 +10,7 @@ const WINDOW: Duration = Duration::from_secs(10);
 /// Logs as `tracing::event!` does, but each call site has a quota. Its next line counts those that were dropped.
 macro_rules! throttled {
     ($level:ident, $($line:tt)+) => {{
-        static THROTTLE: $crate::throttle::Throttle = $crate::throttle::Throttle::new(tracing::Level::$level);
+        static THROTTLE: $crate::util::throttle::Throttle = $crate::util::throttle::Throttle::new(tracing::Level::$level);
         if tracing::enabled!(tracing::Level::$level)
             && let Some(dropped) = THROTTLE.admit(std::time::Instant::now())
         {
@@ -39,7 +39,7 @@ impl Throttle {
 
     /// If a line may be written, the number of those dropped before it.
     pub(crate) fn admit(&self, now: Instant) -> Option<u64> {
-        let mut window = self.window.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut window = self.window.lock();
         if window.start.is_none_or(|start| now - start >= WINDOW) {
             let dropped = window.lines.saturating_sub(self.lines_per_window);
             *window = Window { start: Some(now), lines: 1 };

@@ -5,8 +5,9 @@ use std::io::Write;
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
 
+use super::model;
 use crate::config::{EngineKind, Settings};
-use crate::routes::{Broker, ConnectionId, Origin, Registry, RouteQuery, model};
+use crate::routes::{Broker, ConnectionId, Origin, Registry, RouteQuery};
 use crate::wire::body::Route;
 use crate::wire::registration::{BodyDigest, RegistrationBody};
 use crate::wire::{Frame, FrameError, Head, Header, HeaderForm, JsonForm, frame, json, json_header, version};

@@ -3,12 +3,14 @@
 mod acl;
 mod command;
 mod connection;
+mod error;
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, timeout};
@@ -18,7 +20,8 @@ use tokio_rustls::{TlsConnector, rustls};
 pub(crate) use self::acl::Credentials;
 pub(crate) use self::command::{Request, Response};
 use self::connection::Connection;
-use super::{Error, lock};
+pub(crate) use self::error::Error;
+use super::host_and_port;
 use crate::wire::code::response;
 
 const CONNECT_TIME: Duration = Duration::from_secs(3);
@@ -96,7 +99,7 @@ impl Remoting {
 
     fn slot(&self, address: &str) -> Result<Slot, Error> {
         let usable = |slot: &Slot| slot.get().map_or(Arc::strong_count(slot) > 1, |open| !open.is_closed());
-        let mut slots = lock(&self.0.slots);
+        let mut slots = self.0.slots.lock();
         if let Some(slot) = slots.get(address).filter(|slot| usable(slot)) {
             return Ok(slot.clone());
         }
@@ -110,7 +113,7 @@ impl Remoting {
 
     /// Later calls dial anew. The connection closes when the calls that are still on it have ended.
     fn retire(&self, address: &str, slot: &Slot) {
-        let mut slots = lock(&self.0.slots);
+        let mut slots = self.0.slots.lock();
         if slots.get(address).is_some_and(|current| Arc::ptr_eq(current, slot)) {
             slots.remove(address);
         }
@@ -130,13 +133,4 @@ impl Remoting {
         let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
         Ok(Connection::new(address, tls.connect(name, stream).await?))
     }
-}
-
-/// The port follows the last colon, since brokers register IPv6 addresses with and without brackets.
-pub(crate) fn host_and_port(address: &str) -> Option<(&str, u16)> {
-    let (host, port) = address.rsplit_once(':')?;
-    let bare = host.trim_start_matches('[').trim_end_matches(']');
-    let is_name = !bare.is_empty() && bare.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
-    let is_ipv6 = || bare.split('%').next().is_some_and(|ip| ip.parse::<std::net::Ipv6Addr>().is_ok());
-    (is_name || is_ipv6()).then_some((bare, port.parse().ok()?))
 }

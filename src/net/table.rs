@@ -1,0 +1,50 @@
+//! A port's table of requests. A request that has no row is not served, and a row always says who may ask.
+
+use super::reply::Reply;
+use super::{Access, Peer};
+use crate::config::Settings;
+use crate::wire::Header;
+
+/// Defines `REQUESTS`, whose handlers have the given type, from rows of `NAME = code, access, handler;`.
+macro_rules! requests {
+    ($Handler:ty; $($name:ident = $code:literal, $access:expr, $handler:expr;)+) => {
+        pub static REQUESTS: $crate::net::table::Table<$Handler> = $crate::net::table::Table::new(&[$(
+            $crate::net::table::Row { code: $code, name: stringify!($name), access: $access, handler: $handler }
+        ),+]);
+    };
+}
+pub(crate) use requests;
+
+pub struct Row<H> {
+    pub code: i32,
+    /// Upstream's name for the code.
+    pub name: &'static str,
+    pub access: Access,
+    pub handler: H,
+}
+
+pub struct Table<H: 'static> {
+    pub rows: &'static [Row<H>],
+}
+
+impl<H> Table<H> {
+    /// Two rows with one code fail the build.
+    pub const fn new(rows: &'static [Row<H>]) -> Self {
+        let mut pair = 0;
+        while pair < rows.len() * rows.len() {
+            let (first, second) = (pair / rows.len(), pair % rows.len());
+            assert!(first == second || rows[first].code != rows[second].code, "a request code has two rows");
+            pair += 1;
+        }
+        Self { rows }
+    }
+
+    /// The handler of a request, or the reply if its code is unknown or `peer` may not ask.
+    pub fn admit(&self, header: &Header, peer: Peer, settings: &Settings) -> Result<&'static H, Reply> {
+        let row = self.rows.iter().find(|row| row.code == header.code);
+        let row = row.ok_or_else(|| Reply::unsupported(header.code))?;
+        row.access.check(header, peer, settings)?;
+        tracing::trace!("{peer} sent {}", row.name);
+        Ok(&row.handler)
+    }
+}

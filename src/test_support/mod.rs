@@ -1,0 +1,10 @@
+//! What tests, benchmarks and fuzzers need of the crate's private parts. It is no API: any release may change it.
+
+#[cfg(test)]
+pub(crate) mod captured_log;
+pub mod fuzz;
+pub(crate) mod model;
+pub mod rig;
+
+pub use crate::bench::*;
+pub use crate::wire::{Head, Header, HeaderForm, code, frame, json_header};
