@@ -8,7 +8,6 @@
 //! builds the next. `docs/architecture.md` tells the rest.
 
 #![cfg_attr(feature = "internals", allow(missing_docs))]
-#![cfg_attr(not(feature = "controller"), allow(dead_code, unused_imports, unused_macros))]
 
 mod bench;
 #[doc(hidden)]
@@ -29,5 +28,5 @@ mod wire;
 
 pub use config::{Config, ConfigError};
 pub use routes::{BrokerRegistration, Refusal, RouteReader, RouteTable};
-pub use server::{Server, StartError};
+pub use server::{Server, ServerFailure, StartError};
 pub use wire::body::{BrokerData, ClusterInfo, QueueData, QueueMapping, Route};

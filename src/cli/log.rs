@@ -18,14 +18,16 @@ use tracing_subscriber::EnvFilter;
 const LINES_MAX: usize = 1024;
 const LINE_BYTES_MAX: usize = 2048;
 /// How long a blocked log may delay the exit.
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 /// What Rust exits with when the main thread panics.
 const PANICKED: i32 = 101;
+/// A panic on one of these stops only the Controller, and look-ups go on.
+const CONTROLLER_THREADS: [&str; 2] = ["controller", "controller-io"];
 
 enum Message {
     Line(String),
     /// Answered when all lines before it are written.
-    Drain(Sender<()>),
+    Flush(Sender<()>),
 }
 
 #[derive(Clone)]
@@ -70,10 +72,10 @@ impl Log {
         }
     }
 
-    pub(super) fn drain(&self) {
+    pub(super) fn wait_until_written(&self) {
         let (done, written) = bounded(1);
-        let deadline = Instant::now() + DRAIN_TIMEOUT;
-        if self.queue.send_deadline(Message::Drain(done), deadline).is_ok() {
+        let deadline = Instant::now() + FLUSH_TIMEOUT;
+        if self.queue.send_deadline(Message::Flush(done), deadline).is_ok() {
             let _ = written.recv_deadline(deadline);
         }
     }
@@ -81,16 +83,17 @@ impl Log {
     /// A server that has lost a thread would go on answering with routes that nobody keeps fresh.
     fn exit_on_panic(self) {
         panic::set_hook(Box::new(move |panic| {
-            self.line(&format!(
-                "waypost: thread {} {panic}",
-                thread::current().name().unwrap_or("without a name")
-            ));
+            let thread = thread::current();
+            let name = thread.name().unwrap_or("without a name");
+            self.line(&format!("waypost: thread {name} {panic}"));
             let backtrace = Backtrace::capture();
             if backtrace.status() == BacktraceStatus::Captured {
                 backtrace.to_string().lines().for_each(|frame| self.line(frame));
             }
-            self.drain();
-            process::exit(PANICKED);
+            if !CONTROLLER_THREADS.contains(&name) {
+                self.wait_until_written();
+                process::exit(PANICKED);
+            }
         }));
     }
 }
@@ -117,7 +120,7 @@ fn write_out(messages: &Receiver<Message>, dropped: &AtomicU64, mut output: impl
             let _ =
                 output.write_all(format!("waypost: the log fell behind and lost {count} lines\n").as_bytes());
         }
-        if let Message::Drain(done) = message {
+        if let Message::Flush(done) = message {
             let _ = done.send(());
         }
     }
@@ -173,17 +176,24 @@ mod tests {
 
     /// The test runs itself again, as the process that dies.
     #[test]
-    fn a_panic_in_any_thread_ends_the_process() {
+    fn a_panic_ends_the_process_unless_it_is_the_controllers() {
         if env::var_os("WAYPOST_TEST_PANIC").is_some() {
             Log::install(LevelFilter::INFO);
-            let _ =
-                thread::Builder::new().name("writer".to_owned()).spawn(|| panic!("broken")).unwrap().join();
+            for name in ["controller", "controller-io", "writer"] {
+                let _ =
+                    thread::Builder::new().name(name.to_owned()).spawn(|| panic!("broken")).unwrap().join();
+            }
             return;
         }
         let mut command = Command::new(env::current_exe().unwrap());
-        let output = command.arg("a_panic_in_any_thread").env("WAYPOST_TEST_PANIC", "1").output().unwrap();
+        let output = command.arg("a_panic_ends_the_process").env("WAYPOST_TEST_PANIC", "1").output().unwrap();
         let log = String::from_utf8_lossy(&output.stderr);
         assert_eq!(output.status.code(), Some(PANICKED));
-        assert!(log.starts_with("waypost: thread writer panicked at") && log.contains("broken"), "{log}");
+        for name in ["controller", "controller-io", "writer"] {
+            assert!(
+                log.contains(&format!("waypost: thread {name} panicked at")) && log.contains("broken"),
+                "{log}"
+            );
+        }
     }
 }

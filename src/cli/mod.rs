@@ -75,6 +75,6 @@ pub fn main(trim_memory: fn()) -> ExitCode {
         log.line(&format!("waypost: {error}"));
         ExitCode::from(FAILED)
     });
-    log.drain();
+    log.wait_until_written();
     status
 }

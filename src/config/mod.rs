@@ -17,7 +17,7 @@ use std::time::Duration;
 
 pub(crate) use self::allow_list::AllowList;
 use self::key::Key;
-pub(crate) use self::live::{LiveConfig, UpdateError, Updated};
+pub(crate) use self::live::{LiveConfig, UpdateError};
 pub(crate) use self::table::Settings;
 #[cfg(feature = "controller")]
 pub(crate) use self::value::ControllerType;

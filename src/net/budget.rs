@@ -8,7 +8,7 @@ use bytes::Bytes;
 use crossbeam_utils::CachePadded;
 
 /// The sum of all its live [`Charge`]s. It only counts: whoever charges decides what to do about a limit.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Budget(Arc<CachePadded<AtomicUsize>>);
 
 impl Budget {

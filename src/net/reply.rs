@@ -1,12 +1,10 @@
 //! Replies, and the code and remark of each way to fail.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 
 use serde::Serialize;
 
 use super::budget::Held;
-use crate::config::{UpdateError, Updated};
-use crate::util::throttled;
 use crate::wire::code::response;
 use crate::wire::{FieldError, Head, HeaderForm, JsonForm};
 
@@ -61,14 +59,6 @@ impl Reply {
         Self::new(response::REQUEST_CODE_NOT_SUPPORTED, format_args!(" request type {code} not supported"))
     }
 
-    /// Also logs the change of settings that `peer` has made.
-    pub fn updated(updated: Updated, peer: impl Display) -> Self {
-        throttled!(INFO, "{peer} changed the settings {:?}", updated.keys);
-        let Some(warning) = updated.warning else { return Self::success() };
-        throttled!(WARN, "{warning}");
-        Self::new(response::SUCCESS, warning)
-    }
-
     pub fn remark(&self) -> &str {
         self.remark.as_deref().unwrap_or_default()
     }
@@ -112,31 +102,8 @@ impl Reply {
     }
 }
 
-/// The remark of `TOPIC_NOT_EXIST`.
-pub struct NoRoute<'a>(pub &'a str);
-
-impl Display for NoRoute<'_> {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(
-            formatter,
-            "No topic route info in name server for the topic: {}\n\
-             See https://rocketmq.apache.org/docs/bestPractice/06FAQ for further details.",
-            self.0
-        )
-    }
-}
-
 impl From<FieldError> for Reply {
     fn from(error: FieldError) -> Self {
         Self::error(error)
-    }
-}
-
-impl From<UpdateError> for Reply {
-    fn from(error: UpdateError) -> Self {
-        match error {
-            UpdateError::Forbidden => Self::new(response::NO_PERMISSION, error),
-            UpdateError::Invalid(_) => Self::error(error),
-        }
     }
 }

@@ -39,10 +39,13 @@ impl<H> Table<H> {
         Self { rows }
     }
 
+    pub fn position(&self, code: i32) -> Option<usize> {
+        self.rows.iter().position(|row| row.code == code)
+    }
+
     /// The handler of a request, or the reply if its code is unknown or `peer` may not ask.
     pub fn admit(&self, header: &Header, peer: Peer, settings: &Settings) -> Result<&'static H, Reply> {
-        let row = self.rows.iter().find(|row| row.code == header.code);
-        let row = row.ok_or_else(|| Reply::unsupported(header.code))?;
+        let row = &self.rows[self.position(header.code).ok_or_else(|| Reply::unsupported(header.code))?];
         row.access.check(header, peer, settings)?;
         tracing::trace!("{peer} sent {}", row.name);
         Ok(&row.handler)

@@ -19,7 +19,7 @@ pub struct Broker {
 }
 
 /// Where and when a broker's request is applied.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Origin {
     pub connection: ConnectionId,
     /// The connection closed while the request waited its turn.

@@ -10,14 +10,14 @@ const CAPACITY: usize = 500;
 const MESSAGE_BYTES: usize = 4096;
 
 /// Logs a change as `throttled!` does, and keeps it in a [`Journal`].
-macro_rules! note {
+macro_rules! record_change {
     ($journal:expr, $level:ident, $kind:expr, $($line:tt)+) => {{
         let message = $crate::server::journal::abridged(format!($($line)+));
         $crate::util::throttled!($level, "{message}");
         $journal.add($kind, message);
     }};
 }
-pub(crate) use note;
+pub(crate) use record_change;
 
 /// A message may quote any number of names that peers chose.
 pub fn abridged(message: String) -> String {
@@ -29,7 +29,7 @@ pub fn abridged(message: String) -> String {
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Kind {
+pub enum ChangeKind {
     Joined,
     Left,
     Expired,
@@ -46,24 +46,24 @@ pub enum Kind {
 
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Entry {
+pub struct JournalEntry {
     unix_millis: u64,
-    kind: Kind,
+    kind: ChangeKind,
     message: String,
 }
 
 #[derive(Default)]
-pub struct Journal(Mutex<VecDeque<Entry>>);
+pub struct Journal(Mutex<VecDeque<JournalEntry>>);
 
 impl Journal {
-    pub fn add(&self, kind: Kind, message: String) {
+    pub fn add(&self, kind: ChangeKind, message: String) {
         let unix_millis = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
         let mut entries = self.0.lock();
         entries.truncate(CAPACITY - 1);
-        entries.push_front(Entry { unix_millis, kind, message });
+        entries.push_front(JournalEntry { unix_millis, kind, message });
     }
 
-    pub fn newest_first(&self) -> VecDeque<Entry> {
+    pub fn newest_first(&self) -> VecDeque<JournalEntry> {
         self.0.lock().clone()
     }
 }

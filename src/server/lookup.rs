@@ -1,34 +1,45 @@
-//! Request 105, the hot path: no lock, no allocation, no shared counter.
+//! From a look-up to its route, for workers, watches and the status page alike.
+//!
+//! This is the hot path: no lock, no allocation, no shared counter.
 
 use std::borrow::Cow;
+use std::fmt::{self, Display};
+use std::sync::Arc;
+
+use arc_swap::Guard;
 
 use crate::config::Settings;
-use crate::kv::KvTable;
-use crate::routes::{RouteQuery, View};
-use crate::server::reply::{NoRoute, Reply};
-use crate::server::request::{FORWARDED, Forward, ZONE_MODE, ZONE_NAME, name_field};
+use crate::kv::{KvStore, KvTable};
+use crate::net::name_field;
+use crate::net::remoting::Request;
+use crate::routes::{Reader, RouteQuery, View};
 use crate::wire::body::ORDER_TOPIC_NAMESPACE;
-use crate::wire::code::response;
-use crate::wire::{Head, Header, HeaderForm, JsonForm, version};
+use crate::wire::code::{request, response};
+use crate::wire::{FieldError, Head, Header, JsonForm, version};
 
+pub const ZONE_NAME: &str = "__ZONE_NAME";
+const ZONE_MODE: &str = "__ZONE_MODE";
+/// Marks a look-up that `clusterTest` sent on, so that it is not sent round in a circle.
+const FORWARDED: &str = "__FORWARDED";
+
+/// The route that a client asks for. Equal look-ups get equal routes.
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Lookup<'a> {
     pub topic: Cow<'a, str>,
     zone: Option<Cow<'a, str>>,
     form: JsonForm,
-    pub opaque: i32,
-    may_forward: bool,
-}
-
-pub enum Answer {
-    Found,
-    Missing,
-    /// Nothing was written: another name server should be asked.
-    Forward(Forward),
+    /// If there is no route here, the production name servers should be asked.
+    pub may_forward: bool,
 }
 
 impl<'a> Lookup<'a> {
+    /// As a current client asks, in no zone.
+    pub fn of(topic: &'a str) -> Self {
+        Self { topic: topic.into(), zone: None, form: JsonForm::Standard, may_forward: false }
+    }
+
     #[inline]
-    pub fn parse(header: &Header<'a>, settings: &Settings) -> Result<Self, Reply> {
+    pub fn parse(header: &Header<'a>, settings: &Settings) -> Result<Self, FieldError> {
         let fields = &header.fields;
         let standard =
             header.version >= version::STANDARD_JSON || fields.switch("acceptStandardJsonOnly") == Some(true);
@@ -38,53 +49,96 @@ impl<'a> Lookup<'a> {
             topic: name_field(fields, "topic", settings.max_name_length)?.clone(),
             zone: zone.filter(|zone| !zone.trim().is_empty()).cloned(),
             form: if standard && !settings.cluster_test { JsonForm::Standard } else { JsonForm::Legacy },
-            opaque: header.opaque,
             may_forward: settings.cluster_test && fields.get(FORWARDED).is_none(),
         })
     }
 
     pub fn into_owned(self) -> Lookup<'static> {
         let own = |text: Cow<str>| Cow::Owned(text.into_owned());
-        let Self { topic, zone, form, opaque, may_forward } = self;
-        Lookup { topic: own(topic), zone: zone.map(own), form, opaque, may_forward }
+        let Self { topic, zone, form, may_forward } = self;
+        Lookup { topic: own(topic), zone: zone.map(own), form, may_forward }
     }
 
-    /// `order_topics` is the KV table, if routes carry their `orderTopicConf`.
-    #[inline]
-    pub fn query<'q>(&'q self, order_topics: Option<&'q KvTable>, settings: &Settings) -> RouteQuery<'q> {
-        RouteQuery {
-            zone: self.zone.as_deref(),
-            order_topic_conf: order_topics.and_then(|table| table.get(ORDER_TOPIC_NAMESPACE, &self.topic)),
-            ..RouteQuery::new(&self.topic, self.form, settings)
-        }
+    pub fn text_bytes(&self) -> usize {
+        self.topic.len() + self.zone.as_deref().map_or(0, str::len)
     }
 
-    /// Appends the reply.
+    /// The same question, for another name server.
+    pub fn to_forwarded_request(&self) -> Request {
+        let request = Request::new(request::GET_ROUTEINFO_BY_TOPIC)
+            .field("topic", &self.topic)
+            .field(FORWARDED, "true");
+        match &self.zone {
+            Some(zone) => request.field(ZONE_MODE, "true").field(ZONE_NAME, zone),
+            None => request,
+        }
+    }
+}
+
+/// The tables that a route is made from.
+#[derive(Clone)]
+pub struct RouteSource {
+    pub routes: Reader,
+    pub kv: Arc<KvStore>,
+}
+
+impl RouteSource {
     #[inline]
-    pub fn answer(
-        &self,
-        routes: &View,
-        order_topics: Option<&KvTable>,
-        settings: &Settings,
-        out: &mut Vec<u8>,
-    ) -> Answer {
-        let query = self.query(order_topics, settings);
-        let (start, form, mut found) = (out.len(), HeaderForm::from(settings.serialize_type), false);
-        Head::response(response::SUCCESS, self.opaque)
-            .write_frame(form, out, |out| found = routes.write_route(&query, out));
-        if found {
-            return Answer::Found;
+    pub fn view<'a>(&'a self, settings: &'a Settings) -> RouteView<'a> {
+        let order_topics = (settings.order_message_enable || settings.cluster_test).then(|| self.kv.table());
+        RouteView { routes: self.routes.view(), order_topics, settings }
+    }
+}
+
+/// All that a route depends on, at one moment.
+pub struct RouteView<'a> {
+    pub routes: View<'a>,
+    /// The KV table, if routes carry their `orderTopicConf`.
+    order_topics: Option<Guard<Arc<KvTable>>>,
+    settings: &'a Settings,
+}
+
+impl RouteView<'_> {
+    /// Appends the route as JSON, and says whether there is one.
+    #[inline]
+    pub fn write_route(&self, lookup: &Lookup, out: &mut Vec<u8>) -> bool {
+        let order_topics = self.order_topics.as_ref();
+        let query = RouteQuery {
+            zone: lookup.zone.as_deref(),
+            order_topic_conf: order_topics.and_then(|table| table.get(ORDER_TOPIC_NAMESPACE, &lookup.topic)),
+            ..RouteQuery::new(&lookup.topic, lookup.form, self.settings)
+        };
+        self.routes.write_route(&query, out)
+    }
+
+    /// Appends the whole reply, and says whether it has a route. A look-up to be forwarded gets nothing yet.
+    #[inline]
+    pub fn write_reply(&self, lookup: &Lookup, opaque: i32, out: &mut Vec<u8>) -> bool {
+        let (start, form, mut found) = (out.len(), self.settings.serialize_type.into(), false);
+        Head::response(response::SUCCESS, opaque)
+            .write_frame(form, out, |out| found = self.write_route(lookup, out));
+        if !found {
+            out.truncate(start);
+            if !lookup.may_forward {
+                let remark = NoRoute(&lookup.topic);
+                Head { remark: Some(&remark), ..Head::response(response::TOPIC_NOT_EXIST, opaque) }
+                    .write(form, 0, out);
+            }
         }
-        out.truncate(start);
-        if self.may_forward {
-            return Answer::Forward(Forward {
-                topic: self.topic.to_string(),
-                zone: self.zone.as_deref().map(str::to_owned),
-            });
-        }
-        let remark = NoRoute(&self.topic);
-        Head { remark: Some(&remark), ..Head::response(response::TOPIC_NOT_EXIST, self.opaque) }
-            .write(form, 0, out);
-        Answer::Missing
+        found
+    }
+}
+
+/// The remark of `TOPIC_NOT_EXIST`.
+pub struct NoRoute<'a>(pub &'a str);
+
+impl Display for NoRoute<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(
+            formatter,
+            "No topic route info in name server for the topic: {}\n\
+             See https://rocketmq.apache.org/docs/bestPractice/06FAQ for further details.",
+            self.0
+        )
     }
 }

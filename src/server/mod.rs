@@ -1,45 +1,30 @@
-//! The server: [`front`] owns the sockets and answers look-ups, [`back`] does whatever may take time.
+//! The name server. `docs/architecture.md` draws its threads.
 //!
-//! | Thread | Owns | May wait for |
-//! |---|---|---|
-//! | acceptor | the listener | `poll` |
-//! | workers, one per core | their connections: framing, TLS, look-ups, heartbeats | `poll` |
-//! | decoders | checking and parsing registrations | their queue, the writer's |
-//! | writer | the route registry: changes, expiry, freeing snapshots | its queues |
-//! | reporter | replies that grow with the tables | its queue |
-//! | watcher | parked route watches | its queue, a change |
-//! | keeper | the KV file, the config file, certificates | the disk |
-//! | dialer | outgoing calls | the network |
-//! | controller, if enabled | its own port, Raft, master elections | the network; its helpers for the disk |
+//! [`requests`] has every request with its handler. [`workers`] own the sockets and answer look-ups, [`tasks`] are
+//! the threads for whatever may take time, and [`http`] is the port for operators. [`startup`] joins them.
 
-mod back;
-mod front;
+mod budgets;
 mod held_drains;
-mod hoards;
 mod http;
-mod job;
 mod journal;
+mod lifecycle;
 mod lookup;
-pub(crate) mod meters;
-mod request;
-mod shared;
+mod mailbox;
+mod metrics;
+mod requests;
+mod startup;
+mod tasks;
 mod threads;
 mod warm_start;
 mod watch;
+mod workers;
 
 use std::net::SocketAddr;
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-pub(crate) use self::back::TRIM_MEMORY;
-use self::http::HttpPort;
-pub(crate) use self::journal::Entry as JournalEntry;
-pub(crate) use self::shared::Shared;
-use self::threads::Threads;
-pub(crate) use self::warm_start::Warmth;
-use crate::Config;
-use crate::net::{budget, reply};
+use self::startup::RunningServer;
+pub(crate) use self::tasks::TRIM_MEMORY;
+use crate::config::Config;
 
 /// A running name server. Dropping it closes its port and its connections, and ends its threads.
 ///
@@ -52,66 +37,86 @@ use crate::net::{budget, reply};
 /// server.stop();
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub struct Server {
-    address: SocketAddr,
-    http_address: Option<SocketAddr>,
-    threads: Threads,
-}
+pub struct Server(RunningServer);
 
 /// Why a server did not start, in one line.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct StartError(String);
 
-impl StartError {
-    pub(crate) fn of(cause: impl ToString) -> Self {
-        Self(cause.to_string())
-    }
-}
+/// Why a running server stopped by itself, in one line.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ServerFailure(String);
 
 impl Server {
     /// Opens the files, copies the routes of `warmStartPeers` if there are any, and opens the ports.
     /// The server answers from the moment that this returns.
     pub fn start(config: Config) -> Result<Self, StartError> {
-        let settings = config.settings();
-        let is_open = settings.broker_allow_list.is_open() || settings.admin_allow_list.is_open();
-        let http = HttpPort::open(settings).map_err(StartError::of)?;
-        let (mut threads, address) = Threads::start(config)?;
-        if is_open && !address.ip().to_canonical().is_loopback() {
-            tracing::warn!(
-                "anyone who reaches {address} can change routes: set brokerAllowList and adminAllowList"
-            );
-        }
-        let http_address = http.as_ref().map(|http| http.address);
-        if let Some(http) = http {
-            let shared = Arc::clone(threads.shared());
-            threads.spawn("http", |_| http.run(shared))?;
-        }
-        Ok(Self { address, http_address, threads })
+        startup::start(config).map(Self).map_err(|cause| StartError(cause.to_string()))
     }
 
     /// The address that the server listens on, with the port that the system chose for `listenPort=0`.
     pub fn local_addr(&self) -> SocketAddr {
-        self.address
+        self.0.address
     }
 
     /// The address of its HTTP port, if `httpListenAddress` is set.
     pub fn http_addr(&self) -> Option<SocketAddr> {
-        self.http_address
+        self.0.http_address
+    }
+
+    /// Blocks until the server dies, or gives `None` after `timeout`. [`Duration::ZERO`] only asks.
+    ///
+    /// If one of its threads panics, the name server closes its ports and connections rather than serve stale
+    /// routes. Drop it then, and start another. A failure of the Controller is not reported here.
+    pub fn wait_for_failure(&self, timeout: Duration) -> Option<ServerFailure> {
+        let lifecycle = &self.0.threads.lifecycle;
+        let _ = lifecycle.stop_signal.recv_timeout(timeout);
+        lifecycle.failure().map(|cause| ServerFailure(cause.to_owned()))
     }
 
     /// Stops the server. With `enableShutdownGracefully`, it first sends clients away for
     /// `shutdownWaitTimeSeconds`.
     pub fn stop(self) {
-        let shared = self.threads.shared();
-        let settings = shared.config.current();
+        let settings = self.0.config.current();
         if settings.enable_shutdown_gracefully {
             tracing::info!(
                 "sending clients away for {} s before stopping",
                 settings.shutdown_wait_time_seconds
             );
-            shared.draining.store(true, Ordering::Relaxed);
-            std::thread::sleep(Duration::from_secs(settings.shutdown_wait_time_seconds));
+            self.0.threads.lifecycle.send_clients_away();
+            self.wait_for_failure(Duration::from_secs(settings.shutdown_wait_time_seconds));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+    use std::net::TcpStream;
+
+    use super::*;
+
+    #[test]
+    fn the_death_of_a_thread_stops_the_server_and_is_reported() {
+        let (home, mut config) = (tempfile::tempdir().unwrap(), Config::default());
+        let kv = home.path().join("kvConfig.json");
+        let files = [("kvConfigPath", kv.to_str().unwrap()), ("tls.config.file", "/dev/null")];
+        for (key, value) in [[("bindAddress", "127.0.0.1"), ("listenPort", "0")], files].concat() {
+            config.set(key, value).unwrap();
+        }
+        let mut server = Server::start(config).unwrap();
+        let mut client = TcpStream::connect(server.local_addr()).unwrap();
+        assert!(server.wait_for_failure(Duration::ZERO).is_none());
+
+        server.0.threads.spawn("extra", |_| panic!("broken")).unwrap();
+        assert_eq!(
+            server.wait_for_failure(Duration::MAX).unwrap().to_string(),
+            "the extra thread died: broken"
+        );
+        client.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
+        let end = client.read(&mut [0]).map_err(|error| error.kind());
+        assert!(matches!(end, Ok(0) | Err(std::io::ErrorKind::ConnectionReset)), "{end:?}");
     }
 }

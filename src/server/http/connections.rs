@@ -11,7 +11,7 @@ use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 
-use super::site::Site;
+use super::router::Router;
 use crate::net::ACCEPT_RETRY_DELAY;
 use crate::util::throttled;
 
@@ -20,7 +20,7 @@ const REQUEST_BYTES_MAX: usize = 16 << 10;
 /// For its one request and the response.
 const CONNECTION_TIME: Duration = Duration::from_secs(10);
 
-pub async fn serve(listener: TcpListener, site: Arc<Site>) {
+pub async fn serve(listener: TcpListener, router: Arc<Router>) {
     let mut oldest_first = VecDeque::<JoinHandle<()>>::new();
     loop {
         match listener.accept().await {
@@ -31,7 +31,7 @@ pub async fn serve(listener: TcpListener, site: Arc<Site>) {
                     throttled!(WARN, "closed the oldest of {CONNECTIONS_MAX} HTTP connections");
                     oldest_first.pop_front().inspect(|oldest| oldest.abort());
                 }
-                oldest_first.push_back(tokio::spawn(converse(stream, Arc::clone(&site))));
+                oldest_first.push_back(tokio::spawn(converse(stream, Arc::clone(&router))));
                 // A burst must not push out connections that have had no turn yet.
                 tokio::task::yield_now().await;
             }
@@ -43,10 +43,10 @@ pub async fn serve(listener: TcpListener, site: Arc<Site>) {
     }
 }
 
-async fn converse(stream: TcpStream, site: Arc<Site>) {
+async fn converse(stream: TcpStream, router: Arc<Router>) {
     let service = service_fn(|request: hyper::Request<_>| {
-        let (site, (head, _body)) = (Arc::clone(&site), request.into_parts());
-        async move { Ok::<_, Infallible>(site.respond(&head.method, head.uri).await) }
+        let (router, (head, _body)) = (Arc::clone(&router), request.into_parts());
+        async move { Ok::<_, Infallible>(router.respond(&head.method, head.uri).await) }
     });
     let connection = http1::Builder::new()
         .keep_alive(false)

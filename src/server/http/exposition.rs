@@ -2,7 +2,7 @@
 
 use std::fmt::{Display, Write};
 
-use crate::server::meters::Timings;
+use crate::server::metrics::Histogram;
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
@@ -55,8 +55,8 @@ impl Family<'_> {
     }
 
     /// One histogram, as the sum of several threads' own.
-    pub fn timings<'t>(&mut self, labels: Labels, parts: impl Iterator<Item = &'t Timings> + Clone) {
-        let bounds = Timings::BOUNDS_MICROS.iter().map(|&micros| (micros as f64 / 1e6).to_string());
+    pub fn durations<'t>(&mut self, labels: Labels, parts: impl Iterator<Item = &'t Histogram> + Clone) {
+        let bounds = Histogram::BOUNDS_MICROS.iter().map(|&micros| (micros as f64 / 1e6).to_string());
         let mut count = 0;
         for (bucket, bound) in bounds.chain(["+Inf".to_owned()]).enumerate() {
             count += parts.clone().map(|part| part.buckets[bucket].get()).sum::<u64>();

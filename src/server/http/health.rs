@@ -1,35 +1,37 @@
 //! Whether the server works, and whether its answers can be trusted. An error says why not.
 
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use crate::server::meters::Meters;
-use crate::server::{Shared, Warmth};
+use super::context::HttpContext;
+use crate::server::metrics::Metrics;
+use crate::server::warm_start::WarmStartOutcome;
 
 /// Each thread comes round at least once a second, and the largest registration takes less than that.
 const STUCK_AFTER: Duration = Duration::from_secs(10);
 
-pub fn liveness(shared: &Shared) -> Result<(), String> {
-    check_pulses(&shared.meters, shared.uptime())
+pub fn liveness(context: &HttpContext) -> Result<(), String> {
+    check_progress(&context.metrics, context.lifecycle.uptime())
 }
 
-pub fn readiness(shared: &Shared) -> Result<(), String> {
-    liveness(shared)?;
-    if shared.draining.load(Ordering::Relaxed) {
+pub fn readiness(context: &HttpContext) -> Result<(), String> {
+    liveness(context)?;
+    if context.lifecycle.is_sending_away() {
         return Err("the server is stopping".to_owned());
     }
-    let settings = shared.config.current();
-    let remaining = settings.wait_seconds_for_service.saturating_sub(shared.uptime().as_secs());
-    if remaining > 0 && (shared.warmth != Warmth::Whole || !shared.is_ready(&settings)) {
+    let settings = context.config.current();
+    let remaining = settings.wait_seconds_for_service.saturating_sub(context.lifecycle.uptime().as_secs());
+    if remaining > 0
+        && (context.warm_start != WarmStartOutcome::Whole || !context.lifecycle.is_ready(&settings))
+    {
         return Err(format!("brokers have {remaining} s more to register (waitSecondsForService)"));
     }
     Ok(())
 }
 
-fn check_pulses(meters: &Meters, now: Duration) -> Result<(), String> {
-    let workers = meters.workers.iter().map(|worker| ("a worker", &worker.pulse));
-    for (thread, pulse) in workers.chain([("the writer", &meters.writer.pulse)]) {
-        let silence = pulse.silence(now);
+fn check_progress(metrics: &Metrics, now: Duration) -> Result<(), String> {
+    let workers = metrics.workers.iter().map(|worker| ("a worker", &worker.progress));
+    for (thread, progress) in workers.chain([("the writer", &metrics.writer.progress)]) {
+        let silence = progress.age(now);
         if silence > STUCK_AFTER {
             return Err(format!("{thread} has been stuck for {} s", silence.as_secs()));
         }
@@ -43,13 +45,13 @@ mod tests {
 
     #[test]
     fn any_one_silent_thread_fails_the_check() {
-        let (meters, now) = (Meters::new(2), Duration::from_secs(60));
-        assert_eq!(check_pulses(&meters, STUCK_AFTER), Ok(()));
-        meters.workers[0].pulse.beat(now);
-        assert_eq!(check_pulses(&meters, now).unwrap_err(), "a worker has been stuck for 60 s");
-        meters.workers[1].pulse.beat(now);
-        assert_eq!(check_pulses(&meters, now).unwrap_err(), "the writer has been stuck for 60 s");
-        meters.writer.pulse.beat(now);
-        assert_eq!(check_pulses(&meters, now), Ok(()));
+        let (metrics, now) = (Metrics::new(2, 0), Duration::from_secs(60));
+        assert_eq!(check_progress(&metrics, STUCK_AFTER), Ok(()));
+        metrics.workers[0].progress.mark(now);
+        assert_eq!(check_progress(&metrics, now).unwrap_err(), "a worker has been stuck for 60 s");
+        metrics.workers[1].progress.mark(now);
+        assert_eq!(check_progress(&metrics, now).unwrap_err(), "the writer has been stuck for 60 s");
+        metrics.writer.progress.mark(now);
+        assert_eq!(check_progress(&metrics, now), Ok(()));
     }
 }

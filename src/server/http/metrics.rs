@@ -2,47 +2,51 @@
 
 use std::fs;
 
+use super::context::HttpContext;
 use super::exposition::Exposition;
 use super::health;
 use crate::routes::{Cause, Drain};
-use crate::server::Shared;
-use crate::server::meters::{CODES, Meters, RESULTS};
+use crate::server::metrics::{Metrics, RESULTS};
+use crate::server::requests::REQUESTS;
 use crate::wire::body::MASTER_ID;
 use crate::wire::code::request::{GET_ROUTEINFO_BY_TOPIC, REGISTER_BROKER};
 
-pub fn render(shared: &Shared, topic_count: usize) -> String {
+pub fn render(context: &HttpContext, topic_count: usize) -> String {
     let mut out = Exposition::default();
-    process(shared, &mut out);
-    requests(&shared.meters, &mut out);
-    load(shared, &mut out);
-    routes(shared, topic_count, &mut out);
+    process(context, &mut out);
+    requests(&context.metrics, &mut out);
+    load(context, &mut out);
+    routes(context, topic_count, &mut out);
     #[cfg(feature = "controller")]
-    if let Some(monitor) = &shared.controller {
+    if let Some(monitor) = &context.controller {
         controller(&monitor.status(), &mut out);
     }
     out.0
 }
 
-fn process(shared: &Shared, out: &mut Exposition) {
+fn process(context: &HttpContext, out: &mut Exposition) {
     out.gauge("build_info", "The release, as a label.").sample(&[("version", &env!("CARGO_PKG_VERSION"))], 1);
-    out.gauge("uptime_seconds", "Time since the port opened.").value(shared.uptime().as_secs());
-    out.gauge("healthy", "1 while /healthz passes.").value(u8::from(health::liveness(shared).is_ok()));
-    out.gauge("ready", "1 while /readyz passes.").value(u8::from(health::readiness(shared).is_ok()));
+    out.gauge("uptime_seconds", "Time since the port opened.").value(context.lifecycle.uptime().as_secs());
+    out.gauge("healthy", "1 while /healthz passes.").value(u8::from(health::liveness(context).is_ok()));
+    out.gauge("ready", "1 while /readyz passes.").value(u8::from(health::readiness(context).is_ok()));
     if let Some(bytes) = resident_bytes() {
         out.gauge("resident_memory_bytes", "Resident memory of the process.").value(bytes);
     }
 }
 
-fn requests(meters: &Meters, out: &mut Exposition) {
-    let workers = || meters.workers.iter();
-    let codes: Vec<_> = CODES.iter().map(i32::to_string).chain(["other".to_owned()]).collect();
+fn requests(metrics: &Metrics, out: &mut Exposition) {
+    let workers = || metrics.workers.iter();
+    let codes: Vec<_> =
+        REQUESTS.rows.iter().map(|row| row.code.to_string()).chain(["other".to_owned()]).collect();
 
     let mut requests = out.counter("requests_total", "Requests, by request code and result.");
     for (row, code) in codes.iter().enumerate() {
         // A rate misses the first increase of a new series, so those that alerts use are there from the start.
-        let is_vital = matches!(CODES.get(row), Some(&(GET_ROUTEINFO_BY_TOPIC | REGISTER_BROKER)));
+        let is_vital = [GET_ROUTEINFO_BY_TOPIC, REGISTER_BROKER]
+            .map(|code| REQUESTS.position(code))
+            .contains(&Some(row));
         for (column, result) in RESULTS.iter().enumerate() {
-            let count: u64 = workers().map(|worker| worker.requests[row][column].get()).sum();
+            let count: u64 = workers().map(|worker| worker.requests[row].results[column].get()).sum();
             if count > 0 || is_vital {
                 requests.sample(&[("code", code), ("result", result)], count);
             }
@@ -52,32 +56,37 @@ fn requests(meters: &Meters, out: &mut Exposition) {
         "lookup_duration_seconds",
         "From a worker's waking to its last reply to a look-up; sampled.",
     )
-    .timings(&[], workers().map(|worker| &worker.lookup_rounds));
+    .durations(&[], workers().map(|worker| &worker.lookup_rounds));
     let mut queued = out
         .histogram("queued_request_duration_seconds", "From reading a request that is queued to its reply.");
     for (row, code) in codes.iter().enumerate() {
-        let parts = workers().map(|worker| &worker.jobs[row]);
+        let parts = workers().map(|worker| &worker.requests[row].queued);
         if parts.clone().any(|part| part.total_nanos.get() > 0) {
-            queued.timings(&[("code", code)], parts);
+            queued.durations(&[("code", code)], parts);
         }
     }
-    out.counter("refusals_total", "Requests and connections turned away.").by("reason", meters.refusals());
+    out.counter("refusals_total", "Requests and connections turned away.").by("reason", metrics.refusals());
 }
 
-fn load(shared: &Shared, out: &mut Exposition) {
-    out.gauge("connections", "Open connections.").value(shared.connections.used());
+fn load(context: &HttpContext, out: &mut Exposition) {
+    out.gauge("connections", "Open connections.").value(context.budgets.connections.used());
     out.gauge("connections_limit", "The setting maxConnections.")
-        .value(shared.config.current().max_connections);
+        .value(context.config.current().max_connections);
     out.counter("connections_accepted_total", "Connections accepted.")
-        .value(shared.meters.accepted_connections.get());
-    out.gauge("route_watches", "Parked route watches.").value(shared.watches.used());
-    out.gauge("queue_depth", "Requests that wait for a thread.").by("queue", shared.queues.depths());
-    out.gauge("buffered_bytes", "Bytes held for peers. Each use may take half of maxBufferedBytes.")
-        .by("use", [("connections", shared.buffered_bytes.used()), ("queues", shared.queued_bytes.used())]);
+        .value(context.metrics.accepted_connections.get());
+    out.gauge("route_watches", "ParkedWatch route watches.").value(context.budgets.watches.used());
+    out.gauge("queue_depth", "Requests that wait for a thread.").by("queue", context.tasks.depths());
+    out.gauge("buffered_bytes", "Bytes held for peers. Each use may take half of maxBufferedBytes.").by(
+        "use",
+        [
+            ("connections", context.budgets.buffered_bytes.used()),
+            ("queues", context.budgets.queued_bytes.used()),
+        ],
+    );
 }
 
-fn routes(shared: &Shared, topic_count: usize, out: &mut Exposition) {
-    let (groups, writer) = (shared.routes.view().groups(), &shared.meters.writer);
+fn routes(context: &HttpContext, topic_count: usize, out: &mut Exposition) {
+    let (groups, writer) = (context.source.routes.view().groups(), &context.metrics.writer);
     let ids = || groups.iter().flat_map(|group| group.data.broker_addrs.keys());
     let masters = ids().filter(|&&id| id == MASTER_ID).count();
     out.gauge("topics", "Topics that have a route.").value(topic_count);
@@ -87,7 +96,7 @@ fn routes(shared: &Shared, topic_count: usize, out: &mut Exposition) {
     out.gauge("broker_name_clashes", "Broker names that more than one cluster uses.")
         .value(groups.iter().filter_map(|group| group.name_clash()).count());
 
-    let drains = shared.drains.list();
+    let drains = context.drains.list();
     let drained = |state| drains.values().filter(|&&drain| drain == state).count();
     out.gauge("drained_broker_groups", "Groups whose write permission is wiped.")
         .by("drain", [("held", drained(Drain::Held)), ("wiped", drained(Drain::Wiped))]);
@@ -100,7 +109,7 @@ fn routes(shared: &Shared, topic_count: usize, out: &mut Exposition) {
     out.counter("broker_departures_total", "Brokers that left their group.")
         .by("cause", causes.map(|(label, cause)| (label, writer.departures[cause as usize].get())));
     out.histogram("publish_duration_seconds", "From taking up a change of routes until look-ups show it.")
-        .timings(&[], [&writer.publications].into_iter());
+        .durations(&[], [&writer.publications].into_iter());
 }
 
 /// `docs/controller.md` lists these.

@@ -5,10 +5,11 @@
 
 mod address_list;
 mod connections;
+mod context;
 mod exposition;
 mod health;
 mod metrics;
-mod site;
+mod router;
 mod status;
 mod topics;
 
@@ -20,9 +21,9 @@ use tokio::net::TcpListener;
 use tokio::runtime::Builder;
 
 use self::address_list::AddressList;
-use self::site::Site;
+pub use self::context::HttpContext;
+use self::router::Router;
 use crate::config::Settings;
-use crate::server::Shared;
 
 pub(crate) struct HttpPort {
     pub address: SocketAddr,
@@ -45,15 +46,15 @@ impl HttpPort {
         Ok(Some(Self { address: listener.local_addr()?, listener, name_servers }))
     }
 
-    /// Serves until the server halts.
-    pub fn run(self, shared: Arc<Shared>) {
+    /// Serves until the server stops.
+    pub fn run(self, context: HttpContext) {
         let Self { address, listener, name_servers } = self;
         let runtime = Builder::new_current_thread()
             .thread_name("http-helper")
             .enable_all()
             .build()
             .expect("a runtime starts");
-        let halt = shared.halt.signal.clone();
+        let lifecycle = Arc::clone(&context.lifecycle);
         runtime.block_on(async {
             let listener = TcpListener::from_std(listener).expect("a listener can be polled");
             tracing::info!("serving HTTP on {address}");
@@ -61,8 +62,8 @@ impl HttpPort {
                 tokio::spawn(Arc::clone(list).follow_edits());
             }
             tokio::select! {
-                () = connections::serve(listener, Arc::new(Site::new(shared, name_servers))) => {}
-                _ = tokio::task::spawn_blocking(move || halt.recv()) => {}
+                () = connections::serve(listener, Arc::new(Router::new(Arc::new(context), name_servers))) => {}
+                () = lifecycle.stopped() => {}
             }
         });
         runtime.shutdown_background(); // A read of the address file may hang.

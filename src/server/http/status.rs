@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde::Serialize;
 
+use super::context::HttpContext;
 use super::health;
 use crate::routes::{Drain, Group};
-use crate::server::{JournalEntry, Shared};
+use crate::server::journal::JournalEntry;
 use crate::wire::body::MASTER_ID;
 
 #[derive(Serialize)]
@@ -58,31 +59,31 @@ pub struct Changes {
     changes: VecDeque<JournalEntry>,
 }
 
-pub fn status(shared: &Shared, topics: usize) -> Status {
-    let (groups, readiness) = (shared.routes.view().groups(), health::readiness(shared));
+pub fn status(context: &HttpContext, topics: usize) -> Status {
+    let (groups, readiness) = (context.source.routes.view().groups(), health::readiness(context));
     let clashes = groups.iter().filter_map(|group| group.name_clash());
     Status {
         version: env!("CARGO_PKG_VERSION"),
-        uptime_seconds: shared.uptime().as_secs(),
+        uptime_seconds: context.lifecycle.uptime().as_secs(),
         ready: readiness.is_ok(),
         warnings: readiness.err().into_iter().chain(clashes).collect(),
-        connections: shared.connections.used(),
+        connections: context.budgets.connections.used(),
         topics,
-        groups: groups.iter().map(|group| describe(group, shared)).collect(),
-        drains: shared.drains.list(),
+        groups: groups.iter().map(|group| describe(group, context)).collect(),
+        drains: context.drains.list(),
         #[cfg(feature = "controller")]
-        controller: shared.controller.as_ref().map(|monitor| monitor.status()),
+        controller: context.controller.as_ref().map(|monitor| monitor.status()),
     }
 }
 
-pub fn changes(shared: &Shared) -> Changes {
-    Changes { changes: shared.journal.newest_first() }
+pub fn changes(context: &HttpContext) -> Changes {
+    Changes { changes: context.journal.newest_first() }
 }
 
-fn describe(group: &Group, shared: &Shared) -> GroupStatus {
-    let has_stand_in = shared.config.current().support_acting_master && group.with_acting_master().is_some();
+fn describe(group: &Group, context: &HttpContext) -> GroupStatus {
+    let has_stand_in = context.config.current().support_acting_master && group.with_acting_master().is_some();
     let brokers = group.data.broker_addrs.iter().enumerate().map(|(rank, (&id, address))| {
-        let lease = group.clusters.iter().find_map(|cluster| shared.leases.get(cluster, address));
+        let lease = group.clusters.iter().find_map(|cluster| context.leases.get(cluster, address));
         let role = match (id, rank) {
             (MASTER_ID, _) => Role::Master,
             (_, 0) if has_stand_in => Role::ActingMaster,
@@ -92,7 +93,9 @@ fn describe(group: &Group, shared: &Shared) -> GroupStatus {
             id,
             address: address.clone(),
             role,
-            heartbeat_age_millis: lease.as_ref().map(|lease| lease.silence(shared.uptime()).as_millis()),
+            heartbeat_age_millis: lease
+                .as_ref()
+                .map(|lease| lease.silence(context.lifecycle.uptime()).as_millis()),
             heartbeat_timeout_millis: lease.map(|lease| lease.timeout.as_millis()),
         }
     });

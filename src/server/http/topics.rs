@@ -5,10 +5,7 @@ use std::collections::BinaryHeap;
 use memchr::memmem::Finder;
 use serde::Serialize;
 
-use crate::routes::{RouteQuery, TopicFilter, View};
-use crate::server::Shared;
-use crate::wire::JsonForm;
-use crate::wire::body::ORDER_TOPIC_NAMESPACE;
+use crate::routes::{TopicFilter, View};
 
 const SHOWN_MAX: usize = 50;
 
@@ -54,13 +51,4 @@ pub fn search(routes: &View, text: &str) -> Matches {
         }
     });
     Matches { total, topics: best.into_sorted_vec().into_iter().map(|(_, topic)| topic).collect() }
-}
-
-/// What a look-up gets, in standard JSON.
-pub fn route(shared: &Shared, topic: &str) -> Option<Vec<u8>> {
-    let (settings, kv) = (shared.config.current(), shared.kv.table());
-    let order_topic_conf = kv.get(ORDER_TOPIC_NAMESPACE, topic).filter(|_| settings.order_message_enable);
-    let query = RouteQuery { order_topic_conf, ..RouteQuery::new(topic, JsonForm::Standard, &settings) };
-    let mut body = Vec::new();
-    shared.routes.view().write_route(&query, &mut body).then_some(body)
 }

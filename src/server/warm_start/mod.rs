@@ -3,7 +3,7 @@
 //! A closed port is what keeps this from waiting in a circle: a server that is itself starting refuses the
 //! connection at once, and so does this server's own address.
 
-mod unite;
+mod merge;
 
 use std::cmp::Reverse;
 use std::error::Error;
@@ -13,8 +13,7 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 use tracing::{info, warn};
 
-use super::StartError;
-use super::journal::{Journal, Kind, note};
+use super::journal::{ChangeKind, Journal, record_change};
 use crate::client::Survey;
 use crate::config::{EngineKind, Settings};
 use crate::kv::KvStore;
@@ -26,7 +25,7 @@ use crate::wire::body::ORDER_TOPIC_NAMESPACE;
 
 /// How much a server knew when its port opened.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Warmth {
+pub enum WarmStartOutcome {
     Cold,
     /// No peer could be read to the end.
     Partial,
@@ -39,12 +38,12 @@ pub fn run(
     registry: &mut Registry,
     kv: &KvStore,
     journal: &Journal,
-) -> Result<Warmth, StartError> {
-    let Some(list) = &settings.warm_start_peers else { return Ok(Warmth::Cold) };
+) -> Result<WarmStartOutcome, String> {
+    let Some(list) = &settings.warm_start_peers else { return Ok(WarmStartOutcome::Cold) };
     if settings.route_engine != EngineKind::Snapshot {
-        return Err(StartError::of("warmStartPeers needs routeEngine=snapshot"));
+        return Err("warmStartPeers needs routeEngine=snapshot".to_owned());
     }
-    let peers = parse_list(&list.0).map_err(|cause| StartError(format!("warmStartPeers: {cause}")))?;
+    let peers = parse_list(&list.0).map_err(|cause| format!("warmStartPeers: {cause}"))?;
     let began = Instant::now();
     // On a thread of its own, since the caller's may be running a runtime already.
     let outcomes = thread::scope(|scope| scope.spawn(|| survey_all(&peers, settings)).join());
@@ -54,23 +53,28 @@ pub fn run(
     let (surveys, are_whole): (Vec<_>, Vec<_>) = outcomes.into_iter().unzip();
     let Some(best) = surveys.first() else {
         warn!("starting cold: none of warmStartPeers gave any routes");
-        return Ok(Warmth::Cold);
+        return Ok(WarmStartOutcome::Cold);
     };
 
-    registry.start_warm(unite::unite(&surveys, settings));
+    registry.start_warm(merge::merge(&surveys, settings));
     let order_topics = surveys.iter().rev().flat_map(|survey| survey.order_topics.clone()).collect();
     if let Err(error) = kv.adopt(ORDER_TOPIC_NAMESPACE, order_topics) {
         warn!("cannot keep the peers' {ORDER_TOPIC_NAMESPACE}: {error}");
     }
     let sources: Vec<_> = surveys.iter().map(|survey| &survey.address).collect();
     let (topics, millis) = (best.routes.len(), began.elapsed().as_millis());
-    note!(journal, INFO, Kind::WarmStart, "copied {topics} routes from {sources:?} in {millis} ms");
-    Ok(if are_whole.contains(&true) { Warmth::Whole } else { Warmth::Partial })
+    record_change!(
+        journal,
+        INFO,
+        ChangeKind::WarmStart,
+        "copied {topics} routes from {sources:?} in {millis} ms"
+    );
+    Ok(if are_whole.contains(&true) { WarmStartOutcome::Whole } else { WarmStartOutcome::Partial })
 }
 
 /// Each survey comes with whether it was read to the end.
-fn survey_all(peers: &[String], settings: &Settings) -> Result<Vec<(Survey, bool)>, StartError> {
-    let remoting = Remoting::new(client_tls(settings).map_err(StartError::of)?, None);
+fn survey_all(peers: &[String], settings: &Settings) -> Result<Vec<(Survey, bool)>, String> {
+    let remoting = Remoting::new(client_tls(settings).map_err(|error| error.to_string())?, None);
     let limit = Duration::from_secs(settings.warm_start_timeout_seconds);
     let survey_one = async |peer: &String| {
         let mut survey = Survey::new(&remoting, peer);
@@ -84,8 +88,10 @@ fn survey_all(peers: &[String], settings: &Settings) -> Result<Vec<(Survey, bool
         }
         (survey, outcome.is_ok())
     };
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(StartError::of)?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(|error| error.to_string())?;
     let surveys = runtime.block_on(join_all(peers.iter().map(survey_one)));
     runtime.shutdown_background(); // A name look-up may still hang.
     Ok(surveys)

@@ -9,7 +9,7 @@ use serde_json::ser::{CharEscape, CompactFormatter, Formatter};
 const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
 
 /// Which of upstream's two dialects a body is written in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum JsonForm {
     /// fastjson's default, with bare integer keys: `{0:"a"}`.
     Legacy,

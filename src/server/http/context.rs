@@ -1,0 +1,27 @@
+use std::sync::Arc;
+
+use crate::config::LiveConfig;
+use crate::routes::{Drains, Leases};
+use crate::server::budgets::Budgets;
+use crate::server::journal::Journal;
+use crate::server::lifecycle::Lifecycle;
+use crate::server::lookup::RouteSource;
+use crate::server::metrics::Metrics;
+use crate::server::tasks::job::TaskSenders;
+use crate::server::warm_start::WarmStartOutcome;
+
+/// The parts of the server that HTTP reports on.
+pub struct HttpContext {
+    pub config: Arc<LiveConfig>,
+    pub lifecycle: Arc<Lifecycle>,
+    pub warm_start: WarmStartOutcome,
+    pub source: RouteSource,
+    pub leases: Arc<Leases>,
+    pub drains: Drains,
+    pub tasks: TaskSenders,
+    pub budgets: Budgets,
+    pub metrics: Arc<Metrics>,
+    pub journal: Arc<Journal>,
+    #[cfg(feature = "controller")]
+    pub controller: Option<Arc<crate::controller::Monitor>>,
+}

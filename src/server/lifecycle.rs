@@ -1,0 +1,83 @@
+//! The phases of a server that all its threads follow: not yet ready, serving, sending clients away, stopped.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, Sender};
+use mio::Waker;
+use parking_lot::Mutex;
+use tokio::sync::SetOnce;
+
+use crate::config::Settings;
+
+pub struct Lifecycle {
+    pub started: Instant,
+    sending_away: AtomicBool,
+    /// Set on a stop, with the failure that caused it, if one did.
+    stopped: SetOnce<Option<String>>,
+    /// Disconnects on a stop, which wakes the threads that select on it.
+    pub stop_signal: Receiver<()>,
+    stop_sender: Mutex<Option<Sender<()>>>,
+    /// Of the threads that wait in `poll`.
+    wakers: Vec<Arc<Waker>>,
+}
+
+impl Lifecycle {
+    pub fn new(wakers: Vec<Arc<Waker>>) -> Self {
+        let (sender, stop_signal) = crossbeam_channel::bounded(0);
+        Self {
+            started: Instant::now(),
+            sending_away: AtomicBool::new(false),
+            stopped: SetOnce::new(),
+            stop_signal,
+            stop_sender: Mutex::new(Some(sender)),
+            wakers,
+        }
+    }
+
+    /// The clock of leases. It is monotonic, so a step of the wall clock expires nobody.
+    pub fn uptime(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    /// Whether routes may be given out yet.
+    #[inline]
+    pub fn is_ready(&self, settings: &Settings) -> bool {
+        let Settings { need_wait_for_service, wait_seconds_for_service, cluster_test, .. } = *settings;
+        !need_wait_for_service
+            || cluster_test
+            || self.uptime() >= Duration::from_secs(wait_seconds_for_service)
+    }
+
+    /// Begins a graceful shutdown: clients that understand `GO_AWAY` get it from now on.
+    pub fn send_clients_away(&self) {
+        self.sending_away.store(true, Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub fn is_sending_away(&self) -> bool {
+        self.sending_away.load(Ordering::Relaxed)
+    }
+
+    /// Tells every thread to end. Only the first call counts.
+    pub fn stop(&self, failure: Option<String>) {
+        if self.stopped.set(failure).is_ok() {
+            self.stop_sender.lock().take();
+            self.wakers.iter().for_each(|waker| waker.wake().expect("an open waker can be woken"));
+        }
+    }
+
+    #[inline]
+    pub fn is_stopped(&self) -> bool {
+        self.stopped.initialized()
+    }
+
+    pub async fn stopped(&self) {
+        self.stopped.wait().await;
+    }
+
+    pub fn failure(&self) -> Option<&str> {
+        self.stopped.get()?.as_deref()
+    }
+}

@@ -1,0 +1,138 @@
+//! How other threads reach a worker and its connections.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crossbeam_channel::{Receiver, Sender, unbounded};
+use mio::net::TcpStream;
+use mio::{Poll, Token, Waker};
+
+use super::metrics::RequestTimer;
+use super::watch::Watch;
+use crate::net::Peer;
+use crate::net::budget::Charge;
+use crate::net::reply::Reply;
+use crate::routes::ConnectionId;
+
+pub enum WorkerMessage {
+    Accepted(NewConnection),
+    Reply(Responder, Reply),
+    /// Their routes have changed, or their time is up.
+    AnswerWatches(Vec<ParkedWatch>),
+    /// The last lease on this connection has expired.
+    Close(ConnectionId),
+    /// The buffers are over their budget, and this worker may have the oldest.
+    ShedOldest,
+}
+
+pub struct NewConnection {
+    pub id: ConnectionId,
+    pub socket: TcpStream,
+    pub peer: Peer,
+    /// Counts against `maxConnections`.
+    pub charge: Charge,
+}
+
+/// Sends messages to one worker, and wakes it.
+pub struct Mailbox {
+    sender: Sender<WorkerMessage>,
+    pub waker: Arc<Waker>,
+}
+
+/// The worker's end of its [`Mailbox`].
+pub struct MailboxReceiver {
+    /// A message wakes it.
+    pub poll: Poll,
+    pub messages: Receiver<WorkerMessage>,
+}
+
+/// By worker.
+pub type Mailboxes = Arc<[Arc<Mailbox>]>;
+
+impl Mailbox {
+    pub const TOKEN: Token = Token(usize::MAX);
+
+    pub fn open() -> io::Result<(Arc<Self>, MailboxReceiver)> {
+        let (poll, (sender, messages)) = (Poll::new()?, unbounded());
+        let waker = Arc::new(Waker::new(poll.registry(), Self::TOKEN)?);
+        Ok((Arc::new(Self { sender, waker }), MailboxReceiver { poll, messages }))
+    }
+
+    pub fn send(&self, message: WorkerMessage) {
+        if self.sender.send(message).is_ok() {
+            self.waker.wake().expect("an open waker can be woken");
+        }
+    }
+}
+
+/// What other threads know of a connection.
+pub struct ConnectionHandle {
+    pub id: ConnectionId,
+    pub peer: Peer,
+    pub token: Token,
+    mailbox: Arc<Mailbox>,
+    closed: AtomicBool,
+}
+
+impl ConnectionHandle {
+    pub fn new(id: ConnectionId, peer: Peer, token: Token, mailbox: &Arc<Mailbox>) -> Self {
+        Self { id, peer, token, mailbox: Arc::clone(mailbox), closed: AtomicBool::new(false) }
+    }
+
+    pub fn mark_closed(&self) {
+        self.closed.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.closed.load(Ordering::Relaxed)
+    }
+}
+
+/// A connection has one job of each order under way at a time, and starts them as they arrived.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum JobOrder {
+    /// Writes, the close, and reads of what only an admin writes.
+    InOrder,
+    /// Queries about routes, which must not wait for a broker's own registration.
+    Overtaking,
+}
+
+/// Travels with a job, and takes its reply back to the worker. The connection's next job waits for that.
+pub struct Responder {
+    pub connection: Arc<ConnectionHandle>,
+    /// `None` if no reply is wanted.
+    pub opaque: Option<i32>,
+    /// `None` for a close, which is no request.
+    pub timer: Option<RequestTimer>,
+    pub order: JobOrder,
+    /// Counts against the queues' half of `maxBufferedBytes`.
+    pub charge: Charge,
+}
+
+impl Responder {
+    pub fn reply(self, reply: Reply) {
+        Arc::clone(&self.connection.mailbox).send(WorkerMessage::Reply(self, reply));
+    }
+}
+
+/// A route watch that waits for a change. It is no job, so it holds up nothing else on its connection.
+pub struct ParkedWatch {
+    pub watch: Watch,
+    pub connection: Arc<ConnectionHandle>,
+    /// Counts against `maxRouteWatches`.
+    pub _charge: Charge,
+}
+
+impl ParkedWatch {
+    /// Sends watches to their workers to be answered, with one message for each worker.
+    pub fn hand_back(mut watches: Vec<Self>, mailboxes: &Mailboxes) {
+        for mailbox in mailboxes.iter() {
+            let own: Vec<_> =
+                watches.extract_if(.., |one| Arc::ptr_eq(&one.connection.mailbox, mailbox)).collect();
+            if !own.is_empty() {
+                mailbox.send(WorkerMessage::AnswerWatches(own));
+            }
+        }
+    }
+}

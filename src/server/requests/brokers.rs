@@ -1,0 +1,162 @@
+//! What brokers send: registrations, heartbeats and goodbyes.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::handler::InlineContext;
+use crate::config::{EngineKind, Settings};
+use crate::net::reply::{Outcome, Reply};
+use crate::net::{IncomingRequest, Peer};
+use crate::routes::{Accepted, Broker, Refusal};
+use crate::server::lookup::ZONE_NAME;
+use crate::server::metrics::RefusalReason;
+use crate::server::tasks::context::{DecoderContext, WriterContext};
+use crate::server::tasks::job::Step;
+use crate::util::throttled;
+use crate::wire::body::{DataVersion, KvList, ORDER_TOPIC_NAMESPACE};
+use crate::wire::registration::{BodyDigest, BodyError, RegistrationBody, checksum, is_compressed};
+use crate::wire::{FieldError, Fields, json};
+
+/// A worker parses a data version itself, so it has to be small.
+const MAX_DATA_VERSION_BYTES: usize = 4096;
+
+pub fn heartbeat(context: &InlineContext, request: &IncomingRequest) -> Outcome {
+    renew_lease(context, request)?;
+    Ok(Reply::success())
+}
+
+pub fn query_data_version(context: &InlineContext, request: &IncomingRequest) -> Outcome {
+    let unreadable = |cause: &str| Reply::error(format_args!("the body is not a DataVersion: {cause}"));
+    let claimed = match request.body.len() {
+        0 => None,
+        1..=MAX_DATA_VERSION_BYTES => {
+            Some(json::parse(&request.body).map_err(|error| unreadable(&json::describe(&error)))?)
+        }
+        _ => return Err(unreadable("it is too long")),
+    };
+    let held = renew_lease(context, request)?;
+    let reply = Reply::success().fields([("changed", (held.is_none() || held != claimed).to_string())]);
+    Ok(match held {
+        Some(version) => reply.json(&version),
+        None => reply,
+    })
+}
+
+fn renew_lease(
+    context: &InlineContext,
+    request: &IncomingRequest,
+) -> Result<Option<DataVersion>, FieldError> {
+    Ok(context.leases.renew(request.name("clusterName")?, request.name("brokerAddr")?, context.uptime))
+}
+
+pub fn unregister(writer: &mut WriterContext, request: &IncomingRequest) -> Outcome {
+    request.fields().require_number::<i64>("brokerId")?;
+    let (cluster, name) = (request.name("clusterName")?, request.name("brokerName")?);
+    writer.registry.unregister_from(writer.origin, cluster, name, request.name("brokerAddr")?);
+    Ok(Reply::success())
+}
+
+/// The worker reads the header, a decoder the body, and the writer applies both.
+pub fn register(request: &IncomingRequest, _: &Settings) -> Result<Step, Reply> {
+    let (fields, body, peer) = (request.fields(), request.body.clone(), request.peer);
+    if fields.switch("compressed") == Some(true) && !body.is_empty() && !is_compressed(&body) {
+        return Err(undecodable(BodyError::NotCompressed));
+    }
+    let registration =
+        Registration { broker: parse_broker(fields)?, version: request.header.version, body, peer };
+    let expected = fields.number("bodyCrc32")?.filter(|&sum| sum != 0);
+    Ok(Step::Decode(Box::new(move |decoder| registration.check(decoder, expected))))
+}
+
+fn parse_broker(fields: &Fields) -> Result<Broker, FieldError> {
+    Ok(Broker {
+        cluster: fields.require("clusterName")?.to_string(),
+        name: fields.require("brokerName")?.to_string(),
+        id: fields.require_number("brokerId")?,
+        address: fields.require("brokerAddr")?.to_string(),
+        ha_address: fields.get("haServerAddr").map(ToString::to_string),
+        zone: fields.get(ZONE_NAME).map(ToString::to_string),
+        enable_acting_master: fields.switch("enableActingMaster"),
+        heartbeat_timeout: fields.number("heartbeatTimeoutMillis")?.map(Duration::from_millis),
+    })
+}
+
+/// A registration whose body is not parsed yet.
+struct Registration {
+    broker: Broker,
+    version: i32,
+    body: Bytes,
+    peer: Peer,
+}
+
+impl Registration {
+    /// A body that is the same as this broker's last goes to the writer unparsed.
+    fn check(self, decoder: &DecoderContext, expected_checksum: Option<i32>) -> Result<Step, Reply> {
+        if expected_checksum.is_some_and(|expected| checksum(&self.body) != expected) {
+            return Err(log_refusal(self.peer, Reply::error("crc32 not match").fields([])));
+        }
+        // The baseline reads every body, as upstream does.
+        let has_digests = decoder.config.current().route_engine == EngineKind::Snapshot;
+        let digest = has_digests.then(|| BodyDigest::of(&self.body, self.version));
+        let last =
+            decoder.leases.get(&self.broker.cluster, &self.broker.address).and_then(|lease| lease.digest);
+        match digest.filter(|_| digest == last) {
+            Some(digest) => Ok(Step::Register(Box::new(move |writer| Ok(self.repeat(writer, digest))))),
+            None => self.parse(decoder, digest),
+        }
+    }
+
+    /// If the topics were edited since that body was applied, it has to be parsed after all.
+    fn repeat(self, writer: &mut WriterContext, digest: BodyDigest) -> Step {
+        let Some(accepted) =
+            writer.registry.repeat(&self.broker, digest, writer.origin, &writer.config.current())
+        else {
+            return Step::Decode(Box::new(move |decoder| self.parse(decoder, Some(digest))));
+        };
+        throttled!(DEBUG, "{:?} repeated its registration", self.broker.address);
+        Step::Reply(accept(writer, accepted))
+    }
+
+    fn parse(self, decoder: &DecoderContext, digest: Option<BodyDigest>) -> Result<Step, Reply> {
+        let Self { broker, version, body, peer } = self;
+        let body = RegistrationBody::decode(&body, version, decoder.config.current().max_inflated_bytes)
+            .map_err(|error| log_refusal(peer, undecodable(error)))?;
+        Ok(Step::Register(Box::new(move |writer| {
+            match writer.registry.register(&broker, body, digest, writer.origin, &writer.config.current()) {
+                Ok(accepted) => Ok(Step::Reply(accept(writer, accepted))),
+                Err(refusal) => Err(log_refusal(peer, count_refusal(writer, &refusal).fields([]))),
+            }
+        })))
+    }
+}
+
+fn accept(writer: &WriterContext, accepted: Accepted) -> Reply {
+    let fields = [("haServerAddr", accepted.master_ha_address), ("masterAddr", accepted.master_address)];
+    let reply = Reply::success().fields(fields.into_iter().filter_map(|(name, value)| Some((name, value?))));
+    match writer.kv.table().namespace(ORDER_TOPIC_NAMESPACE) {
+        Some(table) if writer.config.current().return_order_topic_config_to_broker => {
+            reply.json(&KvList { table })
+        }
+        _ => reply,
+    }
+}
+
+fn undecodable(error: BodyError) -> Reply {
+    Reply::error(format_args!("Failed to decode RegisterBrokerBody: {error}"))
+}
+
+fn log_refusal(peer: Peer, reply: Reply) -> Reply {
+    throttled!(WARN, "refused a registration from {peer}: {:?}", reply.remark());
+    reply
+}
+
+/// Gives the reply to a refusal of the route table, and counts it if a limit caused it.
+pub(super) fn count_refusal(writer: &WriterContext, refusal: &Refusal) -> Reply {
+    match refusal {
+        Refusal::TooManyTopics => writer.metrics.refuse(RefusalReason::TopicLimit),
+        Refusal::TooManyBrokers => writer.metrics.refuse(RefusalReason::BrokerLimit),
+        Refusal::SingleTopic | Refusal::NameTooLong(_) => {}
+    }
+    Reply::error(refusal)
+}

@@ -1,0 +1,65 @@
+//! Clusters and broker groups: who is in them, and their write permission.
+
+use std::collections::BTreeMap;
+
+use crate::config::Settings;
+use crate::net::reply::{Outcome, Reply};
+use crate::net::{IncomingRequest, Peer};
+use crate::routes::PermEdit;
+use crate::server::journal::{ChangeKind, record_change};
+use crate::server::tasks::context::{QueryContext, WriterContext};
+use crate::server::tasks::job::Step;
+use crate::wire::body::{MemberGroup, MemberGroupReply};
+use crate::wire::code::response;
+
+pub fn info(context: &mut QueryContext, _: &IncomingRequest) -> Outcome {
+    Ok(Reply::success().json(&context.routes.view().cluster_info()))
+}
+
+pub fn member_group(context: &mut QueryContext, request: &IncomingRequest) -> Outcome {
+    let (cluster, broker_name) = (request.name("clusterName")?, request.name("brokerName")?);
+    let (group, nobody) = (context.routes.view().group(broker_name), BTreeMap::new());
+    let broker_addrs = group.as_ref().map_or(&nobody, |group| &group.data.broker_addrs);
+    // Upstream forgets to clear this placeholder.
+    Ok(Reply::new(response::SUCCESS, "not set any response code")
+        .json(&MemberGroupReply { broker_member_group: MemberGroup { broker_addrs, broker_name, cluster } }))
+}
+
+pub fn wipe_write_perm(request: &IncomingRequest, settings: &Settings) -> Result<Step, Reply> {
+    edit_perm(request, PermEdit::WipeWrite, settings)
+}
+
+pub fn add_write_perm(request: &IncomingRequest, settings: &Settings) -> Result<Step, Reply> {
+    edit_perm(request, PermEdit::AddWrite, settings)
+}
+
+/// With `holdWipedWritePerm`, the edit is on disk before the writer applies it.
+fn edit_perm(request: &IncomingRequest, edit: PermEdit, settings: &Settings) -> Result<Step, Reply> {
+    let (name, peer) = (request.name("brokerName")?.to_owned(), request.peer);
+    let write = move |name: String| Step::Write(Box::new(move |writer| Ok(apply(writer, &name, edit, peer))));
+    if !settings.hold_wiped_write_perm {
+        return Ok(write(name));
+    }
+    Ok(Step::Disk(Box::new(move |disk| {
+        disk.held_drains.record(&name, edit, &disk.config.current()).map_err(Reply::error)?;
+        Ok(write(name))
+    })))
+}
+
+fn apply(writer: &mut WriterContext, name: &str, edit: PermEdit, peer: Peer) -> Step {
+    if edit == PermEdit::WipeWrite && writer.config.current().hold_wiped_write_perm {
+        writer.registry.drains().hold(name);
+    }
+    let count = writer.registry.edit_perm(name, edit);
+    let (field, verb, kind) = match edit {
+        PermEdit::WipeWrite => ("wipeTopicCount", "wiped", ChangeKind::Drained),
+        PermEdit::AddWrite => ("addTopicCount", "added", ChangeKind::Undrained),
+    };
+    record_change!(
+        writer.journal,
+        INFO,
+        kind,
+        "{peer} {verb} the write permission of {name:?} on {count} topics"
+    );
+    Step::Reply(Reply::success().fields([(field, count.to_string())]))
+}

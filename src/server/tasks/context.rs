@@ -1,0 +1,43 @@
+//! What a handler can reach on each thread.
+
+use std::sync::Arc;
+
+use super::topic_lists::TopicListCache;
+use crate::config::LiveConfig;
+use crate::kv::KvStore;
+use crate::routes::{Leases, Origin, Reader, Registry};
+use crate::server::held_drains::HeldDrains;
+use crate::server::journal::Journal;
+use crate::server::metrics::Metrics;
+
+/// Decoders check and parse bodies, so that a close or an expiry never waits behind someone's megabytes.
+pub struct DecoderContext {
+    pub config: Arc<LiveConfig>,
+    pub leases: Arc<Leases>,
+}
+
+/// The writer alone changes routes. A handler's reply is sent once look-ups show its change.
+pub struct WriterContext {
+    pub registry: Registry,
+    /// Of the job that is running.
+    pub origin: Origin,
+    pub config: Arc<LiveConfig>,
+    pub kv: Arc<KvStore>,
+    pub journal: Arc<Journal>,
+    pub metrics: Arc<Metrics>,
+}
+
+/// The query thread and the list thread build the replies that grow with the tables.
+pub struct QueryContext {
+    pub routes: Reader,
+    pub config: Arc<LiveConfig>,
+    pub kv: Arc<KvStore>,
+    pub topic_lists: TopicListCache,
+}
+
+/// The disk thread writes every file, so that a slow disk delays only those who write to it.
+pub struct DiskContext {
+    pub config: Arc<LiveConfig>,
+    pub kv: Arc<KvStore>,
+    pub held_drains: HeldDrains,
+}

@@ -1,0 +1,144 @@
+//! How a request travels from a worker through the other threads.
+//!
+//! The queues need no bound of their own: a connection has at most two jobs in them, and their bytes are budgeted.
+
+use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
+use tokio::sync::mpsc;
+
+use super::context::{DecoderContext, DiskContext, QueryContext, WriterContext};
+use crate::net::reply::Reply;
+use crate::routes::LowestIdNotice;
+use crate::server::lookup::Lookup;
+use crate::server::mailbox::{JobOrder, ParkedWatch, Responder};
+
+/// A parsed body may be far larger than the compressed one that was budgeted, so few may wait.
+const PARSED_REGISTRATIONS: usize = 2;
+
+/// What happens to a request next, and on which thread.
+pub enum Step {
+    Reply(Reply),
+    Decode(Action<DecoderContext>),
+    /// On the writer.
+    Write(Action<WriterContext>),
+    /// On the writer, after all [`Step::Write`]s that wait.
+    Register(Action<WriterContext>),
+    Query(JobOrder, Action<QueryContext>),
+    /// A query that may take long, on a thread where it holds up no broker's short one.
+    List(JobOrder, Action<QueryContext>),
+    Disk(Action<DiskContext>),
+    /// A look-up that missed under `clusterTest`.
+    Forward(Box<Lookup<'static>>),
+}
+
+/// The code of a step. It gives the step after it, or a refusal.
+pub type Action<Context> = Box<dyn FnOnce(&mut Context) -> Result<Step, Reply> + Send>;
+
+impl Step {
+    /// A query changes nothing, so it can be dropped or made to wait.
+    pub fn is_query(&self) -> bool {
+        matches!(self, Self::Query(..) | Self::List(..) | Self::Forward(_))
+    }
+
+    pub fn order(&self) -> JobOrder {
+        match *self {
+            Self::Query(order, _) | Self::List(order, _) => order,
+            Self::Forward(_) => JobOrder::Overtaking,
+            _ => JobOrder::InOrder,
+        }
+    }
+}
+
+pub struct Job<Context> {
+    pub action: Action<Context>,
+    pub responder: Responder,
+}
+
+pub enum OutgoingCall {
+    Notify(LowestIdNotice),
+    Forward(Box<Lookup<'static>>, Responder),
+}
+
+/// The way to each thread. A send fails only when the server is stopping, and then nobody waits for the reply.
+#[derive(Clone)]
+pub struct TaskSenders {
+    decodes: Sender<Job<DecoderContext>>,
+    writes: Sender<Job<WriterContext>>,
+    registrations: Sender<Job<WriterContext>>,
+    queries: Sender<Job<QueryContext>>,
+    lists: Sender<Job<QueryContext>>,
+    disk: Sender<Job<DiskContext>>,
+    calls: mpsc::UnboundedSender<OutgoingCall>,
+    watches: Sender<ParkedWatch>,
+    changes: Sender<()>,
+}
+
+pub struct TaskReceivers {
+    pub decodes: Receiver<Job<DecoderContext>>,
+    pub writes: Receiver<Job<WriterContext>>,
+    pub registrations: Receiver<Job<WriterContext>>,
+    pub queries: Receiver<Job<QueryContext>>,
+    pub lists: Receiver<Job<QueryContext>>,
+    pub disk: Receiver<Job<DiskContext>>,
+    pub calls: mpsc::UnboundedReceiver<OutgoingCall>,
+    pub watches: Receiver<ParkedWatch>,
+    pub changes: Receiver<()>,
+}
+
+pub fn channels() -> (TaskSenders, TaskReceivers) {
+    macro_rules! both_ends {
+        ($($name:ident = $channel:expr),+) => {{
+            $(let $name = $channel;)+
+            (TaskSenders { $($name: $name.0),+ }, TaskReceivers { $($name: $name.1),+ })
+        }};
+    }
+    both_ends!(
+        decodes = unbounded(),
+        writes = unbounded(),
+        registrations = bounded(PARSED_REGISTRATIONS),
+        queries = unbounded(),
+        lists = unbounded(),
+        disk = unbounded(),
+        calls = mpsc::unbounded_channel(),
+        watches = unbounded(),
+        changes = bounded(1)
+    )
+}
+
+impl TaskSenders {
+    /// [`Step::Register`] blocks while the writer is behind, so only a decoder may give it.
+    pub fn submit(&self, step: Step, responder: Responder) {
+        match step {
+            Step::Reply(reply) => responder.reply(reply),
+            Step::Decode(action) => drop(self.decodes.send(Job { action, responder })),
+            Step::Write(action) => drop(self.writes.send(Job { action, responder })),
+            Step::Register(action) => drop(self.registrations.send(Job { action, responder })),
+            Step::Query(_, action) => drop(self.queries.send(Job { action, responder })),
+            Step::List(_, action) => drop(self.lists.send(Job { action, responder })),
+            Step::Disk(action) => drop(self.disk.send(Job { action, responder })),
+            Step::Forward(lookup) => drop(self.calls.send(OutgoingCall::Forward(lookup, responder))),
+        }
+    }
+
+    pub fn notify_brokers(&self, notice: LowestIdNotice) {
+        drop(self.calls.send(OutgoingCall::Notify(notice)));
+    }
+
+    pub fn park(&self, watch: ParkedWatch) {
+        drop(self.watches.send(watch));
+    }
+
+    /// Call it after anything that may have changed the reply to a look-up.
+    pub fn wake_watcher(&self) {
+        let _ = self.changes.try_send(());
+    }
+
+    /// How many jobs wait, under the released label values of `waypost_queue_depth`.
+    pub fn depths(&self) -> [(&'static str, usize); 4] {
+        [
+            ("decoder", self.decodes.len()),
+            ("keeper", self.disk.len()),
+            ("reporter", self.queries.len() + self.lists.len()),
+            ("writer", self.writes.len() + self.registrations.len()),
+        ]
+    }
+}

@@ -1,0 +1,114 @@
+//! The one thread that changes routes. It applies a batch, publishes once, and only then replies.
+
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, Select};
+
+use super::context::WriterContext;
+use super::job::{Job, Step, TaskSenders};
+use super::memory_trim::MemoryTrimmer;
+use super::route_events;
+use super::runner::lower_priority;
+use crate::routes::{Origin, Reader};
+use crate::server::lifecycle::Lifecycle;
+use crate::server::mailbox::{Mailboxes, Responder};
+use crate::server::metrics::LastProgress;
+
+/// The pause between two steps of a sweep, which leaves the core to others.
+const TIDY_INTERVAL: Duration = Duration::from_millis(2);
+
+pub struct Writer {
+    context: WriterContext,
+    routes: Reader,
+    tasks: TaskSenders,
+    mailboxes: Mailboxes,
+    /// Jobs whose next step waits until their changes are published.
+    unpublished: Vec<(Step, Responder)>,
+    /// Of the routes that the watcher was last told of.
+    generation: u64,
+}
+
+impl Writer {
+    pub fn new(context: WriterContext, tasks: TaskSenders, mailboxes: Mailboxes) -> Self {
+        Self {
+            routes: context.registry.reader(),
+            context,
+            tasks,
+            mailboxes,
+            unpublished: Vec::new(),
+            generation: 0,
+        }
+    }
+
+    pub fn run(
+        mut self,
+        writes: &Receiver<Job<WriterContext>>,
+        registrations: &Receiver<Job<WriterContext>>,
+        lifecycle: &Lifecycle,
+    ) {
+        // Made once, so that an idle writer allocates nothing.
+        let mut work = Select::new();
+        work.recv(&lifecycle.stop_signal);
+        work.recv(writes);
+        work.recv(registrations);
+
+        let mut last_scan = Instant::now();
+        let (mut next_tidy, mut trimmer) = (None, MemoryTrimmer::default());
+        lower_priority();
+        while !lifecycle.is_stopped() {
+            let next_scan = last_scan
+                + Duration::from_millis(self.context.config.current().scan_not_active_broker_interval);
+            self.context.metrics.writer.progress.mark(lifecycle.uptime());
+            let next_wake = next_tidy.unwrap_or_else(|| Instant::now() + LastProgress::INTERVAL);
+            let _ = work.ready_deadline(next_scan.min(next_wake));
+
+            // Small changes go first and are published by themselves: a dead broker's routes should go at once.
+            let now = Instant::now();
+            if now >= next_scan {
+                last_scan = now;
+                self.context.registry.expire(lifecycle.uptime());
+            }
+            self.context.registry.expire_copy(lifecycle.uptime());
+            for job in writes.try_iter().take(writes.len()) {
+                self.apply(job, lifecycle.uptime());
+            }
+            self.publish(now);
+            if let Ok(job) = registrations.try_recv() {
+                let began = Instant::now();
+                self.apply(job, lifecycle.uptime());
+                self.publish(began);
+                trimmer.note_work(began);
+            }
+            trimmer.trim_if_due(now);
+            next_tidy = match next_tidy {
+                Some(due) if now >= due => self.context.registry.tidy().then(|| {
+                    trimmer.note_work(now);
+                    Instant::now() + TIDY_INTERVAL
+                }),
+                Some(due) => Some(due),
+                None => Some(Instant::now() + TIDY_INTERVAL),
+            };
+        }
+    }
+
+    fn apply(&mut self, Job { action, responder }: Job<WriterContext>, now: Duration) {
+        let connection = &responder.connection;
+        self.context.origin = Origin { connection: connection.id, closed: connection.is_closed(), now };
+        self.unpublished.push((action(&mut self.context).unwrap_or_else(Step::Reply), responder));
+    }
+
+    fn publish(&mut self, began: Instant) {
+        self.context.registry.publish();
+        let generation = self.routes.view().generation();
+        if std::mem::replace(&mut self.generation, generation) != generation {
+            self.context.metrics.writer.publications.record(began.elapsed());
+            self.tasks.wake_watcher();
+        }
+        for (step, responder) in self.unpublished.drain(..) {
+            self.tasks.submit(step, responder);
+        }
+        for event in self.context.registry.take_events() {
+            route_events::handle(event, &self.context, &self.tasks, &self.mailboxes);
+        }
+    }
+}

@@ -1,0 +1,255 @@
+//! One turn's frames in, their replies out. Look-ups are answered in batches; the rest go as their row says.
+
+use std::sync::Arc;
+
+use arrayvec::ArrayVec;
+use bytes::Bytes;
+
+use super::context::WorkerServices;
+use super::pending_jobs::PendingJobs;
+use crate::config::Settings;
+use crate::net::reply::{Outcome, Reply};
+use crate::net::{IncomingRequest, Peer};
+use crate::routes::snapshot::PREFETCH_BATCH;
+use crate::server::lookup::Lookup;
+use crate::server::mailbox::{ConnectionHandle, ParkedWatch};
+use crate::server::metrics::{RefusalReason, RequestTimer, WorkerMetrics};
+use crate::server::requests::{Handler, InlineContext, REQUESTS};
+use crate::server::tasks::job::{Action, Step};
+use crate::server::watch::Watch;
+use crate::util::throttled;
+use crate::wire::code::{request, response};
+use crate::wire::{Frame, FrameError, Header, frame, version};
+
+/// A turn ends once its replies reach this size.
+pub const TURN_OUTPUT_BYTES: usize = 256 << 10;
+
+/// A body of this size keeps the buffer that it arrived in. A smaller one is cheaper to copy than to pin.
+const LARGE_BODY_BYTES: usize = 128 << 10;
+
+/// What a header's field costs beyond its text, while its request waits.
+const FIELD_BYTES: usize = 64;
+
+/// Look-ups that wait to be answered together, each with its opaque and the offset at which its frame ends.
+type LookupBatch<'a> = ArrayVec<(Lookup<'a>, i32, usize), PREFETCH_BATCH>;
+
+pub struct Dispatcher<'a> {
+    pub services: &'a WorkerServices,
+    pub metrics: &'a WorkerMetrics,
+    pub settings: &'a Settings,
+    pub peer: Peer,
+    pub jobs: &'a mut Option<Box<PendingJobs>>,
+    /// Most connections only look routes up, so their handle and `jobs` are made on demand.
+    pub new_handle: &'a dyn Fn() -> ConnectionHandle,
+    pub out: &'a mut Vec<u8>,
+}
+
+impl Dispatcher<'_> {
+    /// Handles whole frames until the output or the jobs are full, and gives the number of bytes used.
+    ///
+    /// `owner` holds `input`, unless that is the worker's read buffer.
+    pub fn run(&mut self, input: &[u8], owner: Option<&Bytes>) -> Result<usize, FrameError> {
+        let (mut batch, mut header) = (LookupBatch::new(), Header::default());
+        let (mut read, mut used) = (0, 0);
+        loop {
+            let next = frame::split(&input[read..], self.settings.frame_max_length)
+                .and_then(|frame| frame.map(|frame| header.read(&frame).map(|()| frame)).transpose());
+            if let Ok(Some(frame)) = &next
+                && let Some(lookup) = self.plain_lookup(&header)
+            {
+                read += frame.size();
+                batch.push((lookup, header.opaque, read));
+                if !batch.is_full() {
+                    continue;
+                }
+            }
+            let batch_was_full = batch.is_full();
+            used = self.answer_lookups(&mut batch).unwrap_or(used);
+            if used < read || self.is_full() {
+                return Ok(used);
+            }
+            if !batch_was_full {
+                let Some(frame) = next? else { return Ok(used) };
+                if !header.is_response() {
+                    self.handle(std::mem::take(&mut header), &frame, owner);
+                }
+                read += frame.size();
+                used = read;
+            }
+        }
+    }
+
+    fn is_full(&self) -> bool {
+        self.out.len() >= TURN_OUTPUT_BYTES
+            || self.jobs.as_ref().is_some_and(|jobs| jobs.is_full(self.settings.frame_max_length))
+    }
+
+    /// A look-up that is well formed, wants its reply and may have it.
+    #[inline]
+    fn plain_lookup<'i>(&self, header: &Header<'i>) -> Option<Lookup<'i>> {
+        let wanted =
+            header.code == request::GET_ROUTEINFO_BY_TOPIC && !header.is_response() && !header.is_oneway();
+        if wanted && !self.sends_away(header) && self.services.lifecycle.is_ready(self.settings) {
+            Lookup::parse(header, self.settings).ok()
+        } else {
+            None
+        }
+    }
+
+    #[inline]
+    fn sends_away(&self, header: &Header) -> bool {
+        header.version >= version::GO_AWAY && self.services.lifecycle.is_sending_away()
+    }
+
+    /// Empties the batch, and gives the end of the last look-up that it had room to answer.
+    fn answer_lookups(&mut self, batch: &mut LookupBatch) -> Option<usize> {
+        if batch.is_empty() {
+            return None;
+        }
+        // Loaded after the read, so it shows every write that the peer can have heard of.
+        let view = self.services.source.view(self.settings);
+        if batch.len() > 1 {
+            view.routes.prefetch(batch.iter().map(|(lookup, ..)| &*lookup.topic));
+        }
+        let (mut used, mut found, mut missing) = (None, 0, 0);
+        for (lookup, opaque, end) in &*batch {
+            if self.out.len() >= TURN_OUTPUT_BYTES {
+                break;
+            }
+            if view.write_reply(lookup, *opaque, self.out) {
+                found += 1;
+            } else if lookup.may_forward {
+                self.forward(lookup, *opaque);
+            } else {
+                missing += 1;
+            }
+            used = Some(*end);
+        }
+        self.metrics.count_lookups(found, missing);
+        batch.clear();
+        used
+    }
+
+    #[cold]
+    fn forward(&mut self, lookup: &Lookup, opaque: i32) {
+        let (row, step) =
+            (row_of(request::GET_ROUTEINFO_BY_TOPIC), Step::Forward(Box::new(lookup.clone().into_owned())));
+        if let Err(busy) = self.enqueue(row, step, Some(opaque), lookup.text_bytes()) {
+            self.send(row, Some(opaque), busy);
+        }
+    }
+
+    fn handle(&mut self, header: Header, frame: &Frame, owner: Option<&Bytes>) {
+        let (row, opaque) = (row_of(header.code), (!header.is_oneway()).then_some(header.opaque));
+        let request_bytes = frame.size() + FIELD_BYTES * header.fields.iter().count();
+        let outcome = match self.first_step(header, frame.body, owner) {
+            Ok(None) => Ok(()),
+            Ok(Some(Step::Reply(reply))) | Err(reply) => Err(reply),
+            Ok(Some(step)) => self.enqueue(row, step, opaque, request_bytes),
+        };
+        if let Err(reply) = outcome {
+            self.send(row, opaque, reply);
+        }
+    }
+
+    /// `None`: the request needs nothing more from this turn.
+    fn first_step(
+        &mut self,
+        header: Header,
+        body: &[u8],
+        owner: Option<&Bytes>,
+    ) -> Result<Option<Step>, Reply> {
+        let WorkerServices { lifecycle, leases, metrics, .. } = self.services;
+        if self.sends_away(&header) {
+            return Err(Reply::go_away());
+        }
+        let handler = REQUESTS.admit(&header, self.peer, self.settings).inspect_err(|refusal| {
+            if refusal.code == response::NO_PERMISSION {
+                metrics.refuse(RefusalReason::AllowList);
+            }
+        })?;
+        let body = match owner {
+            Some(owner) if body.len() >= LARGE_BODY_BYTES => owner.slice_ref(body),
+            _ => Bytes::copy_from_slice(body),
+        };
+        let request = IncomingRequest::new(header, body, self.peer, self.settings);
+        Ok(Some(match *handler {
+            Handler::Lookup if !lifecycle.is_ready(self.settings) => return Err(Reply::not_ready()),
+            // The batches have taken all look-ups but the malformed and the oneway.
+            Handler::Lookup => return Ok(Lookup::parse(&request.header, self.settings).map(|_| None)?),
+            Handler::Watch => return Ok(self.answer_or_park(&request.header)?.map(Step::Reply)),
+            Handler::Worker(run) => {
+                Step::Reply(run(&InlineContext { leases, uptime: lifecycle.uptime() }, &request)?)
+            }
+            Handler::Query(order, run) => Step::Query(order, bind(run, request)),
+            Handler::List(order, run) => Step::List(order, bind(run, request)),
+            Handler::Writer(run) => Step::Write(bind(run, request)),
+            Handler::Disk(run) => Step::Disk(bind(run, request)),
+            Handler::Steps(first) => first(&request, self.settings)?,
+        }))
+    }
+
+    fn answer_or_park(&mut self, header: &Header) -> Result<Option<Reply>, Reply> {
+        let WorkerServices { lifecycle, source, budgets, tasks, metrics, .. } = self.services;
+        // `clusterTest` gives routes of other servers, whose changes this one does not hear of.
+        if self.settings.cluster_test {
+            return Err(Reply::unsupported(header.code));
+        }
+        let watch = Watch::parse(header, self.settings)?;
+        Watch::refusal(lifecycle, self.settings).map_or(Ok(()), Err)?;
+        let (reply, digest) = watch.reply(&source.view(self.settings));
+        if watch.digest != Some(digest) || header.is_oneway() {
+            return Ok(Some(reply));
+        }
+        let (charge, limit) = (budgets.watches.charge(1), self.settings.max_route_watches);
+        if budgets.watches.used() > limit {
+            throttled!(WARN, "{} has to poll: maxRouteWatches ({limit}) is reached", self.peer);
+            metrics.refuse(RefusalReason::WatchLimit);
+            return Ok(Some(reply.fields([])));
+        }
+        self.metrics.count_request(row_of(header.code), reply.code);
+        tasks.park(ParkedWatch { watch, connection: Arc::clone(&self.jobs().connection), _charge: charge });
+        Ok(None)
+    }
+
+    fn enqueue(
+        &mut self,
+        row: usize,
+        step: Step,
+        opaque: Option<i32>,
+        request_bytes: usize,
+    ) -> Result<(), Reply> {
+        // Anyone may send queries and leave them waiting, so those stop early enough to leave room for writes.
+        let (services, share) = (self.services, if step.is_query() { 4 } else { 2 });
+        if services.budgets.queued_bytes.used() > self.settings.max_buffered_bytes / share {
+            throttled!(WARN, "refused a request of {}: the queues are full (maxBufferedBytes)", self.peer);
+            services.metrics.refuse(RefusalReason::BufferLimit);
+            let remark = "[OVERLOAD]system busy, start flow control for a while (maxBufferedBytes)";
+            return Err(Reply::new(response::SYSTEM_BUSY, remark));
+        }
+        self.jobs().push(step, opaque, Some(RequestTimer::start(row)), request_bytes, services);
+        Ok(())
+    }
+
+    fn send(&mut self, row: usize, opaque: Option<i32>, reply: Reply) {
+        self.metrics.count_request(row, reply.code);
+        if let Some(opaque) = opaque {
+            reply.write(opaque, self.settings.serialize_type.into(), self.out);
+        }
+    }
+
+    fn jobs(&mut self) -> &mut PendingJobs {
+        self.jobs.get_or_insert_with(|| Box::new(PendingJobs::new((self.new_handle)())))
+    }
+}
+
+/// Where the metrics count a request code.
+fn row_of(code: i32) -> usize {
+    REQUESTS.position(code).unwrap_or(REQUESTS.rows.len())
+}
+
+/// Packs a handler with its request, to run on another thread.
+fn bind<C: 'static>(handler: fn(&mut C, &IncomingRequest) -> Outcome, request: IncomingRequest) -> Action<C> {
+    let request = request.into_owned();
+    Box::new(move |context| handler(context, &request).map(Step::Reply))
+}

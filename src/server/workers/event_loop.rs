@@ -1,0 +1,250 @@
+//! A worker's event loop: its connections take turns, and none can hold the thread.
+
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::Receiver;
+use mio::{Events, Interest, Poll, Token};
+use slab::Slab;
+
+use super::acceptor::wait;
+use super::connection::Connection;
+use super::context::{WorkerContext, WorkerServices};
+use super::dispatch::TURN_OUTPUT_BYTES;
+use super::pending_jobs::PendingJobs;
+use crate::net::CloseReason;
+use crate::net::reply::Reply;
+use crate::server::mailbox::{Mailbox, NewConnection, ParkedWatch, Responder, WorkerMessage};
+use crate::server::metrics::{RefusalReason, RoundTimer};
+use crate::util::throttled;
+
+/// What a turn reads at most. It also holds the longest PROXY header.
+const TURN_INPUT_BYTES: usize = 80 << 10;
+const EVENTS_PER_POLL: usize = 256;
+const TIMEOUT_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+
+#[expect(clippy::large_enum_variant, reason = "nearly every slot is open, and a box would cost a cache miss")]
+enum ConnectionSlot {
+    Open(Connection),
+    /// The socket is gone, but its writes and its close are still being applied.
+    Closing(Box<PendingJobs>),
+}
+
+pub struct Worker<'a> {
+    index: usize,
+    poll: Poll,
+    context: WorkerContext<'a>,
+    /// By token.
+    slots: Slab<ConnectionSlot>,
+    /// Connections whose last turn left work.
+    scheduled: Vec<Token>,
+}
+
+impl<'a> Worker<'a> {
+    pub fn new(services: &'a WorkerServices, index: usize, poll: Poll) -> Self {
+        let context = WorkerContext {
+            services,
+            mailbox: &services.mailboxes[index],
+            metrics: &services.metrics.workers[index],
+            read_buffer: vec![0; TURN_INPUT_BYTES].into(),
+            write_buffer: Vec::with_capacity(2 * TURN_OUTPUT_BYTES),
+            now: Instant::now(),
+        };
+        Self { index, poll, context, slots: Slab::new(), scheduled: Vec::with_capacity(EVENTS_PER_POLL) }
+    }
+
+    pub fn run(mut self, messages: &Receiver<WorkerMessage>) {
+        let mut events = Events::with_capacity(EVENTS_PER_POLL);
+        let mut next_check = self.context.now;
+        let mut timer = RoundTimer::new(self.context.metrics, self.context.now);
+        while !self.context.services.lifecycle.is_stopped() {
+            let has_work = !self.scheduled.is_empty() || !messages.is_empty();
+            let timeout = if has_work { Duration::ZERO } else { TIMEOUT_CHECK_INTERVAL };
+            wait(&mut self.poll, &mut events, Some(timeout));
+            self.context.now = Instant::now();
+            timer.begin(self.context.now);
+
+            let left_over = self.scheduled.len();
+            for event in events.iter().filter(|event| event.token() != Mailbox::TOKEN) {
+                if let Some(connection) = self.open(event.token()) {
+                    connection.transport.note_event(event);
+                    self.give_turn(event.token());
+                }
+            }
+            // Only what has come so far, so that a busy mailbox cannot starve the sockets.
+            for message in messages.try_iter().take(messages.len()) {
+                self.handle_message(message);
+            }
+            self.resume(left_over);
+            timer.end(self.context.now);
+            if self.context.now >= next_check {
+                next_check = self.context.now + TIMEOUT_CHECK_INTERVAL;
+                self.close_overdue();
+                self.context
+                    .metrics
+                    .progress
+                    .mark(self.context.now - self.context.services.lifecycle.started);
+            }
+        }
+    }
+
+    fn open(&mut self, token: Token) -> Option<&mut Connection> {
+        match self.slots.get_mut(token.0) {
+            Some(ConnectionSlot::Open(connection)) => Some(connection),
+            _ => None,
+        }
+    }
+
+    fn connections(&self) -> impl Iterator<Item = (Token, &Connection)> {
+        self.slots.iter().filter_map(|(key, slot)| match slot {
+            ConnectionSlot::Open(connection) => Some((Token(key), connection)),
+            ConnectionSlot::Closing(_) => None,
+        })
+    }
+
+    /// A scheduled connection gets its turn from the list, so it has one in each round.
+    fn give_turn(&mut self, token: Token) {
+        let Some(ConnectionSlot::Open(connection)) = self.slots.get_mut(token.0) else { return };
+        if connection.is_scheduled {
+            return;
+        }
+        match connection.take_turn(token, &mut self.context) {
+            Ok(has_more) => {
+                if has_more {
+                    connection.is_scheduled = true;
+                    self.scheduled.push(token);
+                }
+                if let Some(since) = connection.holding_since() {
+                    self.context
+                        .services
+                        .buffer_ages
+                        .record(self.index, since - self.context.services.lifecycle.started);
+                    self.shed_over_budget();
+                }
+            }
+            Err(reason) => self.close(token, &reason),
+        }
+    }
+
+    fn resume(&mut self, count: usize) {
+        for index in 0..count {
+            let token = self.scheduled[index];
+            if let Some(connection) = self.open(token) {
+                connection.is_scheduled = false;
+                self.give_turn(token);
+            }
+        }
+        self.scheduled.drain(..count);
+    }
+
+    fn handle_message(&mut self, message: WorkerMessage) {
+        match message {
+            WorkerMessage::Accepted(new) => self.add(new),
+            WorkerMessage::Reply(responder, reply) => self.finish_job(&responder, reply),
+            WorkerMessage::AnswerWatches(watches) => self.answer_watches(watches),
+            WorkerMessage::Close(id) => {
+                let found = self.connections().find(|(_, connection)| connection.id == id);
+                // A registration that is under way brings the broker back.
+                if let Some((token, connection)) = found
+                    && !connection.jobs.as_ref().is_some_and(|jobs| jobs.is_writing())
+                {
+                    self.close(token, &CloseReason::LeaseExpired);
+                }
+            }
+            WorkerMessage::ShedOldest => self.shed_over_budget(),
+        }
+    }
+
+    fn add(&mut self, mut new: NewConnection) {
+        let (token, interests) = (Token(self.slots.vacant_key()), Interest::READABLE | Interest::WRITABLE);
+        let registry = self.poll.registry();
+        if let Err(error) =
+            new.socket.set_nodelay(true).and_then(|()| registry.register(&mut new.socket, token, interests))
+        {
+            return throttled!(WARN, "cannot serve {}: {error}", new.peer);
+        }
+        self.slots.insert(ConnectionSlot::Open(Connection::new(new, &self.context)));
+    }
+
+    /// A slot outlives its jobs, so the token still names the connection that asked.
+    fn finish_job(&mut self, responder: &Responder, reply: Reply) {
+        if let Some(timer) = responder.timer {
+            self.context.metrics.count_job(timer, reply.code);
+        }
+        let token = responder.connection.token;
+        match &mut self.slots[token.0] {
+            ConnectionSlot::Open(connection) => {
+                connection.jobs.iter_mut().for_each(|jobs| jobs.finish(responder.order));
+                match connection.deliver(responder.opaque, reply, &mut self.context) {
+                    Ok(()) => self.give_turn(token),
+                    Err(reason) => self.close(token, &reason),
+                }
+            }
+            ConnectionSlot::Closing(jobs) => {
+                jobs.finish(responder.order);
+                jobs.start_next(false, self.context.services);
+                if jobs.is_idle() {
+                    self.slots.remove(token.0);
+                }
+            }
+        }
+    }
+
+    /// A watch may outlive its connection, whose token another one then has.
+    fn answer_watches(&mut self, watches: Vec<ParkedWatch>) {
+        for parked in watches {
+            let token = parked.connection.token;
+            if let Some(connection) =
+                self.open(token).filter(|connection| connection.id == parked.connection.id)
+                && let Some(jobs) = &mut connection.jobs
+            {
+                jobs.watches_to_answer.push_back(parked);
+                if !std::mem::replace(&mut connection.is_scheduled, true) {
+                    self.scheduled.push(token);
+                }
+            }
+        }
+    }
+
+    fn close(&mut self, token: Token, reason: &CloseReason) {
+        let services = self.context.services;
+        let Some(connection) = self.open(token) else { return };
+        reason.log(connection.transport.peer, None);
+        RefusalReason::of_close(reason).inspect(|&refused| services.metrics.refuse(refused));
+        let mut jobs = connection.jobs.take();
+        jobs.iter_mut().for_each(|jobs| jobs.close(services));
+        match jobs.filter(|jobs| !jobs.is_idle()) {
+            Some(jobs) => self.slots[token.0] = ConnectionSlot::Closing(jobs),
+            None => drop(self.slots.remove(token.0)),
+        }
+    }
+
+    fn close_overdue(&mut self) {
+        let (now, settings) = (self.context.now, self.context.services.config.current());
+        let overdue = |(token, connection): (_, &Connection)| {
+            Some((token, connection.check_timeouts(now, &settings).err()?))
+        };
+        for (token, reason) in self.connections().filter_map(overdue).collect::<Vec<_>>() {
+            self.close(token, &reason);
+        }
+        // One huge reply must not leave its room behind.
+        self.context.write_buffer.clear();
+        self.context.write_buffer.shrink_to(2 * TURN_OUTPUT_BYTES);
+    }
+
+    /// Closes whoever has held buffers longest, so that stuck peers cannot crowd out a broker's registration.
+    fn shed_over_budget(&mut self) {
+        let services = self.context.services;
+        while services.budgets.buffered_bytes.used() > services.config.current().max_buffered_bytes / 2 {
+            let holders = self
+                .connections()
+                .filter_map(|(token, connection)| Some((connection.holding_since()?, token)));
+            let oldest = holders.min();
+            let since = oldest.map(|(since, _)| since - services.lifecycle.started);
+            if let Some(worker) = services.buffer_ages.older_elsewhere(self.index, since) {
+                return services.mailboxes[worker].send(WorkerMessage::ShedOldest);
+            }
+            let Some((_, token)) = oldest else { return };
+            self.close(token, &CloseReason::Shed);
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! One connection's jobs. Running them one at a time keeps their order, whichever threads they pass through,
+//! and keeps one connection from filling a queue that all share.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::context::WorkerServices;
+use crate::net::reply::Reply;
+use crate::server::mailbox::{ConnectionHandle, JobOrder, ParkedWatch, Responder};
+use crate::server::metrics::RequestTimer;
+use crate::server::tasks::job::Step;
+
+/// With this many jobs unanswered, or a frame's worth of bytes waiting, the connection is not read.
+const MAX_JOBS: usize = 256;
+
+/// What a job costs beyond the bytes of its request.
+const JOB_BYTES: usize = 768;
+
+pub struct PendingJobs {
+    pub connection: Arc<ConnectionHandle>,
+    /// Route watches whose replies wait for a turn with room.
+    pub watches_to_answer: VecDeque<ParkedWatch>,
+    /// By [`JobOrder`].
+    queues: [JobQueue; 2],
+    waiting_bytes: usize,
+    /// It has sent a body to a decoder, as every registration does.
+    may_have_leases: bool,
+}
+
+#[derive(Default)]
+struct JobQueue {
+    one_is_running: bool,
+    waiting: VecDeque<(Step, Responder)>,
+}
+
+impl PendingJobs {
+    pub fn new(connection: ConnectionHandle) -> Self {
+        Self {
+            connection: Arc::new(connection),
+            watches_to_answer: VecDeque::new(),
+            queues: Default::default(),
+            waiting_bytes: 0,
+            may_have_leases: false,
+        }
+    }
+
+    pub fn is_full(&self, frame_limit: usize) -> bool {
+        self.waiting_bytes > frame_limit
+            || self.queues.iter().map(|queue| queue.waiting.len()).sum::<usize>() >= MAX_JOBS
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.queues.iter().all(|queue| !queue.one_is_running && queue.waiting.is_empty())
+    }
+
+    pub fn is_writing(&self) -> bool {
+        self.queues[JobOrder::InOrder as usize].one_is_running
+    }
+
+    pub fn push(
+        &mut self,
+        step: Step,
+        opaque: Option<i32>,
+        timer: Option<RequestTimer>,
+        request_bytes: usize,
+        services: &WorkerServices,
+    ) {
+        self.may_have_leases |= matches!(step, Step::Decode(_));
+        let (order, charge) = (step.order(), services.budgets.queued_bytes.charge(request_bytes + JOB_BYTES));
+        self.waiting_bytes += charge.amount();
+        let responder = Responder { connection: Arc::clone(&self.connection), opaque, timer, order, charge };
+        self.queues[order as usize].waiting.push_back((step, responder));
+    }
+
+    /// Starts the next job of each queue that has none running. A query waits while its reply would have no room.
+    pub fn start_next(&mut self, has_room: bool, services: &WorkerServices) {
+        for queue in self.queues.iter_mut().filter(|queue| !queue.one_is_running) {
+            if let Some((step, responder)) =
+                queue.waiting.pop_front_if(|(step, _)| has_room || !step.is_query())
+            {
+                self.waiting_bytes -= responder.charge.amount();
+                queue.one_is_running = true;
+                services.tasks.submit(step, responder);
+            }
+        }
+    }
+
+    pub fn finish(&mut self, order: JobOrder) {
+        self.queues[order as usize].one_is_running = false;
+    }
+
+    /// Drops the queries, whose replies nobody would read. The writes still apply, and then the brokers go.
+    pub fn close(&mut self, services: &WorkerServices) {
+        self.connection.mark_closed();
+        self.queues.iter_mut().for_each(|queue| queue.waiting.retain(|(step, _)| !step.is_query()));
+        if self.may_have_leases {
+            let disconnect = Step::Write(Box::new(|writer| {
+                writer.registry.disconnect(writer.origin.connection);
+                Ok(Step::Reply(Reply::success()))
+            }));
+            self.push(disconnect, None, None, 0, services);
+        }
+        self.start_next(false, services);
+    }
+}

@@ -1,0 +1,164 @@
+//! A socket's bytes, after an optional PROXY header and through optional TLS.
+
+use std::io::{self, ErrorKind, Read, Write};
+
+use mio::net::TcpStream;
+use rustls::ServerConnection;
+
+use crate::net::{CloseReason, Opening, OpeningStep, Peer, TlsAcceptor};
+
+/// TLS records read in one turn. It bounds the turn of a peer whose records hold no data.
+const TLS_READS_PER_TURN: usize = 16;
+
+pub struct Transport {
+    socket: TcpStream,
+    stage: Stage,
+    pub peer: Peer,
+    /// Events are edges, so this remembers one until a read finds the socket empty.
+    readable: bool,
+    /// The peer has sent its last byte, so only a read of nothing shows the socket empty.
+    ending: bool,
+}
+
+enum Stage {
+    Opening { begun: bool, opening: Opening },
+    Plain,
+    Tls(Box<ServerConnection>),
+}
+
+impl Transport {
+    pub fn new(socket: TcpStream, peer: Peer) -> Self {
+        Self {
+            socket,
+            stage: Stage::Opening { begun: false, opening: Opening::default() },
+            peer,
+            readable: false,
+            ending: false,
+        }
+    }
+
+    pub fn note_event(&mut self, event: &mio::event::Event) {
+        self.ending |= event.is_read_closed() || event.is_error();
+        self.readable |= event.is_readable() || self.ending;
+    }
+
+    pub fn is_readable(&self) -> bool {
+        self.readable
+    }
+
+    /// Whether the peer has begun a preamble or a TLS handshake, and owes the rest.
+    pub fn is_half_open(&self) -> bool {
+        match &self.stage {
+            Stage::Opening { begun, .. } => *begun,
+            Stage::Plain => false,
+            Stage::Tls(session) => session.is_handshaking(),
+        }
+    }
+
+    /// Gives the number of bytes read, which may be none.
+    #[inline]
+    pub fn read(&mut self, buffer: &mut [u8], tls: &TlsAcceptor) -> Result<usize, CloseReason> {
+        if !self.readable {
+            return Ok(0);
+        }
+        let outcome = match &mut self.stage {
+            Stage::Plain => read_plain(&mut self.socket, buffer).inspect(|&count| {
+                // A short read has emptied the socket, which saves the system call that would say so.
+                self.readable = count == buffer.len() || self.ending;
+            }),
+            Stage::Tls(session) => read_tls(session, &mut self.socket, buffer),
+            Stage::Opening { .. } => self.open(buffer, tls).map(|()| 0),
+        };
+        match outcome {
+            Err(CloseReason::Broken(error)) if error.kind() == ErrorKind::WouldBlock => {
+                self.readable = false;
+                Ok(0)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Gives the number of bytes taken, which is short of all only when the socket is full.
+    #[inline]
+    pub fn write(&mut self, bytes: &[u8]) -> Result<usize, CloseReason> {
+        let mut taken = 0;
+        while self.flush()? && taken < bytes.len() {
+            let outcome = match &mut self.stage {
+                Stage::Tls(session) => session.writer().write(&bytes[taken..]),
+                _ => self.socket.write(&bytes[taken..]),
+            };
+            match unless_blocked(outcome)? {
+                Some(count @ 1..) => taken += count,
+                _ => break,
+            }
+        }
+        Ok(taken)
+    }
+
+    /// Sends what TLS holds back, and says whether all of it went.
+    #[inline]
+    pub fn flush(&mut self) -> Result<bool, CloseReason> {
+        while let Stage::Tls(session) = &mut self.stage
+            && session.wants_write()
+        {
+            if unless_blocked(session.write_tls(&mut self.socket))?.is_none() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Peeks, so that the bytes stay in the socket until it is clear whose they are.
+    #[cold]
+    fn open(&mut self, buffer: &mut [u8], tls: &TlsAcceptor) -> Result<(), CloseReason> {
+        let Stage::Opening { begun, opening } = &mut self.stage else { return Ok(()) };
+        let count = self.socket.peek(buffer)?;
+        match opening.step(&buffer[..count], &mut self.peer, tls)? {
+            OpeningStep::ReadMore if self.ending || count == 0 => return Err(CloseReason::Closed),
+            OpeningStep::ReadMore => (*begun, self.readable) = (true, false),
+            OpeningStep::Skip(length) => {
+                self.socket.read_exact(&mut buffer[..length])?;
+                *begun = false;
+            }
+            OpeningStep::Tls(config) => self.stage = Stage::Tls(Box::new(ServerConnection::new(config)?)),
+            OpeningStep::Plain => self.stage = Stage::Plain,
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn read_plain(socket: &mut TcpStream, buffer: &mut [u8]) -> Result<usize, CloseReason> {
+    match socket.read(buffer)? {
+        0 => Err(CloseReason::Closed),
+        count => Ok(count),
+    }
+}
+
+fn read_tls(
+    session: &mut ServerConnection,
+    socket: &mut TcpStream,
+    buffer: &mut [u8],
+) -> Result<usize, CloseReason> {
+    for _ in 0..TLS_READS_PER_TURN {
+        match unless_blocked(session.reader().read(buffer))? {
+            Some(0) => return Err(CloseReason::Closed),
+            Some(count) => return Ok(count),
+            None => session.read_tls(socket)?,
+        };
+        if let Err(error) = session.process_new_packets() {
+            // The alert tells the peer why, if the socket takes it.
+            let _ = session.write_tls(socket);
+            return Err(error.into());
+        }
+    }
+    Ok(0)
+}
+
+#[inline]
+fn unless_blocked(outcome: io::Result<usize>) -> io::Result<Option<usize>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
