@@ -10,7 +10,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
-use waypost::test_support::{Failure, Link};
+use waypost::test_support::{BlockingConnection, Failure};
 
 const START_PATIENCE: Duration = Duration::from_secs(60);
 
@@ -43,7 +43,7 @@ impl Process {
         let child =
             command.spawn().map_err(|error| format!("cannot run {:?}: {error}", command.get_program()))?;
         let mut process = Self { address, start_time: Duration::ZERO, child, home };
-        while Link::open(address).and_then(|mut link| link.route("any")).is_err() {
+        while BlockingConnection::open(address).and_then(|mut connection| connection.route("any")).is_err() {
             if start.elapsed() > START_PATIENCE || process.child.try_wait()?.is_some() {
                 return Err(format!("a server did not start:\n{}", process.log()?).into());
             }

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 
 use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token};
-use waypost::test_support::{Failure, Head, Link, frame};
+use waypost::test_support::{BlockingConnection, Failure, Head, frame};
 
 /// The body of the reply, in the working directory.
 pub const ROUTE_FILE: &str = "route.json";
@@ -17,7 +17,7 @@ const MAX_DEPTH: usize = 32;
 
 pub fn serve(port: u16) -> Result<(), Failure> {
     // An opaque of as many digits as most of a run's.
-    let reply = Link::frame(Head::response(0, 10_000), &std::fs::read(ROUTE_FILE)?);
+    let reply = BlockingConnection::frame(Head::response(0, 10_000), &std::fs::read(ROUTE_FILE)?);
     let replies = reply.repeat(MAX_DEPTH);
     let mut listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port).into())?;
     let (mut poll, mut events) = (Poll::new()?, Events::with_capacity(256));

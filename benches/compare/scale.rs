@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use waypost::test_support::{Failure, Link, Verifier, Workload};
+use waypost::test_support::{BlockingConnection, Failure, RouteVerifier, Workload};
 
 use crate::contender::{Contender, Lineup, Stage};
 use crate::figures::{Figures, Measure};
@@ -79,7 +79,10 @@ pub fn memory_by_topics(lineup: &Lineup, plan: &Plan, figures: &mut Figures) -> 
 /// Each connection has made one look-up. The server has no brokers.
 pub fn idle_connections(lineup: &Lineup, plan: &Plan, figures: &mut Figures) -> Result<(), Failure> {
     let process = lineup.start(Contender::Waypost)?;
-    let used_once = |_| Link::open(process.address).and_then(|mut link| link.route("any").map(|_| link));
+    let used_once = |_| {
+        BlockingConnection::open(process.address)
+            .and_then(|mut connection| connection.route("any").map(|_| connection))
+    };
     let _links = (0..plan.idle_connections).map(used_once).collect::<Result<Vec<_>, _>>()?;
     thread::sleep(plan.settle);
     figures.add(Measure::IdleMemory, Contender::Waypost, process.resident_megabytes()?);
@@ -93,10 +96,11 @@ fn note_memory(stage: &Stage, figures: &mut Figures) -> Result<f64, Failure> {
 }
 
 fn check_some_routes(stage: &Stage) -> Result<(), Failure> {
-    let (workload, mut link) = (stage.fleet.workload, Link::open(stage.process.address)?);
-    let mut verifier = Verifier::new(workload);
+    let (workload, mut connection) = (stage.fleet.workload, BlockingConnection::open(stage.process.address)?);
+    let mut verifier = RouteVerifier::new(workload);
     for topic in (0..workload.topics).step_by(workload.topics / 200) {
-        if !verifier.is_route_of(topic, &link.route(&Workload::topic_name(topic))?.unwrap_or_default()) {
+        if !verifier.is_route_of(topic, &connection.route(&Workload::topic_name(topic))?.unwrap_or_default())
+        {
             return Err(format!("{} has a wrong route for topic {topic}", stage.contender.name()).into());
         }
     }
@@ -108,9 +112,10 @@ fn removal(stage: &Stage, group: usize) -> Result<Duration, Failure> {
     let (topics, name) =
         (stage.fleet.topics_of(group), format!("\"{}\"", Workload::group(group).broker_name));
     let probes = [topics[0], topics[topics.len() - 1]].map(|topic| Workload::topic_name(topic as usize));
-    let mut link = Link::open(stage.process.address)?;
-    let mut is_routed =
-        |topic| Ok::<_, Failure>(String::from_utf8(link.route(topic)?.unwrap_or_default())?.contains(&name));
+    let mut connection = BlockingConnection::open(stage.process.address)?;
+    let mut is_routed = |topic| {
+        Ok::<_, Failure>(String::from_utf8(connection.route(topic)?.unwrap_or_default())?.contains(&name))
+    };
     if !is_routed(&probes[0])? {
         return Err(format!("{} lost a live group", stage.contender.name()).into());
     }

@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
-use waypost::test_support::{Failure, Generator, Link, Pace, Tally, Verifier, Workload};
+use waypost::test_support::{BlockingConnection, Failure, Generator, Pace, RouteVerifier, Tally, Workload};
 
 use crate::contender::{Contender, Lineup, Stage};
 use crate::figures::{Figures, Measure};
@@ -18,7 +18,7 @@ pub struct Loaded {
 impl Loaded {
     fn new(stage: Stage) -> Result<Self, Failure> {
         let mut generator =
-            Generator::connect(stage.process.address, CONNECTIONS, Verifier::new(stage.fleet.workload))?;
+            Generator::connect(stage.process.address, CONNECTIONS, RouteVerifier::new(stage.fleet.workload))?;
         generator.expects_fixed_reply = stage.contender == Contender::Floor;
         Ok(Self { stage, generator })
     }
@@ -35,7 +35,7 @@ impl Loaded {
     }
 
     fn floor_beside(&self, lineup: &Lineup, plan: &Plan) -> Result<Self, Failure> {
-        let route = Link::open(self.stage.process.address)?
+        let route = BlockingConnection::open(self.stage.process.address)?
             .route(&Workload::topic_name(0))?
             .ok_or("a topic is missing")?;
         Self::new(lineup.stage_floor(self.stage.fleet.workload, &route)?)?.warm(plan.turn)

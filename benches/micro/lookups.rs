@@ -6,14 +6,14 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use criterion::{BenchmarkId, Criterion};
-use waypost::test_support::rig::{Lookups, Rig};
-use waypost::test_support::{Verifier, Workload};
+use waypost::test_support::loaded_engine::{LoadedEngine, Lookups};
+use waypost::test_support::{RouteVerifier, Workload};
 
 /// Random names, stored in the order asked, so that fetching the next name is no cache miss of its own.
 const NAMES: usize = 1 << 18;
 const NAME_BYTES: usize = 20;
 
-pub fn measure(criterion: &mut Criterion, workload: Workload, rigs: &mut [(&str, Rig)]) {
+pub fn measure(criterion: &mut Criterion, workload: Workload, rigs: &mut [(&str, LoadedEngine)]) {
     let mut random = fastrand::Rng::with_seed(1);
     let names: String = (0..NAMES).map(|_| Workload::topic_name(random.usize(..workload.topics))).collect();
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
@@ -23,11 +23,11 @@ pub fn measure(criterion: &mut Criterion, workload: Workload, rigs: &mut [(&str,
     for has_writer in [false, true] {
         let condition = if has_writer { "under-writer" } else { "quiet" };
         let mut group = criterion.benchmark_group(format!("lookup-{condition}-{}-topics", workload.topics));
-        for (engine, rig) in &mut *rigs {
-            let (lookups, done) = (rig.lookups(), AtomicBool::new(!has_writer));
+        for (engine, loaded) in &mut *rigs {
+            let (lookups, done) = (loaded.lookups(), AtomicBool::new(!has_writer));
             assert_whole(&lookups, workload);
             thread::scope(|scope| {
-                scope.spawn(|| write_until(rig, &done));
+                scope.spawn(|| write_until(loaded, &done));
                 for &threads in &thread_counts {
                     group.bench_function(BenchmarkId::new(*engine, threads), |bencher| {
                         bencher.iter_custom(|count| look_up(&lookups, &names, count, threads));
@@ -43,13 +43,13 @@ pub fn measure(criterion: &mut Criterion, workload: Workload, rigs: &mut [(&str,
 fn assert_whole(lookups: &Lookups, workload: Workload) {
     let mut route = Vec::new();
     assert!(lookups.look_up(&Workload::topic_name(workload.topics - 1), &mut route));
-    assert!(Verifier::new(workload).is_route_of(workload.topics - 1, &route));
+    assert!(RouteVerifier::new(workload).is_route_of(workload.topics - 1, &route));
 }
 
-fn write_until(rig: &mut Rig, done: &AtomicBool) {
-    let bodies = [1, 0].map(|edition| rig.body(0, edition));
+fn write_until(loaded: &mut LoadedEngine, done: &AtomicBool) {
+    let bodies = [1, 0].map(|revision| loaded.body(0, revision));
     while !done.load(Relaxed) {
-        bodies.iter().for_each(|body| rig.register(0, body));
+        bodies.iter().for_each(|body| loaded.register(0, body));
     }
 }
 

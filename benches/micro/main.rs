@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use criterion::Criterion;
 use waypost::test_support::Workload;
-use waypost::test_support::rig::{Engine, Rig};
+use waypost::test_support::loaded_engine::{Engine, LoadedEngine};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -34,7 +34,7 @@ fn main() {
 
     decoding::measure(&mut criterion);
     for &workload in sizes {
-        let mut rigs = ENGINES.map(|(name, engine)| (name, Rig::new(engine, workload)));
+        let mut rigs = ENGINES.map(|(name, engine)| (name, LoadedEngine::new(engine, workload)));
         lookups::measure(&mut criterion, workload, &mut rigs);
         writes::measure(&mut criterion, workload, &mut rigs);
     }

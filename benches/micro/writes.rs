@@ -5,31 +5,31 @@ use std::time::{Duration, Instant};
 use criterion::measurement::WallTime;
 use criterion::{BenchmarkGroup, Criterion, SamplingMode};
 use waypost::test_support::Workload;
-use waypost::test_support::rig::Rig;
+use waypost::test_support::loaded_engine::LoadedEngine;
 
-pub fn measure(criterion: &mut Criterion, workload: Workload, rigs: &mut [(&str, Rig)]) {
-    let [unchanged, changed] = [0, 1].map(|edition| rigs[0].1.body(0, edition));
-    let mut case = |name: &str, step: &dyn Fn(&mut Rig) -> Duration| {
+pub fn measure(criterion: &mut Criterion, workload: Workload, rigs: &mut [(&str, LoadedEngine)]) {
+    let [unchanged, changed] = [0, 1].map(|revision| rigs[0].1.body(0, revision));
+    let mut case = |name: &str, step: &dyn Fn(&mut LoadedEngine) -> Duration| {
         let mut group = criterion.benchmark_group(format!("{name}-{}-topics", workload.topics));
         group.sampling_mode(SamplingMode::Flat);
         // The second engine differs from the first only for readers.
-        for (engine, rig) in rigs.iter_mut().step_by(2) {
-            repeat(&mut group, engine, || step(rig));
+        for (engine, loaded) in rigs.iter_mut().step_by(2) {
+            repeat(&mut group, engine, || step(loaded));
         }
     };
-    case("register-unchanged", &|rig| timed(|| rig.register(0, &unchanged)));
-    case("register-changed", &|rig| {
-        timed(|| [&changed, &unchanged].into_iter().for_each(|body| rig.register(0, body))) / 2
+    case("register-unchanged", &|loaded| timed(|| loaded.register(0, &unchanged)));
+    case("register-changed", &|loaded| {
+        timed(|| [&changed, &unchanged].into_iter().for_each(|body| loaded.register(0, body))) / 2
     });
-    case("register-first", &|rig| {
-        rig.remove(0);
-        rig.sweep();
-        timed(|| rig.register(0, &unchanged))
+    case("register-first", &|loaded| {
+        loaded.remove(0);
+        loaded.sweep();
+        timed(|| loaded.register(0, &unchanged))
     });
-    case("remove-group", &|rig| {
-        let elapsed = timed(|| rig.remove(0));
-        rig.sweep();
-        rig.register(0, &unchanged);
+    case("remove-group", &|loaded| {
+        let elapsed = timed(|| loaded.remove(0));
+        loaded.sweep();
+        loaded.register(0, &unchanged);
         elapsed
     });
 }

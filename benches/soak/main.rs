@@ -12,7 +12,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use clap::Parser;
-use waypost::test_support::{Failure, Fleet, Generator, Link, Pace, Verifier, Workload};
+use waypost::test_support::{BlockingConnection, Failure, Fleet, Generator, Pace, RouteVerifier, Workload};
 
 use self::process::Process;
 
@@ -75,9 +75,9 @@ fn main() -> Result<(), Failure> {
 }
 
 fn look_up(server: &Process, window: Duration) -> Result<Vec<Window>, Failure> {
-    let mut generator = Generator::connect(server.address, 64, Verifier::new(Workload::TYPICAL))?;
+    let mut generator = Generator::connect(server.address, 64, RouteVerifier::new(Workload::TYPICAL))?;
     generator.verifier.allows_resized = true;
-    generator.verifier.mortal_groups = MORTAL_GROUPS.to_vec();
+    generator.verifier.flapping_groups = MORTAL_GROUPS.to_vec();
     generator.spins = false;
     let run = |number| {
         let tally = generator.run(Pace::Open { per_second: RATE }, window, |_| {})?;
@@ -121,10 +121,12 @@ fn check_flat(what: &str, windows: &[Window], figure: fn(&Window) -> f64, leak: 
 
 /// With every group back, no route may lack one.
 fn check_every_route(server: &Process) -> Result<(), Failure> {
-    let (mut link, mut verifier) = (Link::open(server.address)?, Verifier::new(Workload::TYPICAL));
+    let (mut connection, mut verifier) =
+        (BlockingConnection::open(server.address)?, RouteVerifier::new(Workload::TYPICAL));
     verifier.allows_resized = true;
     for topic in 0..verifier.topic_count() {
-        if !verifier.is_route_of(topic, &link.route(&Workload::topic_name(topic))?.unwrap_or_default()) {
+        if !verifier.is_route_of(topic, &connection.route(&Workload::topic_name(topic))?.unwrap_or_default())
+        {
             return Err(format!("topic {topic} has a wrong route at the end").into());
         }
     }

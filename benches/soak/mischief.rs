@@ -7,7 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use waypost::test_support::code::request;
-use waypost::test_support::{Failure, Head, Link, Workload};
+use waypost::test_support::{BlockingConnection, Failure, Head, Workload};
 
 const INTERVAL: Duration = Duration::from_millis(50);
 
@@ -17,8 +17,9 @@ const KEPT_OPEN: usize = 24;
 /// Opens one connection after another until `end`, and gives their number.
 pub fn misbehave(server: SocketAddr, end: Instant) -> Result<usize, Failure> {
     let topic = Workload::topic_name(0);
-    let frame =
-        |code, fields: &[(&str, &str)], body: &[u8]| Link::frame(Head::request(code, 0, fields), body);
+    let frame = |code, fields: &[(&str, &str)], body: &[u8]| {
+        BlockingConnection::frame(Head::request(code, 0, fields), body)
+    };
     let identity = [
         ("clusterName", "bench-c0"),
         ("brokerName", "bench-00"),

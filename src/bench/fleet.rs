@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{RecvTimeoutError, Sender, bounded};
 use parking_lot::Mutex;
 
-use super::{Failure, Link, Workload};
+use super::{BlockingConnection, Failure, Workload};
 use crate::wire::body::{ClusterInfo, MASTER_ID};
 use crate::wire::code::request;
 use crate::wire::registration::checksum;
@@ -25,9 +25,9 @@ pub struct Fleet {
     server: SocketAddr,
     topics: Vec<Vec<u32>>,
     /// By group. It rises with each change to the group's topics.
-    editions: Vec<AtomicU64>,
+    revisions: Vec<AtomicU64>,
     /// By group and id; empty while the broker is down.
-    links: Arc<Vec<[Mutex<Option<Link>>; 2]>>,
+    connections: Arc<Vec<[Mutex<Option<BlockingConnection>>; 2]>>,
     born: Instant,
     _heartbeats: Sender<()>,
 }
@@ -35,22 +35,22 @@ pub struct Fleet {
 impl Fleet {
     /// No broker is registered yet.
     pub fn new(workload: Workload, server: SocketAddr) -> Self {
-        let links: Arc<Vec<[Mutex<Option<Link>>; 2]>> =
+        let connections: Arc<Vec<[Mutex<Option<BlockingConnection>>; 2]>> =
             Arc::new((0..workload.groups).map(|_| Default::default()).collect());
         let (alive, dropped) = bounded::<()>(0);
-        let beating = Arc::downgrade(&links);
+        let beating = Arc::downgrade(&connections);
         thread::spawn(move || {
             while dropped.recv_timeout(HEARTBEAT_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                beating.upgrade().iter().for_each(|links| send_heartbeats(links));
+                beating.upgrade().iter().for_each(|connections| send_heartbeats(connections));
             }
         });
-        let editions = (0..workload.groups).map(|_| AtomicU64::new(0)).collect();
+        let revisions = (0..workload.groups).map(|_| AtomicU64::new(0)).collect();
         Self {
             workload,
             server,
             topics: workload.topics_by_group(),
-            editions,
-            links,
+            revisions,
+            connections,
             born: Instant::now(),
             _heartbeats: alive,
         }
@@ -58,8 +58,9 @@ impl Fleet {
 
     /// The broker names that the server has now.
     pub fn names_on_server(&self) -> Result<Vec<String>, Failure> {
-        let question = Link::frame(Head::request(request::GET_BROKER_CLUSTER_INFO, 0, &[]), &[]);
-        let body = Link::open(self.server)?.call(&question)?.unwrap_or_default();
+        let question =
+            BlockingConnection::frame(Head::request(request::GET_BROKER_CLUSTER_INFO, 0, &[]), &[]);
+        let body = BlockingConnection::open(self.server)?.call(&question)?.unwrap_or_default();
         Ok(json::parse::<ClusterInfo>(&body)?.broker_addr_table.into_keys().collect())
     }
 
@@ -78,7 +79,7 @@ impl Fleet {
 
     /// The master's next full registration. With `changed`, a hundred of its topics are resized.
     pub fn next_registration(&self, group: usize, changed: bool) -> Vec<u8> {
-        self.editions[group].fetch_add(changed.into(), Relaxed);
+        self.revisions[group].fetch_add(changed.into(), Relaxed);
         registration(group, MASTER_ID, &self.body(group))
     }
 
@@ -87,17 +88,17 @@ impl Fleet {
         self.call(group, MASTER_ID, frame)
     }
 
-    /// Closes a group's connections without a word.
+    /// Closes a group's connections without unregistering.
     #[cfg(feature = "internals")]
     pub fn kill(&self, group: usize) {
-        self.links[group].iter().for_each(|link| *link.lock() = None);
+        self.connections[group].iter().for_each(|connection| *connection.lock() = None);
     }
 
     /// Unregisters every broker that is up.
     pub fn leave(&self) -> Result<(), Failure> {
-        for (group, id, link) in members(&self.links) {
-            if let Some(mut link) = link.lock().take() {
-                link.call(&broker_request(request::UNREGISTER_BROKER, group, id, &[], &[]))?;
+        for (group, id, connection) in members(&self.connections) {
+            if let Some(mut connection) = connection.lock().take() {
+                connection.call(&broker_request(request::UNREGISTER_BROKER, group, id, &[], &[]))?;
             }
         }
         Ok(())
@@ -105,7 +106,7 @@ impl Fleet {
 
     /// Runs `work` while, ten times a second, the next master sends a changed registration.
     pub fn with_churn<T>(&self, work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
-        // Made beforehand, to keep the generator's core free. The two editions of each group alternate.
+        // Made beforehand, to keep the generator's core free. The two revisions of each group alternate.
         let frames: Vec<_> = (0..2)
             .flat_map(|_| 0..self.workload.groups)
             .map(|group| (group, self.next_registration(group, true)))
@@ -134,31 +135,33 @@ impl Fleet {
 
     fn body(&self, group: usize) -> Vec<u8> {
         let stamp = self.born.elapsed().as_millis() as u64;
-        Workload::registration_body(&self.topics[group], self.editions[group].load(Relaxed), stamp)
+        Workload::registration_body(&self.topics[group], self.revisions[group].load(Relaxed), stamp)
     }
 
     fn call(&self, group: usize, id: i64, frame: &[u8]) -> Result<(), Failure> {
-        let mut link = self.links[group][id as usize].lock();
-        let link = match &mut *link {
-            Some(link) => link,
-            down => down.insert(Link::open(self.server)?),
+        let mut connection = self.connections[group][id as usize].lock();
+        let connection = match &mut *connection {
+            Some(connection) => connection,
+            down => down.insert(BlockingConnection::open(self.server)?),
         };
-        link.call(frame).map(drop)
+        connection.call(frame).map(drop)
     }
 }
 
-fn members(links: &[[Mutex<Option<Link>>; 2]]) -> impl Iterator<Item = (usize, i64, &Mutex<Option<Link>>)> {
-    links
+fn members(
+    connections: &[[Mutex<Option<BlockingConnection>>; 2]],
+) -> impl Iterator<Item = (usize, i64, &Mutex<Option<BlockingConnection>>)> {
+    connections
         .iter()
         .enumerate()
-        .flat_map(|(group, pair)| (0..).zip(pair).map(move |(id, link)| (group, id, link)))
+        .flat_map(|(group, pair)| (0..).zip(pair).map(move |(id, connection)| (group, id, connection)))
 }
 
-fn send_heartbeats(links: &[[Mutex<Option<Link>>; 2]]) {
-    for (group, id, link) in members(links) {
-        // A broker that is busy registering needs none, and a lost one shows as a wrong route.
-        if let Some(Some(link)) = link.try_lock().as_deref_mut() {
-            let _ = link.send(&broker_request(request::BROKER_HEARTBEAT, group, id, &[], &[]));
+fn send_heartbeats(connections: &[[Mutex<Option<BlockingConnection>>; 2]]) {
+    for (group, id, connection) in members(connections) {
+        // A broker that is busy registering needs no heartbeat, and a lost one shows as a wrong route.
+        if let Some(Some(connection)) = connection.try_lock().as_deref_mut() {
+            let _ = connection.send(&broker_request(request::BROKER_HEARTBEAT, group, id, &[], &[]));
         }
     }
 }
@@ -185,5 +188,5 @@ fn broker_request(code: i32, group: usize, id: i64, more: &[(&str, &str)], body:
     ];
     let fields = [&identity, more].concat();
     let head = Head::request(code, 0, &fields);
-    Link::frame(if code == request::BROKER_HEARTBEAT { head.oneway() } else { head }, body)
+    BlockingConnection::frame(if code == request::BROKER_HEARTBEAT { head.oneway() } else { head }, body)
 }

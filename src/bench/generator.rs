@@ -10,12 +10,12 @@ use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
 
 use super::workload::TOPIC_PREFIX;
-use super::{Failure, Verifier};
+use super::{Failure, RouteVerifier};
 use crate::wire::code::{request, response};
 use crate::wire::{Head, Header, HeaderForm, frame};
 
-/// How long a run waits for a reply before it gives the server up.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a run waits for a reply before it fails.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 const READ_BYTES: usize = 64 << 10;
 
@@ -44,8 +44,8 @@ impl Tally {
 }
 
 pub struct Generator {
-    pub verifier: Verifier,
-    /// The server is the floor, which answers in order and always with the route of topic 0.
+    pub verifier: RouteVerifier,
+    /// The server is the benchmark's no-work "floor", which answers in order and always with the route of topic 0.
     pub expects_fixed_reply: bool,
     /// `poll` counts in milliseconds, so an open loop has to spin to send on time. Without that it sends in bursts.
     pub spins: bool,
@@ -71,7 +71,7 @@ struct Pending {
 }
 
 impl Generator {
-    pub fn connect(server: SocketAddr, connections: usize, verifier: Verifier) -> Result<Self, Failure> {
+    pub fn connect(server: SocketAddr, connections: usize, verifier: RouteVerifier) -> Result<Self, Failure> {
         let poll = Poll::new()?;
         let open = |index| -> std::io::Result<_> {
             let socket = std::net::TcpStream::connect(server)?;
@@ -101,7 +101,7 @@ impl Generator {
         })
     }
 
-    /// Sends for `duration`, and then waits for every reply. `progress` hears the time gone.
+    /// Sends for `duration`, and then waits for every reply. `progress` is given the elapsed time.
     pub fn run(
         &mut self,
         pace: Pace,
@@ -133,7 +133,7 @@ impl Generator {
             }
             if self.in_flight == 0 {
                 last_reply = now;
-            } else if now - last_reply > PATIENCE {
+            } else if now - last_reply > REPLY_TIMEOUT {
                 return Err(format!("the server left {} look-ups unanswered", self.in_flight).into());
             }
             if now >= next_progress {

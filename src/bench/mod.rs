@@ -3,16 +3,16 @@
 //! A [`Fleet`] of made-up brokers registers the topics of a [`Workload`]. A [`Generator`] then looks them up, and
 //! counts a reply only once it has found it to be that topic's route.
 
+mod connection;
 mod fleet;
 mod generator;
-mod link;
 mod verifier;
 mod workload;
 
+pub use connection::BlockingConnection;
 pub use fleet::Fleet;
 pub use generator::{Generator, Pace, Tally};
-pub use link::Link;
-pub use verifier::Verifier;
+pub use verifier::RouteVerifier;
 pub use workload::Workload;
 
 /// A run cannot go on. The message says why.

@@ -1,11 +1,11 @@
 use super::*;
 use crate::wire::JsonForm;
 use crate::wire::body::Route;
-use crate::wire::registration::{Queues, RegistrationBody};
+use crate::wire::registration::{QueueConfig, RegistrationBody};
 
 fn route_of(workload: Workload, topic: usize) -> Route {
     let groups: Vec<_> = workload.groups_of(topic).into_iter().map(Workload::group).collect();
-    let queues = Queues::read_write(Workload::queues_of(topic));
+    let queues = QueueConfig::read_write(Workload::queues_of(topic));
     Route {
         queue_datas: groups.iter().map(|group| queues.on(&group.broker_name)).collect(),
         broker_datas: groups,
@@ -16,7 +16,7 @@ fn route_of(workload: Workload, topic: usize) -> Route {
 #[test]
 fn the_verifier_takes_the_route_in_any_order_and_nothing_else() {
     let (workload, topic) = (Workload::TYPICAL, 5);
-    let mut verifier = Verifier::new(workload);
+    let mut verifier = RouteVerifier::new(workload);
     let mut accepts = |change: fn(&mut Route)| {
         let mut route = route_of(workload, topic);
         change(&mut route);
@@ -43,8 +43,8 @@ fn the_workloads_have_the_sizes_that_the_docs_give() {
 #[test]
 fn a_changed_registration_resizes_a_hundred_topics() {
     let topics: Vec<_> = (0..300).collect();
-    let [old, new] = [0, 1].map(|edition| {
-        RegistrationBody::decode(&Workload::registration_body(&topics, edition, 0), 513, 0).unwrap()
+    let [old, new] = [0, 1].map(|revision| {
+        RegistrationBody::decode(&Workload::registration_body(&topics, revision, 0), 513, 0).unwrap()
     });
     assert_ne!(old.data_version, new.data_version);
     assert_eq!(old.topics.iter().zip(new.topics.iter()).filter(|(old, new)| old != new).count(), 100);

@@ -10,7 +10,7 @@ use super::Workload;
 use super::workload::RESIZE_STEP;
 use crate::wire::body::Route;
 use crate::wire::json;
-use crate::wire::registration::Queues;
+use crate::wire::registration::QueueConfig;
 
 /// Bounds the memory for bodies that seldom repeat.
 const MAX_REMEMBERED: usize = 100_000;
@@ -19,23 +19,23 @@ const MAX_REMEMBERED: usize = 100_000;
 struct Shape {
     groups: SmallVec<[usize; 4]>,
     /// Groups that lack a member.
-    halves: Vec<usize>,
+    incomplete_groups: Vec<usize>,
     queues: i32,
     is_resized: bool,
 }
 
-pub struct Verifier {
+pub struct RouteVerifier {
     workload: Workload,
     shapes: HashMap<u64, Shape>,
-    /// Changed registrations are about, so a topic may have either size.
+    /// Changed registrations are being sent, so a topic may have either size.
     pub allows_resized: bool,
     /// Groups that die and return, so a route may lack them or one of their members.
-    pub mortal_groups: Vec<usize>,
+    pub flapping_groups: Vec<usize>,
 }
 
-impl Verifier {
+impl RouteVerifier {
     pub fn new(workload: Workload) -> Self {
-        Self { workload, shapes: HashMap::new(), allows_resized: false, mortal_groups: Vec::new() }
+        Self { workload, shapes: HashMap::new(), allows_resized: false, flapping_groups: Vec::new() }
     }
 
     pub fn topic_count(&self) -> usize {
@@ -53,11 +53,11 @@ impl Verifier {
         }
         let shape = &self.shapes[&hash];
         let mut expected = self.workload.groups_of(topic);
-        if !self.mortal_groups.is_empty() {
-            expected.retain(|group| shape.groups.contains(group) || !self.mortal_groups.contains(group));
+        if !self.flapping_groups.is_empty() {
+            expected.retain(|group| shape.groups.contains(group) || !self.flapping_groups.contains(group));
         }
         shape.groups == expected
-            && shape.halves.iter().all(|group| self.mortal_groups.contains(group))
+            && shape.incomplete_groups.iter().all(|group| self.flapping_groups.contains(group))
             && shape.queues == Workload::queues_of(topic)
             && (self.allows_resized || !shape.is_resized)
     }
@@ -72,19 +72,21 @@ fn shape_of(body: &[u8]) -> Option<Shape> {
     route.filter_server_table.retain(|_, servers| !servers.is_empty());
 
     let queues = route.queue_datas.first()?.write_queue_nums % RESIZE_STEP;
-    let (mut shape, mut expected) =
-        (Shape { groups: SmallVec::new(), halves: Vec::new(), queues, is_resized: false }, Route::default());
+    let (mut shape, mut expected) = (
+        Shape { groups: SmallVec::new(), incomplete_groups: Vec::new(), queues, is_resized: false },
+        Route::default(),
+    );
     for (entry, shown) in route.queue_datas.iter().zip(&route.broker_datas) {
         let group = number(&entry.broker_name)?;
         let mut data = Workload::group(group);
         let is_resized = entry.write_queue_nums != queues;
-        expected
-            .queue_datas
-            .push(Queues::read_write(queues + RESIZE_STEP * i32::from(is_resized)).on(&data.broker_name));
+        expected.queue_datas.push(
+            QueueConfig::read_write(queues + RESIZE_STEP * i32::from(is_resized)).on(&data.broker_name),
+        );
         // A group's two members come and go one at a time.
         data.broker_addrs.retain(|id, _| shown.broker_addrs.contains_key(id));
         if data.broker_addrs.len() < 2 {
-            shape.halves.push(group);
+            shape.incomplete_groups.push(group);
         }
         expected.broker_datas.push(data);
         shape.groups.push(group);

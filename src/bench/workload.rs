@@ -12,7 +12,7 @@ const GROUPS_PER_TOPIC: usize = 4;
 /// The topics that one changed registration resizes.
 pub const RESIZED_TOPICS: usize = 100;
 
-/// What a resize adds to a topic's queues. No topic starts with as many, so both sizes can be told.
+/// What a resize adds to a topic's queues. No topic starts with as many, so the two sizes can be told apart.
 pub const RESIZE_STEP: i32 = 32;
 
 pub const TOPIC_PREFIX: &str = "bench-topic-";
@@ -91,20 +91,20 @@ impl Workload {
         }
     }
 
-    /// A registration's body as a 5.x broker writes it. An odd `edition` has its first topics resized.
-    pub fn registration_body(topics: &[u32], edition: u64, stamp: u64) -> Vec<u8> {
+    /// A registration's body as a 5.x broker writes it. An odd `revision` has its first topics resized.
+    pub fn registration_body(topics: &[u32], revision: u64, stamp: u64) -> Vec<u8> {
         let mut body = String::with_capacity(512 + topics.len() * 190);
         let version = |counter, offset| {
             format!(r#"{{"counter":{counter},"stateVersion":0,"timestamp":{}}}"#, 1_700_000_000_000 + offset)
         };
-        let (data, mapping) = (version(edition, 0), version(0, stamp));
+        let (data, mapping) = (version(revision, 0), version(0, stamp));
         let _ = write!(
             body,
             r#"{{"filterServerList":[],"topicConfigSerializeWrapper":{{"dataVersion":{data},"mappingDataVersion":{mapping},"topicConfigTable":{{"#
         );
         for (position, &topic) in topics.iter().enumerate() {
             let (name, comma) = (Self::topic_name(topic as usize), if position == 0 { "" } else { "," });
-            let resized = edition % 2 == 1 && position < RESIZED_TOPICS;
+            let resized = revision % 2 == 1 && position < RESIZED_TOPICS;
             let queues = Self::queues_of(topic as usize) + if resized { RESIZE_STEP } else { 0 };
             let _ = write!(
                 body,

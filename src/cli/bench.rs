@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::settings::Overrides;
 use crate::Server;
-use crate::bench::{Failure, Fleet, Generator, Pace, Tally, Verifier, Workload};
+use crate::bench::{Failure, Fleet, Generator, Pace, RouteVerifier, Tally, Workload};
 
 /// The rate of look-ups that belongs to the churn workload.
 const CHURN_RATE: u32 = 5000;
@@ -177,7 +177,8 @@ fn measure(arguments: &Arguments, fleet: &Fleet, address: SocketAddr) -> Result<
     bar.set_length(duration.as_millis() as u64);
     bar.set_message("looking up");
     let has_churn = arguments.workload == Preset::Churn;
-    let mut generator = Generator::connect(address, arguments.connections, Verifier::new(fleet.workload))?;
+    let mut generator =
+        Generator::connect(address, arguments.connections, RouteVerifier::new(fleet.workload))?;
     generator.verifier.allows_resized = has_churn;
     let mut load =
         || generator.run(arguments.pace(), duration, |gone| bar.set_position(gone.as_millis() as u64));

@@ -17,16 +17,16 @@ use crate::net::remoting::{Remoting, Request, Response};
 use crate::wire::body::MASTER_ID;
 use crate::wire::code::request;
 
-pub(super) struct Groups {
+pub(super) struct ProducerGroups {
     client_id: String,
     remoting: Remoting,
     routes: Arc<RouteCache>,
     names: Mutex<BTreeSet<String>>,
-    /// Held for a round of requests, so that no heartbeat overtakes a farewell and undoes it.
+    /// Held for a round of requests, so that no heartbeat arrives after an unregistration and undoes it.
     round: tokio::sync::Mutex<()>,
 }
 
-impl Groups {
+impl ProducerGroups {
     pub fn new(client_id: String, remoting: Remoting, routes: Arc<RouteCache>) -> Self {
         Self { client_id, remoting, routes, names: Mutex::default(), round: tokio::sync::Mutex::default() }
     }

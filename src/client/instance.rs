@@ -1,7 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::groups::Groups;
+use super::groups::ProducerGroups;
 use super::route_cache::RouteCache;
 use super::{ClientConfig, Discovery, Error, NameServers, RouteWatch, identity};
 use crate::net::remoting::Remoting;
@@ -16,7 +16,7 @@ pub struct Client {
     name_servers: NameServers,
     pub(super) remoting: Remoting,
     pub(super) routes: Arc<RouteCache>,
-    pub(super) groups: Arc<Groups>,
+    pub(super) groups: Arc<ProducerGroups>,
     _heartbeats: Arc<Task>,
 }
 
@@ -30,7 +30,8 @@ impl Client {
         let remoting = Remoting::new(tls, config.credentials);
         let name_servers = NameServers::start(discovery, remoting.clone()).await;
         let routes = Arc::new(RouteCache::new(name_servers.clone(), config.poll_interval));
-        let groups = Arc::new(Groups::new(identity::client_id(unit), remoting.clone(), routes.clone()));
+        let groups =
+            Arc::new(ProducerGroups::new(identity::client_id(unit), remoting.clone(), routes.clone()));
         let heartbeats = Task::spawn(groups.clone().send_heartbeats(config.heartbeat_interval));
         Ok(Self { name_servers, remoting, routes, groups, _heartbeats: Arc::new(heartbeats) })
     }

@@ -40,6 +40,7 @@
 
 mod config;
 mod discovery;
+mod dump;
 mod error;
 mod groups;
 mod identity;
@@ -50,17 +51,16 @@ mod names;
 mod producer;
 mod queues;
 mod route_cache;
-mod survey;
 #[cfg(test)]
 mod tests;
 mod watch;
 
 pub use config::ClientConfig;
 pub(crate) use discovery::Discovery;
+pub(crate) use dump::ServerDump;
 pub use error::Error;
 pub use instance::Client;
 pub use message::Message;
 pub(crate) use name_servers::NameServers;
 pub use producer::{Producer, Receipt, SendStatus};
-pub(crate) use survey::Survey;
 pub use watch::RouteWatch;

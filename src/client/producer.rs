@@ -4,7 +4,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tracing::debug;
 
-use super::queues::{Master, Queue, Queues};
+use super::queues::{Master, PublishQueues, Queue};
 use super::route_cache::{NEW_TOPIC_QUEUES, TEMPLATE_TOPIC};
 use super::{Client, Error, Message, identity, names};
 use crate::net::remoting::{Request, Response};
@@ -32,7 +32,7 @@ pub struct Producer {
     body_bytes_max: usize,
 }
 
-/// A broker's word that it has a message.
+/// A broker's acknowledgement of a message.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Receipt {
@@ -181,7 +181,7 @@ impl Drop for Producer {
     }
 }
 
-fn choose<'a>(queues: &'a Queues, message: &Message, tried: &[Arc<Master>]) -> Option<&'a Queue> {
+fn choose<'a>(queues: &'a PublishQueues, message: &Message, tried: &[Arc<Master>]) -> Option<&'a Queue> {
     match &message.sharding_key {
         Some(key) => queues.for_key(key),
         None if tried.is_empty() => queues.next_in_turn(),

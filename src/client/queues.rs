@@ -24,7 +24,7 @@ pub(super) struct Queue {
 }
 
 #[derive(Debug)]
-pub(super) struct Queues {
+pub(super) struct PublishQueues {
     /// In Java's order. A queue of an ordered or static topic keeps its place while it has no master, so that
     /// no sharding key moves.
     places: Vec<Option<Queue>>,
@@ -32,7 +32,7 @@ pub(super) struct Queues {
     turn: AtomicUsize,
 }
 
-impl Queues {
+impl PublishQueues {
     /// `route` has its groups in name order.
     pub fn new(route: &Route) -> Self {
         let masters = Masters::new(route);

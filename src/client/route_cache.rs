@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tracing::{debug, warn};
 
-use super::queues::Queues;
+use super::queues::PublishQueues;
 use super::{Error, NameServers, RouteWatch};
 use crate::util::Task;
 use crate::wire::body::Route;
@@ -29,7 +29,7 @@ pub(super) struct CachedRoute {
     route: Route,
     /// The topic has never had a route of its own.
     from_template: bool,
-    pub queues: Queues,
+    pub queues: PublishQueues,
 }
 
 struct Entry {
@@ -90,7 +90,7 @@ impl Entry {
         self.current.lock().clone()
     }
 
-    /// With `only_over`, a look-up does not undo what the watch has learnt while it was under way.
+    /// With `only_over`, only that route is replaced, so that a slow look-up cannot undo a newer change.
     fn replace(&self, fresh: Arc<CachedRoute>, only_over: Option<&Arc<CachedRoute>>) {
         let mut current = self.current.lock();
         let differs = (&current.route, current.from_template) != (&fresh.route, fresh.from_template);
@@ -129,7 +129,7 @@ async fn interpret(
     } else {
         answer
     };
-    Ok(route.map(|route| Arc::new(CachedRoute { queues: Queues::new(&route), route, from_template })))
+    Ok(route.map(|route| Arc::new(CachedRoute { queues: PublishQueues::new(&route), route, from_template })))
 }
 
 fn narrowed(mut template: Route) -> Route {

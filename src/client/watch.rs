@@ -12,7 +12,7 @@ use crate::wire::body::Route;
 use crate::wire::code::{request, response};
 use crate::wire::watch::{DIGEST_FIELD, HOLD_FIELD};
 
-/// A server that vanishes without a word goes unnoticed for this long.
+/// A server that vanishes without closing the connection goes unnoticed for this long.
 const HOLD_MAX: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 

@@ -14,7 +14,7 @@ pub(super) struct Entry {
     pub value: String,
 }
 
-/// The only way to be no properties text at all is a bad `\u` escape.
+/// Any text is valid properties, unless it has a bad `\u` escape.
 #[derive(Debug, thiserror::Error)]
 #[error("\\u must be followed by the four hex digits of a character; write a backslash as \\\\")]
 pub(super) struct BadEscape {

@@ -134,7 +134,7 @@ impl<T: Value> Value for Option<T> {
     }
 }
 
-/// Keywords that upstream does not check when it reads them. The module that uses them judges them.
+/// Keywords that upstream does not check when it reads them. The module that uses them checks them.
 #[derive(Clone, Debug)]
 pub(crate) struct Word(pub String);
 

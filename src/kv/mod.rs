@@ -54,7 +54,7 @@ pub(crate) struct KvStore {
     path: PathBuf,
     max_bytes: usize,
     table: ArcSwap<KvTable>,
-    /// Held by the one writer. A write can fail after its rename, and the file is then in doubt until the next.
+    /// Held by the one writer. A write can fail after its rename, so the next must save even if it changes nothing.
     file_in_doubt: Mutex<bool>,
 }
 

@@ -28,6 +28,7 @@ impl Budget {
     }
 }
 
+/// An amount that counts against a [`Budget`] until it is dropped.
 pub struct Charge {
     total: Arc<CachePadded<AtomicUsize>>,
     amount: usize,
@@ -52,6 +53,7 @@ impl Drop for Charge {
     }
 }
 
+/// A buffer that counts against a [`Budget`] for as long as it lives.
 pub struct Held(pub Arc<(Charge, Vec<u8>)>);
 
 impl AsRef<[u8]> for Held {

@@ -24,4 +24,6 @@ pub(crate) use self::listen::{ACCEPT_RETRY_DELAY, listen};
 pub(crate) use self::opening::{Opening, OpeningStep};
 pub(crate) use self::peer::Peer;
 pub(crate) use self::request::{IncomingRequest, name_field};
+#[cfg(feature = "internals")]
+pub(crate) use self::tls::client_verifier;
 pub(crate) use self::tls::{TlsAcceptor, TlsMode, client_tls};

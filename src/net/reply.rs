@@ -1,4 +1,4 @@
-//! Replies, and the code and remark of each way to fail.
+//! The reply to a request, and writing it.
 
 use std::fmt::Display;
 

@@ -11,13 +11,13 @@ use hashbrown::{HashMap, HashSet};
 use serde::Serialize;
 
 use super::group::Group;
-use super::store::{Edit, Store};
+use super::store::{Edit, RouteStore};
 use super::{RouteQuery, TopicFilter};
 use crate::wire::body::{BrokerData, QueueMapping};
-use crate::wire::registration::Queues;
+use crate::wire::registration::QueueConfig;
 
 /// A topic's queues by broker name.
-type Entries = BTreeMap<Arc<str>, Queues>;
+type Entries = BTreeMap<Arc<str>, QueueConfig>;
 
 #[derive(Default)]
 pub struct Tables {
@@ -84,7 +84,7 @@ impl Tables {
         admitted.map(|(name, _)| name.as_str())
     }
 
-    fn resolve<'a>(&'a self, entries: &'a Entries) -> impl Iterator<Item = (&'a Group, Queues)> {
+    fn resolve<'a>(&'a self, entries: &'a Entries) -> impl Iterator<Item = (&'a Group, QueueConfig)> {
         entries.iter().map(|(name, &queues)| (&*self.groups[&**name], queues))
     }
 
@@ -154,7 +154,7 @@ pub(super) fn read(tables: &RwLock<Tables>) -> RwLockReadGuard<'_, Tables> {
     tables.read().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Store for LockedStore {
+impl RouteStore for LockedStore {
     fn apply(&mut self, edits: Vec<Edit>) {
         let mut tables = self.0.write().unwrap_or_else(PoisonError::into_inner);
         tables.generation += 1;

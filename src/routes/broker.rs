@@ -18,7 +18,7 @@ pub struct Broker {
     pub heartbeat_timeout: Option<Duration>,
 }
 
-/// Where and when a broker's request is applied.
+/// The connection that a request came on, and the time at which it is applied.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Origin {
     pub connection: ConnectionId,

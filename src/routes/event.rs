@@ -26,7 +26,7 @@ pub enum Event {
     },
     LowestIdChanged(LowestIdNotice),
     /// The last lease on this connection expired.
-    Abandoned(ConnectionId),
+    LastLeaseExpired(ConnectionId),
     /// A registration gave a group the write permission that an admin had wiped.
     DrainUndone {
         name: String,

@@ -46,7 +46,7 @@ impl Equivalent<LeaseKey> for BorrowedKey<'_> {
     }
 }
 
-/// What a broker's last registration left behind.
+/// Keeps a broker in the routes until it expires. It holds what the broker's last registration said.
 #[derive(Debug)]
 pub struct Lease {
     pub connection: ConnectionId,

@@ -1,28 +1,34 @@
 //! The route table and its rules, without sockets or a clock: callers pass the time in.
 //!
-//! A [`Registry`] is the writer's side. Its roster applies upstream's rules to brokers and turns them into edits,
+//! A [`Registry`] is the writer's side. Its [`broker_table`] applies upstream's rules and turns them into edits,
 //! which a store carries out: the snapshot store, or the baseline that it is measured and tested against.
 //! Any number of [`Reader`]s answer look-ups from that store.
+//!
+//! What Waypost adds ([`drains`], [`deletions`], [`overlay`]) sees only the edits on their way to the store. So the
+//! rules do not know of it, and a look-up does not pay for it.
 
 mod baseline;
 mod broker;
+mod broker_table;
+mod deletions;
+mod drains;
 mod event;
-mod extras;
 mod group;
 mod lease;
+mod overlay;
 mod query;
 mod reader;
 mod registry;
-mod roster;
 pub mod snapshot;
 mod store;
 mod table;
 
 pub use broker::{Accepted, Broker, Origin, Refusal};
+pub use drains::{Drain, Drains};
 pub use event::{Cause, Event, LowestIdNotice};
-pub use extras::{Drain, Drains, RouteCopy};
 pub use group::Group;
 pub use lease::{ConnectionId, Leases};
+pub use overlay::RouteCopy;
 pub use query::{RouteQuery, TopicFilter};
 pub use reader::{Reader, View};
 pub use registry::Registry;

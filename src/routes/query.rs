@@ -3,7 +3,7 @@
 use super::group::Group;
 use crate::config::Settings;
 use crate::wire::JsonForm;
-use crate::wire::registration::Queues;
+use crate::wire::registration::QueueConfig;
 
 /// Brokers look such a topic up to learn their own group's members, so it shows the true ids.
 const MEMBER_SYNC_PREFIX: &str = "rmq_sys_SYNC_BROKER_MEMBER_";
@@ -42,7 +42,7 @@ pub enum TopicFilter {
 
 impl TopicFilter {
     /// Judges a topic by its entries. Upstream reads the flags of an arbitrary one; here it is the first.
-    pub(super) fn admits<'a>(&self, mut entries: impl Iterator<Item = (&'a Group, Queues)>) -> bool {
+    pub(super) fn admits<'a>(&self, mut entries: impl Iterator<Item = (&'a Group, QueueConfig)>) -> bool {
         let (mask, wanted) = match self {
             Self::InCluster(cluster) => return entries.any(|(group, _)| group.clusters.contains(cluster)),
             Self::All => (0, 0),

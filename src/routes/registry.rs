@@ -4,19 +4,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::baseline::LockedStore;
-use super::extras::{COPY_LIFETIME, Deletions, Drains, Overlay, RouteCopy};
-use super::roster::Roster;
+use super::broker_table::BrokerTable;
+use super::deletions::Deletions;
+use super::drains::Drains;
+use super::overlay::{COPY_LIFETIME, Overlay, RouteCopy};
 use super::snapshot::{SHARD_BITS, SnapshotStore};
-use super::store::{Edit, Store};
+use super::store::{Edit, RouteStore};
 use super::{Accepted, Broker, ConnectionId, Event, Leases, Origin, PermEdit, Reader, Refusal};
 use crate::config::{EngineKind, Settings};
 use crate::wire::body::{QueueData, QueueMapping};
-use crate::wire::registration::{BodyDigest, Queues, RegistrationBody, TopicTable};
+use crate::wire::registration::{BodyDigest, QueueConfig, RegistrationBody, TopicTable};
 
 /// Takes changes one at a time. Readers see each whole, at the latest after [`Registry::publish`].
 pub struct Registry {
-    roster: Roster,
-    store: Box<dyn Store>,
+    brokers: BrokerTable,
+    store: Box<dyn RouteStore>,
     reader: Reader,
     drains: Drains,
     deletions: Deletions,
@@ -40,9 +42,9 @@ impl Registry {
         Self::over(Reader::Snapshots(store.published()), store)
     }
 
-    fn over(reader: Reader, store: impl Store + 'static) -> Self {
+    fn over(reader: Reader, store: impl RouteStore + 'static) -> Self {
         Self {
-            roster: Roster::default(),
+            brokers: BrokerTable::default(),
             store: Box::new(store),
             reader,
             drains: Drains::default(),
@@ -56,7 +58,7 @@ impl Registry {
     }
 
     pub fn leases(&self) -> &Arc<Leases> {
-        &self.roster.leases
+        &self.brokers.leases
     }
 
     pub fn drains(&self) -> &Drains {
@@ -67,7 +69,7 @@ impl Registry {
     pub fn start_warm(&mut self, copy: RouteCopy) {
         let Reader::Snapshots(readers) = &self.reader else { panic!("the baseline cannot start warm") };
         let (overlay, mut edits) = Overlay::new(copy, Arc::clone(readers));
-        edits.iter_mut().for_each(|edit| self.drains.enforce(edit, &mut self.roster.events));
+        edits.iter_mut().for_each(|edit| self.drains.enforce(edit, &mut self.brokers.events));
         self.overlay = Some(overlay);
         self.store.apply(edits);
         self.store.publish();
@@ -77,7 +79,7 @@ impl Registry {
     pub fn expire_copy(&mut self, now: Duration) {
         if let Some(overlay) = self.overlay.take_if(|_| now >= COPY_LIFETIME) {
             self.store = Box::new(overlay.end());
-            self.roster.events.push(Event::CopyEnded);
+            self.brokers.events.push(Event::CopyEnded);
         }
     }
 
@@ -104,10 +106,10 @@ impl Registry {
                 settings,
             )?;
         }
-        if self.roster.supplies_topics(broker) {
+        if self.brokers.supplies_topics(broker) {
             self.check_topics(&body.topics, settings)?;
         }
-        self.change(|roster| roster.register(broker, body, digest, origin, settings))
+        self.change(|brokers| brokers.register(broker, body, digest, origin, settings))
     }
 
     /// Takes a registration without its body if that changes no topic. On `None`, register it in full.
@@ -119,15 +121,15 @@ impl Registry {
         settings: &Settings,
     ) -> Option<Accepted> {
         check_names("", broker.ha_address.iter().chain(&broker.zone), settings).ok()?;
-        self.change(|roster| roster.repeat(broker, digest, origin, settings))
+        self.change(|brokers| brokers.repeat(broker, digest, origin, settings))
     }
 
     pub fn unregister(&mut self, cluster: &str, name: &str, address: &str) {
-        self.change(|roster| roster.unregister(cluster, name, address));
+        self.change(|brokers| brokers.unregister(cluster, name, address));
         self.change_copy(|overlay| overlay.unregister(name, address));
     }
 
-    /// A goodbye that waited until its connection had closed is void if the broker is back on a newer one.
+    /// Ignored if its connection closed while it was queued, and the broker is back on a newer one.
     pub fn unregister_from(&mut self, origin: Origin, cluster: &str, name: &str, address: &str) {
         let lease = self.leases().get(cluster, address);
         if !(origin.closed && lease.is_some_and(|lease| lease.connection > origin.connection)) {
@@ -137,11 +139,11 @@ impl Registry {
 
     /// Removes every broker whose lease is on this connection.
     pub fn disconnect(&mut self, connection: ConnectionId) {
-        self.change(|roster| roster.disconnect(connection));
+        self.change(|brokers| brokers.disconnect(connection));
     }
 
     pub fn expire(&mut self, now: Duration) {
-        self.change(|roster| roster.expire(now));
+        self.change(|brokers| brokers.expire(now));
     }
 
     pub fn register_topic(
@@ -151,29 +153,29 @@ impl Registry {
         settings: &Settings,
     ) -> Result<(), Refusal> {
         self.check_topics(
-            &entries.iter().take(1).map(|entry| (topic, Queues::from(entry))).collect(),
+            &entries.iter().take(1).map(|entry| (topic, QueueConfig::from(entry))).collect(),
             settings,
         )?;
         let exists = self.registered().has_topic(topic);
-        self.change(|roster| roster.register_topic(topic, entries, exists));
+        self.change(|brokers| brokers.register_topic(topic, entries, exists));
         Ok(())
     }
 
     pub fn delete_topic(&mut self, topic: &str, cluster: Option<&str>) {
         if self.store.has_topic(topic) {
-            let spared = cluster.map(|cluster| self.roster.groups_outside(cluster));
+            let spared = cluster.map(|cluster| self.brokers.groups_outside(cluster));
             self.deletions.remember(topic, spared.unwrap_or_default());
         }
-        self.change(|roster| roster.delete_topic(topic, cluster));
+        self.change(|brokers| brokers.delete_topic(topic, cluster));
         self.change_copy(|overlay| overlay.delete_topic(topic, cluster));
     }
 
     /// Gives the number of the group's topics, changed or not.
     pub fn edit_perm(&mut self, name: &str, edit: PermEdit) -> usize {
-        self.change(|roster| roster.edit_perm(name, edit));
+        self.change(|brokers| brokers.edit_perm(name, edit));
         self.change_copy(|overlay| overlay.edit_perm(name, edit));
         let count = self.store.entry_count(name);
-        self.drains.note(name, edit, count);
+        self.drains.record(name, edit, count);
         count
     }
 
@@ -187,15 +189,15 @@ impl Registry {
     }
 
     pub fn take_events(&mut self) -> Vec<Event> {
-        std::mem::take(&mut self.roster.events)
+        std::mem::take(&mut self.brokers.events)
     }
 
-    fn change<T>(&mut self, rule: impl FnOnce(&mut Roster) -> T) -> T {
-        let outcome = rule(&mut self.roster);
-        let mut edits = std::mem::take(&mut self.roster.edits);
+    fn change<T>(&mut self, rule: impl FnOnce(&mut BrokerTable) -> T) -> T {
+        let outcome = rule(&mut self.brokers);
+        let mut edits = std::mem::take(&mut self.brokers.edits);
         for edit in &mut edits {
-            self.drains.enforce(edit, &mut self.roster.events);
-            self.deletions.observe(edit, &mut self.roster.events);
+            self.drains.enforce(edit, &mut self.brokers.events);
+            self.deletions.observe(edit, &mut self.brokers.events);
         }
         if let Some(overlay) = &mut self.overlay {
             edits = overlay.absorb(edits);
@@ -213,7 +215,7 @@ impl Registry {
     }
 
     /// The store that the rules consult: one without copied routes.
-    fn registered(&mut self) -> &mut dyn Store {
+    fn registered(&mut self) -> &mut dyn RouteStore {
         match &mut self.overlay {
             Some(overlay) => &mut overlay.registered,
             None => &mut *self.store,

@@ -1,11 +1,11 @@
-//! The line between the rules and the two ways to keep their results.
+//! The edits that the rules emit, and the trait of the two stores that carry them out.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::group::Group;
 use crate::wire::body::{QueueMapping, perm};
-use crate::wire::registration::{Queues, TopicTable};
+use crate::wire::registration::{QueueConfig, TopicTable};
 
 /// One change to what readers see. A group is put before any other edit names it.
 #[derive(Clone, Debug)]
@@ -44,16 +44,16 @@ pub enum PermEdit {
 }
 
 impl PermEdit {
-    pub(super) fn apply(self, queues: Queues) -> Queues {
+    pub(super) fn apply(self, queues: QueueConfig) -> QueueConfig {
         match self {
             Self::WipeWrite => queues.read_only(),
-            Self::AddWrite => Queues { perm: perm::READ | perm::WRITE, ..queues },
+            Self::AddWrite => QueueConfig { perm: perm::READ | perm::WRITE, ..queues },
         }
     }
 }
 
-pub trait Store: Send {
-    /// Readers see all of these edits or none, at the latest after [`Store::publish`].
+pub trait RouteStore: Send {
+    /// Readers see all of these edits or none, at the latest after [`RouteStore::publish`].
     fn apply(&mut self, edits: Vec<Edit>);
 
     fn has_topic(&self, topic: &str) -> bool;

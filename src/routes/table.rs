@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{Broker, ConnectionId, Leases, Origin, Reader, Refusal, Registry, RouteQuery, TopicFilter};
 use crate::config::{Config, Settings};
 use crate::wire::body::{ClusterInfo, Route};
-use crate::wire::registration::{Queues, RegistrationBody};
+use crate::wire::registration::{QueueConfig, RegistrationBody};
 use crate::wire::{JsonForm, json};
 
 /// A broker and its topics, for [`RouteTable::register`].
@@ -32,11 +32,11 @@ impl BrokerRegistration {
 
     /// Adds a topic with this many queues to read and write.
     pub fn topic(mut self, name: &str, queues: u16) -> Self {
-        self.body.topics.push(name, Queues::read_write(queues.into()));
+        self.body.topics.push(name, QueueConfig::read_write(queues.into()));
         self
     }
 
-    /// Sets the edition of the topic table. Known topics change only when it differs from the last one.
+    /// Sets the version of the topic table. Known topics change only when it differs from the last one.
     pub fn data_version(mut self, counter: i64) -> Self {
         self.body.data_version.counter = counter;
         self

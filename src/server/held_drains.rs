@@ -16,7 +16,7 @@ const FORMAT_VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Content {
+struct DrainsFile {
     format_version: u32,
     broker_names: BTreeSet<String>,
 }
@@ -24,7 +24,7 @@ struct Content {
 /// What every format will have.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Versioned {
+struct FormatVersion {
     format_version: u32,
 }
 
@@ -56,7 +56,7 @@ impl HeldDrains {
         if broker_names.len() > settings.max_brokers.max(self.names.len()) {
             return Err("more drains would be held than maxBrokers".to_owned());
         }
-        let content = Content { format_version: FORMAT_VERSION, broker_names };
+        let content = DrainsFile { format_version: FORMAT_VERSION, broker_names };
         let text = serde_json::to_string_pretty(&content).expect("names are JSON") + "\n";
         durable::replace(&self.path, None, text.as_bytes())
             .map_err(|cause| format!("cannot write {}: {cause}", self.path.display()))?;
@@ -71,8 +71,8 @@ fn read(path: &Path) -> Result<BTreeSet<String>, Box<dyn Error>> {
         bytes => bytes?,
     };
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-    match serde_json::from_str::<Versioned>(&text)?.format_version {
-        FORMAT_VERSION => Ok(serde_json::from_str::<Content>(&text)?.broker_names),
+    match serde_json::from_str::<FormatVersion>(&text)?.format_version {
+        FORMAT_VERSION => Ok(serde_json::from_str::<DrainsFile>(&text)?.broker_names),
         other => Err(format!("it has formatVersion {other}, and this release reads {FORMAT_VERSION}").into()),
     }
 }

@@ -1,13 +1,21 @@
 //! The checks of the fuzz targets. They live here so that `cargo test` replays every seed and every finding.
 
 use std::io::Write;
+use std::path::Path;
+use std::sync::LazyLock;
+use std::time::Duration;
 
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
+use rustls::pki_types::UnixTime;
+use rustls::server::danger::ClientCertVerifier;
+use x509_cert::certificate::{CertificateInner, Raw};
+use x509_cert::der::{Decode, Reader, SliceReader};
 
 use super::model;
 use crate::config::{EngineKind, Settings};
-use crate::routes::{Broker, ConnectionId, Origin, Registry, RouteQuery};
+use crate::net;
+use crate::routes::{Broker, Origin, Registry, RouteQuery};
 use crate::wire::body::Route;
 use crate::wire::registration::{BodyDigest, RegistrationBody};
 use crate::wire::{Frame, FrameError, Head, Header, HeaderForm, JsonForm, frame, json, json_header, version};
@@ -95,7 +103,7 @@ pub fn registrations(input: &[u8]) {
     let Some(decoded) = decode(&body) else { return };
 
     let settings = Settings::default();
-    let origin = Origin { connection: ConnectionId(0), closed: false, now: Default::default() };
+    let origin = Origin::default();
     let mut engines = [Registry::with_shard_bits(1), Registry::new(EngineKind::RwLock)];
     let routes = engines.each_mut().map(|registry| {
         let digest = Some(BodyDigest::of(&body, version));
@@ -121,6 +129,35 @@ pub fn engine(input: &[u8]) {
     model::check(input);
 }
 
+/// A client is trusted only if the CA of `tests/fixtures/tls` has signed what its certificate says.
+///
+/// The input is a certificate in DER, and then another as the intermediate.
+pub fn certificates(input: &[u8]) {
+    const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/tls");
+    static VERIFIER: LazyLock<Box<dyn ClientCertVerifier>> =
+        LazyLock::new(|| Box::new(net::client_verifier(&Path::new(FIXTURES).join("ca.pem")).unwrap()));
+    // `renewed` is signed too, but only for servers, and `expired-v1` is signed but over.
+    static GENUINE: LazyLock<[Vec<u8>; 4]> = LazyLock::new(|| {
+        ["ca", "client", "client-v1", "server"].map(|name| {
+            pem::parse(std::fs::read(format!("{FIXTURES}/{name}.pem")).unwrap()).unwrap().into_contents()
+        })
+    });
+    let in_2040 = UnixTime::since_unix_epoch(Duration::from_secs(70 * 365 * 24 * 3600));
+    let first = SliceReader::new(input).and_then(|mut reader| reader.tlv_bytes());
+    let (leaf, intermediate) = input.split_at(first.map_or(input.len(), <[u8]>::len));
+    let is_trusted = VERIFIER.verify_client_cert(&leaf.into(), &[intermediate.into()], in_2040).is_ok();
+
+    let signed_part = |der| CertificateInner::<Raw>::from_der(der).unwrap().tbs_certificate().clone();
+    if is_trusted {
+        assert!(
+            GENUINE.iter().any(|genuine| signed_part(genuine) == signed_part(leaf)),
+            "a forgery is trusted"
+        );
+    } else {
+        assert!(!GENUINE.iter().any(|genuine| genuine == input), "a genuine certificate is refused");
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::fs;
@@ -132,6 +169,7 @@ mod tests {
             ("headers", super::headers),
             ("registrations", super::registrations),
             ("engine", super::engine),
+            ("certificates", super::certificates),
         ];
         for (target, check) in checks {
             let seeds = fs::read_dir(format!("{}/fuzz/seeds/{target}", env!("CARGO_MANIFEST_DIR"))).unwrap();

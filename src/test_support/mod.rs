@@ -3,8 +3,8 @@
 #[cfg(test)]
 pub(crate) mod captured_log;
 pub mod fuzz;
+pub mod loaded_engine;
 pub(crate) mod model;
-pub mod rig;
 
 pub use crate::bench::*;
 pub use crate::wire::{Head, Header, HeaderForm, code, frame, json_header};

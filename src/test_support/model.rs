@@ -10,7 +10,7 @@ use std::time::Duration;
 use crate::config::{EngineKind, Settings};
 use crate::routes::{Broker, ConnectionId, Origin, PermEdit, Registry, RouteQuery, TopicFilter, View};
 use crate::wire::body::{DataVersion, QueueMapping, Route};
-use crate::wire::registration::{BodyDigest, Queues, RegistrationBody};
+use crate::wire::registration::{BodyDigest, QueueConfig, RegistrationBody};
 use crate::wire::{JsonForm, json, version};
 
 pub const STEP_BYTES: usize = 8;
@@ -31,18 +31,18 @@ pub fn check(script: &[u8]) {
         sent: Vec::new(),
     };
     let (snapshots, baseline) = (pair.snapshots.reader(), pair.baseline.reader());
-    let mut seen = survey(&baseline.view());
+    let mut seen = all_answers(&baseline.view());
     for &step in steps.as_chunks().0 {
         let held = snapshots.view();
         pair.take(step);
         pair.snapshots.publish();
-        assert_eq!(survey(&held), seen, "a held snapshot changed in step {step:?}");
-        seen = survey(&baseline.view());
-        assert_eq!(survey(&snapshots.view()), seen, "the engines differ after step {step:?}");
+        assert_eq!(all_answers(&held), seen, "a held snapshot changed in step {step:?}");
+        seen = all_answers(&baseline.view());
+        assert_eq!(all_answers(&snapshots.view()), seen, "the engines differ after step {step:?}");
         assert_eq!(pair.snapshots.take_events(), pair.baseline.take_events());
     }
     assert!((0..16).any(|_| !pair.snapshots.tidy()), "the sweep does not end");
-    assert_eq!(survey(&snapshots.view()), seen, "the sweep changed what readers see");
+    assert_eq!(all_answers(&snapshots.view()), seen, "the sweep changed what readers see");
 }
 
 struct Pair {
@@ -166,16 +166,16 @@ fn body([_, a, _, _, topics, shape, version, extras]: [u8; STEP_BYTES]) -> Regis
     }
 }
 
-fn queues(byte: u8) -> Queues {
-    Queues {
+fn queues(byte: u8) -> QueueConfig {
+    QueueConfig {
         perm: pick([6, 4, 7], byte),
         sys_flag: (byte / 64).into(),
-        ..Queues::read_write(pick([4, 8], byte))
+        ..QueueConfig::read_write(pick([4, 8], byte))
     }
 }
 
 /// Every answer that a view can give, in a fixed order.
-fn survey(view: &View) -> Vec<String> {
+fn all_answers(view: &View) -> Vec<String> {
     let mut answers = vec![format!("{:?}", view.cluster_info())];
     for topic in TOPICS {
         let plain = RouteQuery {

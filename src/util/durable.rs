@@ -34,7 +34,7 @@ pub(crate) fn replace(path: &Path, previous: Option<&[u8]>, next: &[u8]) -> io::
     write_aside_and_rename(&target, next, permissions)
 }
 
-/// A rename asks only the directory for permission, so the file is asked here.
+/// A rename needs only a writable directory, so a read-only file has to be noticed here.
 fn writable_permissions(path: &Path) -> io::Result<Permissions> {
     let permissions = File::options().write(true).open(path)?.metadata()?.permissions();
     if permissions.readonly() {

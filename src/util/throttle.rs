@@ -31,7 +31,7 @@ struct Window {
 }
 
 impl Throttle {
-    /// Complaints repeat themselves. Lines of lower levels are a record, and a whole fleet may join at once.
+    /// Warnings tend to repeat, so few are enough. Lower levels record changes, and a whole fleet may join at once.
     pub(crate) const fn new(level: Level) -> Self {
         let lines_per_window = if matches!(level, Level::WARN | Level::ERROR) { 10 } else { 1000 };
         Self { lines_per_window, window: Mutex::new(Window { start: None, lines: 0 }) }

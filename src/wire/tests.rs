@@ -4,7 +4,7 @@ use std::io::Write;
 use flate2::write::ZlibEncoder;
 use proptest::prelude::*;
 
-use super::registration::{BodyDigest, Queues, RegistrationBody, checksum};
+use super::registration::{BodyDigest, QueueConfig, RegistrationBody, checksum};
 use super::*;
 
 const LIMIT: usize = 1 << 20;
@@ -72,7 +72,7 @@ fn the_checksum_drops_the_sign_bit() {
 fn a_topic_is_filed_under_its_name_with_java_defaults() {
     let body = br#"{"topicConfigSerializeWrapper":{"topicConfigTable":{"key":{"topicName":"T","attributes":{"$ref":"$"}}}}}"#;
     let topics = RegistrationBody::decode(body, version::OWN, LIMIT).unwrap().topics;
-    assert_eq!(topics.iter().collect::<Vec<_>>(), [("T", Queues::read_write(16))]);
+    assert_eq!(topics.iter().collect::<Vec<_>>(), [("T", QueueConfig::read_write(16))]);
 }
 
 #[test]

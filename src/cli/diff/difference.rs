@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::client::Survey;
+use crate::client::ServerDump;
 use crate::wire::body::{BrokerData, Route};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -37,31 +37,31 @@ pub enum Value {
 
 impl Subject {
     /// Sorted.
-    pub fn all_disputed(surveys: &[Survey]) -> Vec<Self> {
-        let named = surveys.iter().flat_map(|survey| {
-            let brokers = survey.clusters.broker_addr_table.keys().map(|name| (Kind::Broker, name));
-            let topics = survey.routes.keys().map(|name| (Kind::Topic, name));
-            brokers.chain(topics).chain(survey.order_topics.keys().map(|name| (Kind::OrderTopic, name)))
+    pub fn all_disputed(dumps: &[ServerDump]) -> Vec<Self> {
+        let named = dumps.iter().flat_map(|dump| {
+            let brokers = dump.clusters.broker_addr_table.keys().map(|name| (Kind::Broker, name));
+            let topics = dump.routes.keys().map(|name| (Kind::Topic, name));
+            brokers.chain(topics).chain(dump.order_topics.keys().map(|name| (Kind::OrderTopic, name)))
         });
         let subjects = named.map(|(kind, name)| Self { kind, name: name.clone() });
-        let mut disputed: Vec<_> = subjects.filter(|subject| subject.is_disputed(surveys)).collect();
+        let mut disputed: Vec<_> = subjects.filter(|subject| subject.is_disputed(dumps)).collect();
         disputed.sort_unstable();
         disputed.dedup();
         disputed
     }
 
-    pub fn is_disputed(&self, surveys: &[Survey]) -> bool {
-        surveys.windows(2).any(|pair| self.value_in(&pair[0]) != self.value_in(&pair[1]))
+    pub fn is_disputed(&self, dumps: &[ServerDump]) -> bool {
+        dumps.windows(2).any(|pair| self.value_in(&pair[0]) != self.value_in(&pair[1]))
     }
 
-    pub fn value_in(&self, survey: &Survey) -> Option<Value> {
+    pub fn value_in(&self, dump: &ServerDump) -> Option<Value> {
         Some(match self.kind {
             Kind::Broker => Value::Broker {
-                data: survey.clusters.broker_addr_table.get(&self.name)?.clone(),
-                clusters: survey.clusters.clusters_of(&self.name).cloned().collect(),
+                data: dump.clusters.broker_addr_table.get(&self.name)?.clone(),
+                clusters: dump.clusters.clusters_of(&self.name).cloned().collect(),
             },
-            Kind::Topic => Value::Topic(Arc::clone(survey.routes.get(&self.name)?)),
-            Kind::OrderTopic => Value::OrderTopic(survey.order_topics.get(&self.name)?.clone()),
+            Kind::Topic => Value::Topic(Arc::clone(dump.routes.get(&self.name)?)),
+            Kind::OrderTopic => Value::OrderTopic(dump.order_topics.get(&self.name)?.clone()),
         })
     }
 }

@@ -16,7 +16,7 @@ use self::report::Report;
 use super::COULD_NOT_ASK;
 use super::log::Log;
 use super::settings::Overrides;
-use crate::client::{self, Discovery, Survey};
+use crate::client::{self, Discovery, ServerDump};
 use crate::net::client_tls;
 use crate::net::remoting::Remoting;
 
@@ -68,40 +68,40 @@ async fn compare(arguments: &Arguments) -> Result<Report, Box<dyn Error>> {
         );
     }
     let remoting = Remoting::new(client_tls(config.settings())?, None);
-    let mut surveys: Vec<_> = addresses.iter().map(|address| Survey::new(&remoting, address)).collect();
+    let mut dumps: Vec<_> = addresses.iter().map(|address| ServerDump::new(&remoting, address)).collect();
     // It draws only on a terminal.
     let style = ProgressStyle::with_template("{msg:14} {wide_bar} {human_pos}/{human_len} routes")?;
     let bar =
         ProgressBar::new(0).with_style(style).with_message("reading").with_finish(ProgressFinish::AndClear);
 
-    try_join_all(surveys.iter_mut().map(|survey| read(survey, None, &bar))).await?;
-    let mut suspects = Subject::all_disputed(&surveys);
+    try_join_all(dumps.iter_mut().map(|dump| read(dump, None, &bar))).await?;
+    let mut suspects = Subject::all_disputed(&dumps);
     for pause in PAUSES_BEFORE_ASKING_AGAIN {
         if suspects.is_empty() {
             break;
         }
         bar.set_message("asking again");
         tokio::time::sleep(pause).await;
-        try_join_all(surveys.iter_mut().map(|survey| read(survey, Some(&suspects), &bar))).await?;
-        suspects.retain(|subject| subject.is_disputed(&surveys));
+        try_join_all(dumps.iter_mut().map(|dump| read(dump, Some(&suspects), &bar))).await?;
+        suspects.retain(|subject| subject.is_disputed(&dumps));
     }
-    Ok(Report::new(&surveys, suspects))
+    Ok(Report::new(&dumps, suspects))
 }
 
 /// With `suspects`, no other topic is read.
 async fn read(
-    survey: &mut Survey,
+    dump: &mut ServerDump,
     suspects: Option<&[Subject]>,
     bar: &ProgressBar,
 ) -> Result<(), client::Error> {
-    survey.read_tables().await?;
+    dump.read_tables().await?;
     let topics = match suspects {
         Some(suspects) => {
             let topics = suspects.iter().filter(|subject| subject.kind == Kind::Topic);
             topics.map(|topic| topic.name.clone()).collect()
         }
-        None => survey.list_topics().await?,
+        None => dump.list_topics().await?,
     };
     bar.inc_length(topics.len() as u64);
-    survey.read_routes(topics, || bar.inc(1)).await
+    dump.read_routes(topics, || bar.inc(1)).await
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::difference::{Subject, Value};
-use crate::client::Survey;
+use crate::client::ServerDump;
 
 /// Of each kind. One missing group makes all its topics differ, which must not scroll the group out of sight.
 const SHOWN_MAX: usize = 20;
@@ -35,16 +35,16 @@ struct Difference {
 }
 
 impl Report {
-    pub fn new(surveys: &[Survey], disputed: Vec<Subject>) -> Self {
-        let servers = surveys.iter().map(|survey| Summary {
-            address: survey.address.clone(),
-            broker_groups: survey.clusters.broker_addr_table.len(),
-            topics: survey.routes.len(),
-            order_topics: survey.order_topics.len(),
+    pub fn new(dumps: &[ServerDump], disputed: Vec<Subject>) -> Self {
+        let servers = dumps.iter().map(|dump| Summary {
+            address: dump.address.clone(),
+            broker_groups: dump.clusters.broker_addr_table.len(),
+            topics: dump.routes.len(),
+            order_topics: dump.order_topics.len(),
         });
         let same = disputed.is_empty();
         let differences = disputed.into_iter().map(|subject| Difference {
-            values: surveys.iter().map(|survey| subject.value_in(survey)).collect(),
+            values: dumps.iter().map(|dump| subject.value_in(dump)).collect(),
             subject,
         });
         Self { same, servers: servers.collect(), differences: differences.collect() }

@@ -76,7 +76,7 @@ async fn ask(command: Command, log: &Log) -> Outcome {
     }
 }
 
-/// Only a failure of the first call ends it: whoever watches wants to see an outage through.
+/// Only a failure of the first call ends it. Later ones are logged, so that a watch outlasts an outage.
 async fn follow(topic: &str, options: &Options, log: &Log) -> Outcome {
     let mut watch = options.client().await?.watch(topic);
     let mut route = watch.next().await?;

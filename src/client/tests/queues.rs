@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::route;
-use crate::client::queues::Queues;
+use crate::client::queues::PublishQueues;
 
 fn two_groups() -> Value {
     route(2, &[("a", "a:1"), ("b", "b:1")])
@@ -9,7 +9,7 @@ fn two_groups() -> Value {
 
 /// Where the keys go whose Java hashes are 0, 1, 2 and so on; `-` for nowhere.
 fn places(route: Value, count: u8) -> String {
-    let queues = Queues::new(&serde_json::from_value(route).unwrap());
+    let queues = PublishQueues::new(&serde_json::from_value(route).unwrap());
     let place = |hash: u8| match queues.for_key(&char::from(hash).to_string()) {
         Some(queue) => format!("{}{}", queue.master.broker_name, queue.id),
         None => "-".to_owned(),
@@ -57,7 +57,7 @@ fn absurd_counts_take_bounded_memory() {
 
 #[test]
 fn sharding_keys_hash_as_java_strings() {
-    let queues = Queues::new(&serde_json::from_value(route(1000, &[("a", "a:1")])).unwrap());
+    let queues = PublishQueues::new(&serde_json::from_value(route(1000, &[("a", "a:1")])).unwrap());
     // Their hash codes: 99162322, -2147483648, and 1772899 from two surrogates.
     for (key, id) in [("hello", 322), ("polygenelubricants", 648), ("😀", 899)] {
         assert_eq!(queues.for_key(key).unwrap().id, id);

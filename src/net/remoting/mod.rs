@@ -90,7 +90,7 @@ impl Remoting {
         let error = match timeout(limit.saturating_sub(start.elapsed()), exchange).await {
             Ok(Ok(outcome)) => return Ok(outcome),
             Ok(Err(cause)) => Error::Connection { address: address.to_owned(), cause },
-            // Silence may be all that shows of a connection whose other end has vanished.
+            // A time-out may be the only sign that the peer is gone, so it retires the connection too.
             Err(_) => Error::Timeout { address: address.to_owned(), after: limit },
         };
         self.retire(address, slot);

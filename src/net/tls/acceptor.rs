@@ -10,8 +10,8 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tracing::{info, warn};
 
 use super::suites::Suites;
-use super::trust::Trust;
-use super::verifier::Verifier;
+use super::trust::TrustStore;
+use super::verifier::CertificateVerifier;
 use super::{PemFile, TlsError, identity};
 use crate::config::Settings;
 
@@ -111,18 +111,18 @@ impl Files {
         }
         let when = "when tls.server.authClient is true";
         let trust = settings.tls_server_auth_client.then(|| {
-            Trust::load(PemFile::required(
+            TrustStore::load(PemFile::required(
                 "tls.server.trustCertPath",
                 &settings.tls_server_trust_cert_path,
                 when,
             )?)
         });
-        let verifier = Verifier::new(trust.transpose()?, *client_auth == ClientAuth::Require);
+        let verifier = CertificateVerifier::new(trust.transpose()?, *client_auth == ClientAuth::Require);
         server_config(&self.suites, identity, Some(verifier))
     }
 }
 
-/// Contents rather than times, which neither `cp -p` nor a Kubernetes secret keeps in order.
+/// Changes are found by content: `cp -p` and Kubernetes secrets make modification times unreliable.
 fn contents(settings: &Settings) -> Contents {
     [&settings.tls_server_cert_path, &settings.tls_server_key_path, &settings.tls_server_trust_cert_path]
         .map(|path| fs::read(path.as_ref()?).ok())
@@ -131,7 +131,7 @@ fn contents(settings: &Settings) -> Contents {
 fn server_config(
     suites: &Suites,
     identity: CertifiedKey,
-    verifier: Option<Verifier>,
+    verifier: Option<CertificateVerifier>,
 ) -> Result<ServerConfig, TlsError> {
     if !suites.can_sign_with(identity.key.algorithm()) {
         return Err(TlsError::NoSuite);
@@ -145,7 +145,7 @@ fn server_config(
     Ok(builder.with_cert_resolver(Arc::new(SingleCertAndKey::from(identity))))
 }
 
-/// Upstream's `TlsMode.parse` minds case, and takes whatever it does not know as permissive.
+/// Upstream's `TlsMode.parse` is case-sensitive, and takes whatever it does not know as permissive.
 fn mode(settings: &Settings) -> TlsMode {
     match settings.tls_server_mode.0.as_str() {
         "disabled" => TlsMode::Disabled,

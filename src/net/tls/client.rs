@@ -1,4 +1,4 @@
-//! The dialling side.
+//! TLS for outgoing calls.
 
 use std::sync::Arc;
 
@@ -7,8 +7,8 @@ use rustls::sign::SingleCertAndKey;
 use tracing::warn;
 
 use super::suites::Suites;
-use super::trust::Trust;
-use super::verifier::Verifier;
+use super::trust::TrustStore;
+use super::verifier::CertificateVerifier;
 use super::{PemFile, TlsError, identity};
 use crate::config::Settings;
 
@@ -30,7 +30,7 @@ pub(crate) fn client_tls(settings: &Settings) -> Result<Option<Arc<ClientConfig>
 
     let when = "when tls.client.authServer is true";
     let trust = (uses_files && settings.tls_client_auth_server).then(|| {
-        Trust::load(PemFile::required(
+        TrustStore::load(PemFile::required(
             "tls.client.trustCertPath",
             &settings.tls_client_trust_cert_path,
             when,
@@ -39,7 +39,7 @@ pub(crate) fn client_tls(settings: &Settings) -> Result<Option<Arc<ClientConfig>
     let builder = ClientConfig::builder_with_provider(Suites::new(&settings).provider()?)
         .with_safe_default_protocol_versions()?
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(Verifier::new(trust.transpose()?, true)));
+        .with_custom_certificate_verifier(Arc::new(CertificateVerifier::new(trust.transpose()?, true)));
     if !(uses_files && has_identity) {
         return Ok(Some(Arc::new(builder.with_no_client_auth())));
     }

@@ -37,6 +37,15 @@ pub(crate) enum TlsError {
     Rustls(#[from] rustls::Error),
 }
 
+/// The listener's check of client certificates, for the fuzzer.
+#[cfg(feature = "internals")]
+pub(crate) fn client_verifier(
+    trusted: &Path,
+) -> Result<impl rustls::server::danger::ClientCertVerifier + use<>, TlsError> {
+    let trust = trust::TrustStore::load(PemFile { key: "tls.server.trustCertPath", path: trusted })?;
+    Ok(verifier::CertificateVerifier::new(Some(trust), true))
+}
+
 /// A PEM file, with the setting that names it.
 #[derive(Clone, Copy)]
 struct PemFile<'a> {

@@ -48,7 +48,7 @@ fn keep_listed(
 ) {
     let Some(Word(list)) = list else { return };
     let names: Vec<&str> = list.split(',').map(str::trim).filter(|name| !name.is_empty()).collect();
-    let is_named = |suite: &SupportedCipherSuite, name: &str| essence(name_of(suite)) == essence(name);
+    let is_named = |suite: &SupportedCipherSuite, name: &str| normalized(name_of(suite)) == normalized(name);
     for name in &names {
         if !ring::DEFAULT_CIPHER_SUITES.iter().any(|suite| is_named(suite, name)) {
             warn!(
@@ -60,7 +60,7 @@ fn keep_listed(
 }
 
 /// What Java's, OpenSSL's and rustls's names for one suite have in common.
-fn essence(name: &str) -> String {
+fn normalized(name: &str) -> String {
     let name = name.to_ascii_uppercase();
     let words = name.split(['_', '-']).filter(|word| !["TLS", "TLS13", "WITH"].contains(word));
     words.collect::<String>().replace("POLY1305SHA256", "POLY1305")

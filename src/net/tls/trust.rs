@@ -18,12 +18,12 @@ type Certificate = CertificateInner<Raw>;
 pub(super) type Algorithms<'a> = &'a [&'a dyn SignatureVerificationAlgorithm];
 
 #[derive(Debug)]
-pub(super) struct Trust {
+pub(super) struct TrustStore {
     roots: RootCertStore,
     certificates: Vec<Certificate>,
 }
 
-impl Trust {
+impl TrustStore {
     pub(super) fn load(file: PemFile) -> Result<Self, TlsError> {
         let mut trust = Self { roots: RootCertStore::empty(), certificates: Vec::new() };
         for der in file.certificates()? {

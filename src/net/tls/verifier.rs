@@ -8,19 +8,19 @@ use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Error, 
 use webpki::KeyUsage;
 
 use super::suites::ring_provider;
-use super::trust::{self, Trust};
+use super::trust::{self, TrustStore};
 
 #[derive(Debug)]
-pub(super) struct Verifier {
+pub(super) struct CertificateVerifier {
     /// Without it any certificate passes, as with upstream's `InsecureTrustManagerFactory`.
-    trust: Option<Trust>,
+    trust: Option<TrustStore>,
     is_mandatory: bool,
     issuers: Vec<DistinguishedName>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
-impl Verifier {
-    pub(super) fn new(trust: Option<Trust>, is_mandatory: bool) -> Self {
+impl CertificateVerifier {
+    pub(super) fn new(trust: Option<TrustStore>, is_mandatory: bool) -> Self {
         let issuers = trust.as_ref().map(|trust| trust.roots().subjects()).unwrap_or_default();
         Self { trust, is_mandatory, issuers, algorithms: ring_provider().signature_verification_algorithms }
     }
@@ -72,7 +72,7 @@ macro_rules! proof_of_possession {
     };
 }
 
-impl ClientCertVerifier for Verifier {
+impl ClientCertVerifier for CertificateVerifier {
     proof_of_possession!();
 
     fn client_auth_mandatory(&self) -> bool {
@@ -94,7 +94,7 @@ impl ClientCertVerifier for Verifier {
     }
 }
 
-impl ServerCertVerifier for Verifier {
+impl ServerCertVerifier for CertificateVerifier {
     proof_of_possession!();
 
     fn verify_server_cert(

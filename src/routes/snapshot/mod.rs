@@ -3,24 +3,24 @@
 //! ```text
 //! shards      topic name -> placement ids, in broker-name order
 //! placements  id -> a group and its queues, both as JSON; or nothing, once the group is dead
-//! sheets      the JSON of all placements in one buffer for each form
+//! encoded     the JSON of all placements in one buffer for each form
 //! ```
 //!
-//! **A reader** loads the current snapshot, probes one shard, and copies two pieces of a sheet for each id.
+//! **A reader** loads the current snapshot, probes one shard, and copies two encoded pieces for each id.
 //!
 //! **The writer** edits a draft that shares all its parts with the published snapshot, copies a part before it first
 //! changes it, and publishes with one pointer swap. A change to a group or to its write permission encodes that
 //! group's few placements again and touches no topic. So does its death: its placements are emptied, readers skip
 //! them, and a later sweep takes their ids out of the shards. An id is reused only when no topic has it.
 //!
-//! **They never meet.** A reader keeps the snapshot that it loaded, whole. The writer keeps each replaced snapshot
-//! until no reader has it, so the cost of freeing one never falls to a worker.
+//! **Neither waits for the other.** A reader keeps the snapshot that it loaded, whole. The writer keeps each replaced
+//! snapshot until no reader has it, so the cost of freeing one never falls to a worker.
 
+mod encoded;
 mod placement;
-mod placements;
+mod placement_table;
 mod reply;
 mod shard;
-mod sheet;
 mod store;
 
 use std::collections::BTreeMap;
@@ -32,9 +32,9 @@ use arrayvec::ArrayVec;
 use foldhash::quality::RandomState;
 use hashbrown::HashMap;
 
+use self::encoded::EncodedPlacements;
 use self::placement::{Piece, Placement};
 use self::shard::{Key, Record, Shard};
-use self::sheet::Sheet;
 pub(super) use self::store::SnapshotStore;
 use super::TopicFilter;
 use super::group::Group;
@@ -55,7 +55,7 @@ pub struct Snapshot {
     shards: Arc<[Shard]>,
     placements: Arc<Vec<Option<Arc<Placement>>>>,
     /// By JSON form.
-    sheets: Arc<[Sheet; 2]>,
+    encoded: Arc<[EncodedPlacements; 2]>,
     /// The `topicQueueMappingByBroker` of static topics.
     mappings: Arc<HashMap<String, Arc<Piece>>>,
 }
@@ -68,7 +68,7 @@ impl Snapshot {
             hasher: RandomState::default(),
             shards: vec![Shard::empty(); 1 << shard_bits].into(),
             placements: Arc::default(),
-            sheets: Arc::new(Sheet::both_forms(&[])),
+            encoded: Arc::new(EncodedPlacements::both_forms(&[])),
             mappings: Arc::default(),
         }
     }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::routes::group::Group;
 use crate::wire::JsonForm;
-use crate::wire::registration::Queues;
+use crate::wire::registration::QueueConfig;
 
 /// A value as JSON in both forms, each with a comma behind it, so that a list is a run of copies.
 pub(super) struct Piece([Box<[u8]>; 2]);
@@ -46,12 +46,12 @@ impl EncodedGroup {
 /// One group with one shape of queues. All the group's topics of that shape share it.
 pub(super) struct Placement {
     pub group: Arc<EncodedGroup>,
-    pub queues: Queues,
+    pub queues: QueueConfig,
     pub queue_data: Piece,
 }
 
 impl Placement {
-    pub fn new(group: &Arc<EncodedGroup>, queues: Queues) -> Self {
+    pub fn new(group: &Arc<EncodedGroup>, queues: QueueConfig) -> Self {
         Self { group: Arc::clone(group), queues, queue_data: Piece::of(&queues.on(group.group.name())) }
     }
 

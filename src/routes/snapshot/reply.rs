@@ -8,7 +8,7 @@ impl Snapshot {
     /// Appends a topic's route as JSON, or appends nothing and says that there is none.
     #[inline]
     pub fn write_route(&self, query: &RouteQuery, out: &mut Vec<u8>) -> bool {
-        let positions = &self.sheets[query.form as usize].positions;
+        let positions = &self.encoded[query.form as usize].positions;
         let is_live = |record: &Record| record.ids().any(|id| positions[id as usize].is_live());
         let Some(record) = self.record(query.topic).filter(is_live) else { return false };
         match query.zone {
@@ -33,19 +33,19 @@ impl Snapshot {
         query: &RouteQuery,
         out: &mut Vec<u8>,
     ) {
-        let sheet = &self.sheets[query.form as usize];
-        let shown = ids.clone().map(|id| &sheet.positions[id as usize]);
+        let encoded = &self.encoded[query.form as usize];
+        let shown = ids.clone().map(|id| &encoded.positions[id as usize]);
 
         out.extend_from_slice(br#"{"brokerDatas":["#);
         let acting = query.acting_master;
-        sheet.copy(
+        encoded.copy(
             shown
                 .clone()
                 .map(|positions| if acting { positions.acting_broker_data } else { positions.broker_data }),
             out,
         );
         out.extend_from_slice(br#"],"filterServerTable":{"#);
-        if sheet.has_filter_servers {
+        if encoded.has_filter_servers {
             self.write_filter_servers(ids, query, out);
         }
         if let Some(conf) = query.order_topic_conf {
@@ -55,7 +55,7 @@ impl Snapshot {
         } else {
             out.extend_from_slice(br#"},"queueDatas":["#);
         }
-        sheet.copy(shown.map(|positions| positions.queue_data), out);
+        encoded.copy(shown.map(|positions| positions.queue_data), out);
         out.push(b']');
         if let Some(mappings) = self.mappings.get(query.topic) {
             out.extend_from_slice(br#","topicQueueMappingByBroker":"#);

@@ -103,7 +103,7 @@ fn bucket_of(hash: u32, buckets: usize) -> usize {
 }
 
 /// Builds the successor of a shard. What lies between two changes is copied in one run.
-pub(super) struct Rewrite<'a> {
+pub(super) struct ShardRewrite<'a> {
     old: &'a Shard,
     copied: usize,
     records: &'a mut Vec<u8>,
@@ -112,7 +112,7 @@ pub(super) struct Rewrite<'a> {
     pub growth: isize,
 }
 
-impl<'a> Rewrite<'a> {
+impl<'a> ShardRewrite<'a> {
     pub fn new(old: &'a Shard, scratch: &'a mut Vec<u8>) -> Self {
         scratch.clear();
         Self { old, copied: 0, records: scratch, changed: false, growth: 0 }

@@ -6,11 +6,11 @@ use arc_swap::ArcSwap;
 use hashbrown::HashSet;
 
 use super::Snapshot;
+use super::encoded::EncodedPlacements;
 use super::placement::Piece;
-use super::placements::{GroupKey, Placements};
-use super::shard::{Key, PlacementId, Record, Rewrite};
-use super::sheet::Sheet;
-use crate::routes::store::{Edit, Store};
+use super::placement_table::{GroupKey, PlacementTable};
+use super::shard::{Key, PlacementId, Record, ShardRewrite};
+use crate::routes::store::{Edit, RouteStore};
 use crate::wire::registration::TopicTable;
 
 /// A sweep visits the whole table in this many steps.
@@ -18,7 +18,7 @@ const SWEEP_STEPS: usize = 128;
 
 pub(in crate::routes) struct SnapshotStore {
     draft: Snapshot,
-    placements: Placements,
+    placements: PlacementTable,
     /// Topics in the shards, unswept ones included.
     record_count: usize,
     unpublished: bool,
@@ -34,7 +34,7 @@ impl SnapshotStore {
         Self {
             published: Arc::new(ArcSwap::from_pointee(draft.clone())),
             draft,
-            placements: Placements::default(),
+            placements: PlacementTable::default(),
             record_count: 0,
             unpublished: false,
             next_to_sweep: 0,
@@ -54,7 +54,7 @@ impl SnapshotStore {
     }
 
     fn apply_one(&mut self, edit: Edit) {
-        // Topics often turn out unchanged, so `revise` speaks for them.
+        // Topics often turn out unchanged, so for them `revise` sets this.
         self.unpublished |= !matches!(edit, Edit::PlaceTopics { .. } | Edit::RemoveTopic { .. });
         match edit {
             Edit::PutGroup(group) => {
@@ -75,8 +75,8 @@ impl SnapshotStore {
             Edit::RemoveTopic { topic, groups } => {
                 let groups: Vec<_> = groups.iter().map(|name| Some(self.group_key(name))).collect();
                 let (shard, key) = self.draft.locate(&topic);
-                self.revise(shard, [(key, ())], |books, ids, ()| {
-                    books.displace(ids, |held| groups.contains(&held))
+                self.revise(shard, [(key, ())], |table, ids, ()| {
+                    table.displace(ids, |held| groups.contains(&held))
                 });
             }
             Edit::ChangePerm { group, edit } => self.placements.edit_perm(self.group_key(&group), edit),
@@ -115,7 +115,7 @@ impl SnapshotStore {
                 repeated
             });
             placed += entries.len();
-            self.revise(shard, entries, |books, ids, queues| books.place(ids, group, queues, overwrite));
+            self.revise(shard, entries, |table, ids, queues| table.place(ids, group, queues, overwrite));
         }
         placed
     }
@@ -131,8 +131,8 @@ impl SnapshotStore {
         let shard_count = self.draft.shards.len();
         for _ in 0..shard_count.div_ceil(SWEEP_STEPS) {
             self.next_to_sweep = (self.next_to_sweep + 1) % shard_count;
-            self.displace_where(self.next_to_sweep, None, |books, record| {
-                record.ids().any(|id| books.is_dead(id))
+            self.displace_where(self.next_to_sweep, None, |table, record| {
+                record.ids().any(|id| table.is_dead(id))
             });
         }
     }
@@ -142,7 +142,7 @@ impl SnapshotStore {
         &mut self,
         shard: usize,
         group: Option<GroupKey>,
-        chosen: impl Fn(&Placements, Record) -> bool,
+        chosen: impl Fn(&PlacementTable, Record) -> bool,
     ) {
         let old = self.draft.shards[shard].clone();
         let keys: Vec<_> = old
@@ -150,7 +150,7 @@ impl SnapshotStore {
             .filter(|&record| chosen(&self.placements, record))
             .map(|record| (record.key, ()))
             .collect();
-        self.revise(shard, keys, |books, ids, ()| books.displace(ids, |held| held == group));
+        self.revise(shard, keys, |table, ids, ()| table.displace(ids, |held| held == group));
     }
 
     /// Lets `change` edit the live ids of some topics of one shard, given in key order, and say whether it did.
@@ -158,10 +158,10 @@ impl SnapshotStore {
         &mut self,
         shard: usize,
         topics: impl IntoIterator<Item = (Key<'k>, T)>,
-        mut change: impl FnMut(&mut Placements, &mut Vec<PlacementId>, T) -> bool,
+        mut change: impl FnMut(&mut PlacementTable, &mut Vec<PlacementId>, T) -> bool,
     ) {
         let old = &self.draft.shards[shard];
-        let mut rewrite = Rewrite::new(old, &mut self.scratch);
+        let mut rewrite = ShardRewrite::new(old, &mut self.scratch);
         let mut ids = Vec::new();
         for (key, argument) in topics {
             ids.clear();
@@ -182,7 +182,7 @@ impl SnapshotStore {
     }
 }
 
-impl Store for SnapshotStore {
+impl RouteStore for SnapshotStore {
     fn apply(&mut self, edits: Vec<Edit>) {
         edits.into_iter().for_each(|edit| self.apply_one(edit));
     }
@@ -207,7 +207,7 @@ impl Store for SnapshotStore {
             self.draft.generation += 1;
             if !Arc::ptr_eq(&self.draft.placements, &self.placements.encoded) {
                 self.draft.placements = Arc::clone(&self.placements.encoded);
-                self.draft.sheets = Arc::new(Sheet::both_forms(&self.draft.placements));
+                self.draft.encoded = Arc::new(EncodedPlacements::both_forms(&self.draft.placements));
             }
             self.retired.push(self.published.swap(Arc::new(self.draft.clone())));
         }

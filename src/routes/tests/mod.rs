@@ -1,7 +1,7 @@
 //! The rules on a virtual clock, and the snapshots against their model and against racing readers.
 
+mod admin_edits;
 mod departures;
-mod extras;
 mod registrations;
 mod replies;
 mod sim;

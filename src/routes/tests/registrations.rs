@@ -1,6 +1,6 @@
 use super::sim::*;
 use crate::routes::*;
-use crate::wire::registration::Queues;
+use crate::wire::registration::QueueConfig;
 
 const TOPICS: &[&str] = &["orders", "payments"];
 
@@ -19,7 +19,7 @@ fn a_slave_learns_its_master_and_adds_no_topics() {
 #[test]
 fn known_topics_change_only_with_the_data_version() {
     let mut sim = Sim::with(&[&member("a", 0, TOPICS).version(5)]);
-    let resized = member("a", 0, &["orders", "new"]).queues(Queues::read_write(8));
+    let resized = member("a", 0, &["orders", "new"]).queues(QueueConfig::read_write(8));
     sim.register(&resized.clone().version(5)).unwrap();
     assert_eq!([sim.show("orders"), sim.show("new")], ["0=a0 (4 queues, perm 6)", "0=a0 (8 queues, perm 6)"]);
     sim.register(&resized.version(4)).unwrap();
@@ -78,7 +78,7 @@ fn a_registration_deletes_topics_only_when_told_to_and_when_it_is_whole() {
 
 #[test]
 fn a_wiped_permission_lasts_until_the_topics_change() {
-    let master = member("a", 0, TOPICS).queues(Queues { perm: 7, ..Queues::read_write(4) });
+    let master = member("a", 0, TOPICS).queues(QueueConfig { perm: 7, ..QueueConfig::read_write(4) });
     let mut sim = Sim::with(&[&master]);
     assert_eq!(sim.registry.edit_perm("a", PermEdit::WipeWrite), 2);
     sim.register(&master).unwrap();

@@ -1,6 +1,6 @@
 use super::sim::*;
 use crate::routes::*;
-use crate::wire::registration::Queues;
+use crate::wire::registration::QueueConfig;
 
 const TOPICS: &[&str] = &["orders", "rmq_sys_SYNC_BROKER_MEMBER_a"];
 
@@ -46,7 +46,7 @@ fn a_zone_keeps_its_own_groups_and_those_that_show_no_master() {
 fn unit_lists_go_by_the_system_flag() {
     let flagged = |flag: i32| {
         member(&flag.to_string(), 0, &[&format!("flag-{flag}"), &format!("flag-{flag}")])
-            .queues(Queues { sys_flag: flag, ..Queues::read_write(1) })
+            .queues(QueueConfig { sys_flag: flag, ..QueueConfig::read_write(1) })
     };
     let mut sim = Sim::with(&[0, 1, 2, 3].map(flagged).each_ref());
     assert_eq!(sim.topics(TopicFilter::Unit), ["flag-1", "flag-3"]);

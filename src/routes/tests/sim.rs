@@ -3,7 +3,7 @@ use std::time::Duration;
 use crate::config::Settings;
 use crate::routes::*;
 use crate::wire::body::Route;
-use crate::wire::registration::{Queues, RegistrationBody};
+use crate::wire::registration::{QueueConfig, RegistrationBody};
 use crate::wire::{JsonForm, json};
 
 /// A made-up 5.x broker of the cluster `main`. Its address names it, and is also its connection.
@@ -25,7 +25,7 @@ pub fn member(name: &str, id: i64, topics: &[&str]) -> Member {
         enable_acting_master: Some(false),
         ..Broker::default()
     };
-    let topics = topics.iter().map(|topic| (topic, Queues::read_write(4))).collect();
+    let topics = topics.iter().map(|topic| (topic, QueueConfig::read_write(4))).collect();
     let connection = broker.address.bytes().fold(0, |number, byte| number << 8 | u64::from(byte));
     Member { broker, body: RegistrationBody { topics, ..RegistrationBody::default() }, connection }
 }
@@ -44,7 +44,7 @@ impl Member {
         self.with(|member| member.body.data_version.counter = counter)
     }
 
-    pub fn queues(self, queues: Queues) -> Self {
+    pub fn queues(self, queues: QueueConfig) -> Self {
         let topics = self.body.topics.iter().map(|(name, _)| (name, queues)).collect();
         self.with(|member| member.body.topics = topics)
     }

@@ -10,7 +10,7 @@ use super::sim::*;
 use crate::routes::snapshot::Snapshot;
 use crate::routes::*;
 use crate::test_support::model::{self, STEP_BYTES};
-use crate::wire::registration::{BodyDigest, Queues};
+use crate::wire::registration::{BodyDigest, QueueConfig};
 
 proptest! {
     // `PROPTEST_CASES` makes it longer, and the fuzzer `engine` explores beyond this seed.
@@ -75,7 +75,8 @@ fn racing_readers_see_whole_registrations_and_every_old_snapshot_is_freed() {
         }
         start.wait();
         for round in 1..2000 {
-            sim.register(&master.clone().version(round.into()).queues(Queues::read_write(round))).unwrap();
+            sim.register(&master.clone().version(round.into()).queues(QueueConfig::read_write(round)))
+                .unwrap();
             published.push(current(&mut sim));
             if round % 7 == 0 {
                 sim.disconnect(&master);

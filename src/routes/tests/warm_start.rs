@@ -3,9 +3,9 @@
 use proptest::prelude::*;
 
 use super::sim::{Member, Sim, member};
-use crate::routes::extras::COPY_LIFETIME;
+use crate::routes::overlay::COPY_LIFETIME;
 use crate::routes::{Accepted, Group, PermEdit, Refusal, RouteCopy, TopicFilter};
-use crate::wire::registration::Queues;
+use crate::wire::registration::QueueConfig;
 
 /// A new server with a copy of one that these members have registered with, each group's master first.
 fn warm(members: &[&Member]) -> Sim {
@@ -53,7 +53,7 @@ fn the_rules_do_not_see_the_copy() {
 #[test]
 fn unconfirmed_topics_go_at_the_deadline_and_not_before() {
     let mut sim = warm(&[&member("a", 0, &["stale", "t", "u"]), &member("gone", 0, &["t", "v"])]);
-    sim.register(&member("a", 0, &["t", "u"]).queues(Queues::read_write(8))).unwrap();
+    sim.register(&member("a", 0, &["t", "u"]).queues(QueueConfig::read_write(8))).unwrap();
     sim.registry.expire_copy(COPY_LIFETIME / 2);
     assert_eq!(sim.topics(TopicFilter::All), ["stale", "t", "u", "v"]);
     assert_eq!(sim.show("t"), "0=a0 (8 queues, perm 6); 0=gone0 (4 queues, perm 6)");

@@ -31,7 +31,7 @@ pub async fn serve(listener: TcpListener, router: Arc<Router>) {
                     throttled!(WARN, "closed the oldest of {CONNECTIONS_MAX} HTTP connections");
                     oldest_first.pop_front().inspect(|oldest| oldest.abort());
                 }
-                oldest_first.push_back(tokio::spawn(converse(stream, Arc::clone(&router))));
+                oldest_first.push_back(tokio::spawn(serve_one(stream, Arc::clone(&router))));
                 // A burst must not push out connections that have had no turn yet.
                 tokio::task::yield_now().await;
             }
@@ -43,7 +43,7 @@ pub async fn serve(listener: TcpListener, router: Arc<Router>) {
     }
 }
 
-async fn converse(stream: TcpStream, router: Arc<Router>) {
+async fn serve_one(stream: TcpStream, router: Arc<Router>) {
     let service = service_fn(|request: hyper::Request<_>| {
         let (router, (head, _body)) = (Arc::clone(&router), request.into_parts());
         async move { Ok::<_, Infallible>(router.respond(&head.method, head.uri).await) }

@@ -1,4 +1,6 @@
 //! Prometheus's text format. No label holds text from a peer, so nothing needs escaping.
+//!
+//! The prometheus-client crate would change released label values: it writes `le="0.00001"` as `le="1e-05"`.
 
 use std::fmt::{Display, Write};
 
@@ -9,34 +11,34 @@ pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 type Labels<'a> = &'a [(&'static str, &'a dyn Display)];
 
 #[derive(Default)]
-pub struct Exposition(pub String);
+pub struct PrometheusText(pub String);
 
 /// The samples of one metric.
-pub struct Family<'a> {
+pub struct MetricFamily<'a> {
     text: &'a mut String,
     name: &'static str,
 }
 
-impl Exposition {
-    pub fn counter(&mut self, name: &'static str, help: &str) -> Family<'_> {
+impl PrometheusText {
+    pub fn counter(&mut self, name: &'static str, help: &str) -> MetricFamily<'_> {
         self.family(name, "counter", help)
     }
 
-    pub fn gauge(&mut self, name: &'static str, help: &str) -> Family<'_> {
+    pub fn gauge(&mut self, name: &'static str, help: &str) -> MetricFamily<'_> {
         self.family(name, "gauge", help)
     }
 
-    pub fn histogram(&mut self, name: &'static str, help: &str) -> Family<'_> {
+    pub fn histogram(&mut self, name: &'static str, help: &str) -> MetricFamily<'_> {
         self.family(name, "histogram", help)
     }
 
-    fn family(&mut self, name: &'static str, kind: &str, help: &str) -> Family<'_> {
+    fn family(&mut self, name: &'static str, kind: &str, help: &str) -> MetricFamily<'_> {
         let _ = writeln!(self.0, "# HELP waypost_{name} {help}\n# TYPE waypost_{name} {kind}");
-        Family { text: &mut self.0, name }
+        MetricFamily { text: &mut self.0, name }
     }
 }
 
-impl Family<'_> {
+impl MetricFamily<'_> {
     pub fn value(mut self, value: impl Display) {
         self.sample(&[], value);
     }

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::context::HttpContext;
-use super::exposition::Exposition;
+use super::exposition::PrometheusText;
 use super::health;
 use crate::routes::{Cause, Drain};
 use crate::server::metrics::{Metrics, RESULTS};
@@ -12,7 +12,7 @@ use crate::wire::body::MASTER_ID;
 use crate::wire::code::request::{GET_ROUTEINFO_BY_TOPIC, REGISTER_BROKER};
 
 pub fn render(context: &HttpContext, topic_count: usize) -> String {
-    let mut out = Exposition::default();
+    let mut out = PrometheusText::default();
     process(context, &mut out);
     requests(&context.metrics, &mut out);
     load(context, &mut out);
@@ -24,7 +24,7 @@ pub fn render(context: &HttpContext, topic_count: usize) -> String {
     out.0
 }
 
-fn process(context: &HttpContext, out: &mut Exposition) {
+fn process(context: &HttpContext, out: &mut PrometheusText) {
     out.gauge("build_info", "The release, as a label.").sample(&[("version", &env!("CARGO_PKG_VERSION"))], 1);
     out.gauge("uptime_seconds", "Time since the port opened.").value(context.lifecycle.uptime().as_secs());
     out.gauge("healthy", "1 while /healthz passes.").value(u8::from(health::liveness(context).is_ok()));
@@ -34,7 +34,7 @@ fn process(context: &HttpContext, out: &mut Exposition) {
     }
 }
 
-fn requests(metrics: &Metrics, out: &mut Exposition) {
+fn requests(metrics: &Metrics, out: &mut PrometheusText) {
     let workers = || metrics.workers.iter();
     let codes: Vec<_> =
         REQUESTS.rows.iter().map(|row| row.code.to_string()).chain(["other".to_owned()]).collect();
@@ -68,7 +68,7 @@ fn requests(metrics: &Metrics, out: &mut Exposition) {
     out.counter("refusals_total", "Requests and connections turned away.").by("reason", metrics.refusals());
 }
 
-fn load(context: &HttpContext, out: &mut Exposition) {
+fn load(context: &HttpContext, out: &mut PrometheusText) {
     out.gauge("connections", "Open connections.").value(context.budgets.connections.used());
     out.gauge("connections_limit", "The setting maxConnections.")
         .value(context.config.current().max_connections);
@@ -85,7 +85,7 @@ fn load(context: &HttpContext, out: &mut Exposition) {
     );
 }
 
-fn routes(context: &HttpContext, topic_count: usize, out: &mut Exposition) {
+fn routes(context: &HttpContext, topic_count: usize, out: &mut PrometheusText) {
     let (groups, writer) = (context.source.routes.view().groups(), &context.metrics.writer);
     let ids = || groups.iter().flat_map(|group| group.data.broker_addrs.keys());
     let masters = ids().filter(|&&id| id == MASTER_ID).count();
@@ -114,7 +114,7 @@ fn routes(context: &HttpContext, topic_count: usize, out: &mut Exposition) {
 
 /// `docs/controller.md` lists these.
 #[cfg(feature = "controller")]
-fn controller(status: &crate::controller::Status, out: &mut Exposition) {
+fn controller(status: &crate::controller::Status, out: &mut PrometheusText) {
     let (leader, elections) = (status.leader.as_ref(), &status.elections);
     out.gauge("controller_is_leader", "1 while this node leads.").value(u8::from(leader == Some(&status.id)));
     out.gauge("controller_has_leader", "1 while this node knows a leader.").value(u8::from(leader.is_some()));

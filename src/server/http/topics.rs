@@ -27,13 +27,13 @@ impl TopicCount {
 }
 
 #[derive(Serialize)]
-pub struct Matches {
+pub struct TopicMatches {
     total: usize,
     topics: Vec<String>,
 }
 
 /// Topics whose names contain `text`, whatever the ASCII case: those that start with it first, then by name.
-pub fn search(routes: &View, text: &str) -> Matches {
+pub fn search(routes: &View, text: &str) -> TopicMatches {
     let wanted = text.trim().to_ascii_lowercase();
     let finder = Finder::new(&wanted);
     let (mut total, mut folded, mut best) = (0, String::new(), BinaryHeap::<(u8, String)>::new());
@@ -50,5 +50,5 @@ pub fn search(routes: &View, text: &str) -> Matches {
             }
         }
     });
-    Matches { total, topics: best.into_sorted_vec().into_iter().map(|(_, topic)| topic).collect() }
+    TopicMatches { total, topics: best.into_sorted_vec().into_iter().map(|(_, topic)| topic).collect() }
 }

@@ -55,6 +55,8 @@ pub fn handle(event: Event, context: &WriterContext, tasks: &TaskSenders, mailbo
             tasks.notify_brokers(notice);
         }
         Event::LowestIdChanged(_) => {}
-        Event::Abandoned(id) => mailboxes.iter().for_each(|mailbox| mailbox.send(WorkerMessage::Close(id))),
+        Event::LastLeaseExpired(id) => {
+            mailboxes.iter().for_each(|mailbox| mailbox.send(WorkerMessage::Close(id)))
+        }
     }
 }

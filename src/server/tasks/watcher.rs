@@ -42,7 +42,7 @@ impl Watcher {
                 let _ = select.ready_deadline(next_sweep);
             }
 
-            // A change may have come between a worker's look and the arrival, so newcomers are compared too.
+            // A change may have come since the worker compared a watch, so newcomers are compared too.
             let mut newcomers: Vec<_> = arrivals.try_iter().take(arrivals.len()).collect();
             self.release_changed(&mut newcomers);
             parked.append(&mut newcomers);

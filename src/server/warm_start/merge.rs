@@ -2,23 +2,23 @@
 
 use std::collections::BTreeMap;
 
-use crate::client::Survey;
+use crate::client::ServerDump;
 use crate::config::Settings;
 use crate::routes::{Group, RouteCopy};
 use crate::wire::body::BrokerData;
 use crate::wire::registration::TopicTable;
 
 /// Where peers contradict each other, the earlier one counts.
-pub fn merge(surveys: &[Survey], settings: &Settings) -> RouteCopy {
-    let mut groups = merge_groups(surveys, settings);
+pub fn merge(dumps: &[ServerDump], settings: &Settings) -> RouteCopy {
+    let mut groups = merge_groups(dumps, settings);
     let mut mappings = BTreeMap::<_, BTreeMap<_, _>>::new();
-    // A peer that has heard only from a group's slave may have made its topics read-only, so it speaks last.
+    // A peer that has heard only from a group's slave may have made its topics read-only, so it is used last.
     for from_lowest_member in [true, false] {
-        for (position, survey) in surveys.iter().enumerate() {
+        for (position, dump) in dumps.iter().enumerate() {
             let mut heard: BTreeMap<_, _> = groups
                 .iter_mut()
                 .filter(|(name, (group, _))| {
-                    let known = survey.clusters.broker_addr_table.get(**name).and_then(lowest_id);
+                    let known = dump.clusters.broker_addr_table.get(**name).and_then(lowest_id);
                     (known == lowest_id(&group.data)) == from_lowest_member
                 })
                 .map(|(name, entry)| (*name, entry))
@@ -26,8 +26,8 @@ pub fn merge(surveys: &[Survey], settings: &Settings) -> RouteCopy {
             if heard.is_empty() {
                 continue;
             }
-            for (topic, route) in &survey.routes {
-                if surveys[..position].iter().any(|earlier| earlier.routes.get(topic) == Some(route)) {
+            for (topic, route) in &dump.routes {
+                if dumps[..position].iter().any(|earlier| earlier.routes.get(topic) == Some(route)) {
                     continue;
                 }
                 for entry in &route.queue_datas {
@@ -49,9 +49,9 @@ pub fn merge(surveys: &[Survey], settings: &Settings) -> RouteCopy {
     RouteCopy { groups: groups.into_values().take(settings.max_brokers).collect(), mappings }
 }
 
-fn merge_groups<'a>(surveys: &'a [Survey], settings: &Settings) -> BTreeMap<&'a str, (Group, TopicTable)> {
+fn merge_groups<'a>(dumps: &'a [ServerDump], settings: &Settings) -> BTreeMap<&'a str, (Group, TopicTable)> {
     let mut groups = BTreeMap::new();
-    for Survey { clusters, .. } in surveys {
+    for ServerDump { clusters, .. } in dumps {
         for (name, data) in &clusters.broker_addr_table {
             if data.broker_addrs.is_empty() || name.len() > settings.max_name_length {
                 continue;

@@ -1,6 +1,6 @@
 //! Copying the routes of other name servers before the port opens.
 //!
-//! A closed port is what keeps this from waiting in a circle: a server that is itself starting refuses the
+//! Servers that start together cannot wait for each other: one that is itself starting refuses the
 //! connection at once, and so does this server's own address.
 
 mod merge;
@@ -14,7 +14,7 @@ use futures_util::future::join_all;
 use tracing::{info, warn};
 
 use super::journal::{ChangeKind, Journal, record_change};
-use crate::client::Survey;
+use crate::client::ServerDump;
 use crate::config::{EngineKind, Settings};
 use crate::kv::KvStore;
 use crate::net::client_tls;
@@ -23,7 +23,7 @@ use crate::net::remoting::Remoting;
 use crate::routes::Registry;
 use crate::wire::body::ORDER_TOPIC_NAMESPACE;
 
-/// How much a server knew when its port opened.
+/// How much of its peers' routes a server had when its port opened.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum WarmStartOutcome {
     Cold,
@@ -46,22 +46,22 @@ pub fn run(
     let peers = parse_list(&list.0).map_err(|cause| format!("warmStartPeers: {cause}"))?;
     let began = Instant::now();
     // On a thread of its own, since the caller's may be running a runtime already.
-    let outcomes = thread::scope(|scope| scope.spawn(|| survey_all(&peers, settings)).join());
-    let mut outcomes = outcomes.expect("a survey does not panic")?;
-    outcomes.retain(|(survey, _)| !survey.routes.is_empty());
-    outcomes.sort_by_key(|(survey, _)| Reverse(survey.routes.len()));
-    let (surveys, are_whole): (Vec<_>, Vec<_>) = outcomes.into_iter().unzip();
-    let Some(best) = surveys.first() else {
+    let outcomes = thread::scope(|scope| scope.spawn(|| dump_all(&peers, settings)).join());
+    let mut outcomes = outcomes.expect("a dump does not panic")?;
+    outcomes.retain(|(dump, _)| !dump.routes.is_empty());
+    outcomes.sort_by_key(|(dump, _)| Reverse(dump.routes.len()));
+    let (dumps, are_whole): (Vec<_>, Vec<_>) = outcomes.into_iter().unzip();
+    let Some(best) = dumps.first() else {
         warn!("starting cold: none of warmStartPeers gave any routes");
         return Ok(WarmStartOutcome::Cold);
     };
 
-    registry.start_warm(merge::merge(&surveys, settings));
-    let order_topics = surveys.iter().rev().flat_map(|survey| survey.order_topics.clone()).collect();
+    registry.start_warm(merge::merge(&dumps, settings));
+    let order_topics = dumps.iter().rev().flat_map(|dump| dump.order_topics.clone()).collect();
     if let Err(error) = kv.adopt(ORDER_TOPIC_NAMESPACE, order_topics) {
         warn!("cannot keep the peers' {ORDER_TOPIC_NAMESPACE}: {error}");
     }
-    let sources: Vec<_> = surveys.iter().map(|survey| &survey.address).collect();
+    let sources: Vec<_> = dumps.iter().map(|dump| &dump.address).collect();
     let (topics, millis) = (best.routes.len(), began.elapsed().as_millis());
     record_change!(
         journal,
@@ -72,37 +72,37 @@ pub fn run(
     Ok(if are_whole.contains(&true) { WarmStartOutcome::Whole } else { WarmStartOutcome::Partial })
 }
 
-/// Each survey comes with whether it was read to the end.
-fn survey_all(peers: &[String], settings: &Settings) -> Result<Vec<(Survey, bool)>, String> {
+/// Each dump comes with whether it was read to the end.
+fn dump_all(peers: &[String], settings: &Settings) -> Result<Vec<(ServerDump, bool)>, String> {
     let remoting = Remoting::new(client_tls(settings).map_err(|error| error.to_string())?, None);
     let limit = Duration::from_secs(settings.warm_start_timeout_seconds);
-    let survey_one = async |peer: &String| {
-        let mut survey = Survey::new(&remoting, peer);
-        let outcome = tokio::time::timeout(limit, read(&mut survey, settings)).await;
+    let dump_one = async |peer: &String| {
+        let mut dump = ServerDump::new(&remoting, peer);
+        let outcome = tokio::time::timeout(limit, read(&mut dump, settings)).await;
         let outcome = outcome.unwrap_or_else(|_| Err("warmStartTimeoutSeconds is over".into()));
-        match (&outcome, survey.routes.len()) {
+        match (&outcome, dump.routes.len()) {
             (Ok(()), _) => {}
             // The list usually has this server's own address.
             (Err(error), 0) => info!("copied nothing from {peer}: {error}"),
             (Err(error), count) => warn!("copied only {count} routes from {peer}: {error}"),
         }
-        (survey, outcome.is_ok())
+        (dump, outcome.is_ok())
     };
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()
         .map_err(|error| error.to_string())?;
-    let surveys = runtime.block_on(join_all(peers.iter().map(survey_one)));
+    let dumps = runtime.block_on(join_all(peers.iter().map(dump_one)));
     runtime.shutdown_background(); // A name look-up may still hang.
-    Ok(surveys)
+    Ok(dumps)
 }
 
-async fn read(survey: &mut Survey, settings: &Settings) -> Result<(), Box<dyn Error>> {
-    survey.read_tables().await?;
-    let mut topics = survey.list_topics().await?;
-    if topics.len() > settings.max_topics || survey.clusters.broker_addr_table.len() > settings.max_brokers {
+async fn read(dump: &mut ServerDump, settings: &Settings) -> Result<(), Box<dyn Error>> {
+    dump.read_tables().await?;
+    let mut topics = dump.list_topics().await?;
+    if topics.len() > settings.max_topics || dump.clusters.broker_addr_table.len() > settings.max_brokers {
         return Err("it has more than maxTopics or maxBrokers allow".into());
     }
     topics.retain(|topic| topic.len() <= settings.max_name_length);
-    Ok(survey.read_routes(topics, || ()).await?)
+    Ok(dump.read_routes(topics, || ()).await?)
 }

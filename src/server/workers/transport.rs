@@ -12,15 +12,15 @@ const TLS_READS_PER_TURN: usize = 16;
 
 pub struct Transport {
     socket: TcpStream,
-    stage: Stage,
+    state: TransportState,
     pub peer: Peer,
-    /// Events are edges, so this remembers one until a read finds the socket empty.
+    /// Events are edge-triggered, so this remembers one until a read finds the socket empty.
     readable: bool,
     /// The peer has sent its last byte, so only a read of nothing shows the socket empty.
     ending: bool,
 }
 
-enum Stage {
+enum TransportState {
     Opening { begun: bool, opening: Opening },
     Plain,
     Tls(Box<ServerConnection>),
@@ -30,7 +30,7 @@ impl Transport {
     pub fn new(socket: TcpStream, peer: Peer) -> Self {
         Self {
             socket,
-            stage: Stage::Opening { begun: false, opening: Opening::default() },
+            state: TransportState::Opening { begun: false, opening: Opening::default() },
             peer,
             readable: false,
             ending: false,
@@ -48,10 +48,10 @@ impl Transport {
 
     /// Whether the peer has begun a preamble or a TLS handshake, and owes the rest.
     pub fn is_half_open(&self) -> bool {
-        match &self.stage {
-            Stage::Opening { begun, .. } => *begun,
-            Stage::Plain => false,
-            Stage::Tls(session) => session.is_handshaking(),
+        match &self.state {
+            TransportState::Opening { begun, .. } => *begun,
+            TransportState::Plain => false,
+            TransportState::Tls(session) => session.is_handshaking(),
         }
     }
 
@@ -61,13 +61,13 @@ impl Transport {
         if !self.readable {
             return Ok(0);
         }
-        let outcome = match &mut self.stage {
-            Stage::Plain => read_plain(&mut self.socket, buffer).inspect(|&count| {
+        let outcome = match &mut self.state {
+            TransportState::Plain => read_plain(&mut self.socket, buffer).inspect(|&count| {
                 // A short read has emptied the socket, which saves the system call that would say so.
                 self.readable = count == buffer.len() || self.ending;
             }),
-            Stage::Tls(session) => read_tls(session, &mut self.socket, buffer),
-            Stage::Opening { .. } => self.open(buffer, tls).map(|()| 0),
+            TransportState::Tls(session) => read_tls(session, &mut self.socket, buffer),
+            TransportState::Opening { .. } => self.open(buffer, tls).map(|()| 0),
         };
         match outcome {
             Err(CloseReason::Broken(error)) if error.kind() == ErrorKind::WouldBlock => {
@@ -83,8 +83,8 @@ impl Transport {
     pub fn write(&mut self, bytes: &[u8]) -> Result<usize, CloseReason> {
         let mut taken = 0;
         while self.flush()? && taken < bytes.len() {
-            let outcome = match &mut self.stage {
-                Stage::Tls(session) => session.writer().write(&bytes[taken..]),
+            let outcome = match &mut self.state {
+                TransportState::Tls(session) => session.writer().write(&bytes[taken..]),
                 _ => self.socket.write(&bytes[taken..]),
             };
             match unless_blocked(outcome)? {
@@ -98,7 +98,7 @@ impl Transport {
     /// Sends what TLS holds back, and says whether all of it went.
     #[inline]
     pub fn flush(&mut self) -> Result<bool, CloseReason> {
-        while let Stage::Tls(session) = &mut self.stage
+        while let TransportState::Tls(session) = &mut self.state
             && session.wants_write()
         {
             if unless_blocked(session.write_tls(&mut self.socket))?.is_none() {
@@ -111,7 +111,7 @@ impl Transport {
     /// Peeks, so that the bytes stay in the socket until it is clear whose they are.
     #[cold]
     fn open(&mut self, buffer: &mut [u8], tls: &TlsAcceptor) -> Result<(), CloseReason> {
-        let Stage::Opening { begun, opening } = &mut self.stage else { return Ok(()) };
+        let TransportState::Opening { begun, opening } = &mut self.state else { return Ok(()) };
         let count = self.socket.peek(buffer)?;
         match opening.step(&buffer[..count], &mut self.peer, tls)? {
             OpeningStep::ReadMore if self.ending || count == 0 => return Err(CloseReason::Closed),
@@ -120,8 +120,10 @@ impl Transport {
                 self.socket.read_exact(&mut buffer[..length])?;
                 *begun = false;
             }
-            OpeningStep::Tls(config) => self.stage = Stage::Tls(Box::new(ServerConnection::new(config)?)),
-            OpeningStep::Plain => self.stage = Stage::Plain,
+            OpeningStep::Tls(config) => {
+                self.state = TransportState::Tls(Box::new(ServerConnection::new(config)?))
+            }
+            OpeningStep::Plain => self.state = TransportState::Plain,
         }
         Ok(())
     }

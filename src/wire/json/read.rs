@@ -1,4 +1,4 @@
-//! Reading JSON with fastjson's liberties: bare integer keys, quoted numbers, null for a default.
+//! Reading JSON as leniently as fastjson does: bare integer keys, quoted numbers, null for a default.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -6,7 +6,7 @@ use std::fmt;
 use serde::de::{self, DeserializeOwned, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer};
 
-/// Reads a body in either JSON form. Few large bodies have bare keys, so it first hopes for none.
+/// Reads a body in either JSON form. Few large bodies have bare keys, so it first tries standard JSON.
 pub fn parse<T: DeserializeOwned>(body: &[u8]) -> serde_json::Result<T> {
     let text = str::from_utf8(body).map_err(de::Error::custom)?;
     match serde_json::from_str(text) {

@@ -1,6 +1,6 @@
 //! A cursor for the fast paths, which read compact JSON of a known shape and leave all else to serde.
 
-/// The unread part of a text that has no escapes or control characters. Each method gives `None` on a surprise.
+/// The unread part of a text that has no escapes or control characters. Each method gives `None` on a mismatch.
 pub struct Scanner<'a>(&'a str);
 
 impl<'a> Scanner<'a> {

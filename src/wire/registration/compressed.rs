@@ -5,7 +5,7 @@ use std::io::Read;
 use bytes::Buf;
 use flate2::bufread::ZlibDecoder;
 
-use super::{BodyError, FilterServers, Queues, RegistrationBody};
+use super::{BodyError, FilterServers, QueueConfig, RegistrationBody};
 use crate::wire::body::QueueMapping;
 use crate::wire::{json, version};
 
@@ -37,11 +37,11 @@ pub(super) fn decode(body: &[u8], version: i32, limit: usize) -> Result<Registra
 }
 
 /// `TopicConfig.decode`. The line has no `topicSysFlag`; what follows the filter type is of no use here.
-fn parse_topic(line: &str) -> Option<(&str, Queues)> {
+fn parse_topic(line: &str) -> Option<(&str, QueueConfig)> {
     let mut words = line.split(' ');
     let name = words.next()?;
     let mut number = || words.next()?.parse().ok();
-    let queues = Queues { read: number()?, write: number()?, perm: number()?, sys_flag: 0 };
+    let queues = QueueConfig { read: number()?, write: number()?, perm: number()?, sys_flag: 0 };
     words.next().map(|_filter_type| (name, queues))
 }
 

@@ -9,7 +9,7 @@ mod topics;
 use std::collections::BTreeMap;
 
 pub use digest::{BodyDigest, checksum};
-pub use topics::{Queues, TopicTable};
+pub use topics::{QueueConfig, TopicTable};
 
 use super::body::{DataVersion, QueueMapping};
 use super::json;
@@ -17,7 +17,7 @@ use super::json;
 /// The first byte of a zlib stream as Java writes it.
 const ZLIB_MARK: u8 = 0x78;
 
-/// Each is a process on the broker's host, and stands in all of its routes.
+/// Bounded, since each appears in all of the broker's routes. Each is a process on its host.
 type FilterServers = arrayvec::ArrayVec<String, 128>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::de::{self, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::{BodyError, FilterServers, Queues, RegistrationBody, TopicTable, scan};
+use super::{BodyError, FilterServers, QueueConfig, RegistrationBody, TopicTable, scan};
 use crate::wire::body::{DataVersion, QueueMapping};
 use crate::wire::json::{self, Text};
 use crate::wire::version;
@@ -76,7 +76,7 @@ struct TopicConfig<'a> {
 
 impl Default for TopicConfig<'_> {
     fn default() -> Self {
-        let Queues { read, write, perm, sys_flag } = Queues::read_write(DEFAULT_QUEUE_COUNT);
+        let QueueConfig { read, write, perm, sys_flag } = QueueConfig::read_write(DEFAULT_QUEUE_COUNT);
         Self {
             topic_name: None,
             read_queue_nums: read,
@@ -104,7 +104,7 @@ impl<'de> Visitor<'de> for TopicTable {
         // A route is filed under `topicName`, whatever the key says.
         while let Some((IgnoredAny, config)) = map.next_entry::<_, TopicConfig>()? {
             let Text(name) = config.topic_name.ok_or_else(|| de::Error::missing_field("topicName"))?;
-            let queues = Queues {
+            let queues = QueueConfig {
                 read: config.read_queue_nums,
                 write: config.write_queue_nums,
                 perm: config.perm,

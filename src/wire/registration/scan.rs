@@ -3,7 +3,7 @@
 //! It knows the one shape in which Java brokers write a topic, and gives up on any other. Tests and a fuzzer hold
 //! it equal to serde.
 
-use super::{Queues, TopicTable};
+use super::{QueueConfig, TopicTable};
 use crate::wire::json::Scanner;
 
 /// The topics, and the body with an empty table in their place.
@@ -24,7 +24,7 @@ pub(super) fn extract_topics(body: &[u8]) -> Option<(TopicTable, Vec<u8>)> {
 }
 
 #[inline(always)]
-fn topic<'a>(config: &mut Scanner<'a>) -> Option<(&'a str, Queues)> {
+fn topic<'a>(config: &mut Scanner<'a>) -> Option<(&'a str, QueueConfig)> {
     config.expect("{")?;
     if config.eat(r#""attributes":"#) {
         config.object(|_, value| value.string().map(drop))?;
@@ -41,7 +41,7 @@ fn topic<'a>(config: &mut Scanner<'a>) -> Option<(&'a str, Queues)> {
     config.expect(r#","writeQueueNums":"#)?;
     let write = config.integer()?;
     config.expect("}")?;
-    Some((name, Queues { read, write, perm, sys_flag }))
+    Some((name, QueueConfig { read, write, perm, sys_flag }))
 }
 
 #[cfg(test)]

@@ -4,14 +4,14 @@ use crate::wire::body::{QueueData, perm};
 
 /// What a route says of a topic on one broker group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Queues {
+pub struct QueueConfig {
     pub read: i32,
     pub write: i32,
     pub perm: i32,
     pub sys_flag: i32,
 }
 
-impl Queues {
+impl QueueConfig {
     /// `count` queues to read and write.
     pub fn read_write(count: i32) -> Self {
         Self { read: count, write: count, perm: perm::READ | perm::WRITE, sys_flag: 0 }
@@ -36,7 +36,7 @@ impl Queues {
     }
 }
 
-impl From<&QueueData> for Queues {
+impl From<&QueueData> for QueueConfig {
     fn from(data: &QueueData) -> Self {
         Self {
             read: data.read_queue_nums,
@@ -52,11 +52,11 @@ impl From<&QueueData> for Queues {
 pub struct TopicTable {
     names: String,
     /// Where each name ends in `names`, and its queues.
-    entries: Vec<(usize, Queues)>,
+    entries: Vec<(usize, QueueConfig)>,
 }
 
 impl TopicTable {
-    pub fn push(&mut self, name: &str, queues: Queues) {
+    pub fn push(&mut self, name: &str, queues: QueueConfig) {
         self.names.push_str(name);
         self.entries.push((self.names.len(), queues));
     }
@@ -65,13 +65,13 @@ impl TopicTable {
         self.entries.len()
     }
 
-    pub fn get(&self, index: usize) -> (&str, Queues) {
+    pub fn get(&self, index: usize) -> (&str, QueueConfig) {
         let start = index.checked_sub(1).map_or(0, |before| self.entries[before].0);
         let (end, queues) = self.entries[index];
         (&self.names[start..end], queues)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&str, Queues)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&str, QueueConfig)> {
         (0..self.count()).map(|index| self.get(index))
     }
 
@@ -82,8 +82,8 @@ impl TopicTable {
     }
 }
 
-impl<Name: AsRef<str>> FromIterator<(Name, Queues)> for TopicTable {
-    fn from_iter<I: IntoIterator<Item = (Name, Queues)>>(topics: I) -> Self {
+impl<Name: AsRef<str>> FromIterator<(Name, QueueConfig)> for TopicTable {
+    fn from_iter<I: IntoIterator<Item = (Name, QueueConfig)>>(topics: I) -> Self {
         let mut table = Self::default();
         for (name, queues) in topics {
             table.push(name.as_ref(), queues);

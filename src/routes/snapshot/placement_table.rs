@@ -1,4 +1,4 @@
-//! The writer's books on placements: whose each is, and how many topics have it.
+//! The writer's table of placements: which group each belongs to, and how many topics have it.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use super::placement::{EncodedGroup, Placement};
 use super::shard::PlacementId;
 use crate::routes::PermEdit;
 use crate::routes::group::Group;
-use crate::wire::registration::Queues;
+use crate::wire::registration::QueueConfig;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct GroupKey(usize);
@@ -18,18 +18,18 @@ struct GroupEntry {
     encoded: Arc<EncodedGroup>,
     ids: HashSet<PlacementId>,
     /// An edit in place can make two placements equal; this then names one of them.
-    id_by_queues: HashMap<Queues, PlacementId>,
+    id_by_queues: HashMap<QueueConfig, PlacementId>,
 }
 
 struct Slot {
     /// `None` once the group is dead.
     group: Option<GroupKey>,
-    queues: Queues,
+    queues: QueueConfig,
     topic_count: usize,
 }
 
 #[derive(Default)]
-pub(super) struct Placements {
+pub(super) struct PlacementTable {
     groups: Slab<GroupEntry>,
     group_keys: HashMap<String, GroupKey>,
     slots: Slab<Slot>,
@@ -38,7 +38,7 @@ pub(super) struct Placements {
     pub encoded: Arc<Vec<Option<Arc<Placement>>>>,
 }
 
-impl Placements {
+impl PlacementTable {
     pub fn group_key(&self, name: &str) -> Option<GroupKey> {
         self.group_keys.get(name).copied()
     }
@@ -96,7 +96,7 @@ impl Placements {
         &mut self,
         ids: &mut Vec<PlacementId>,
         group: GroupKey,
-        queues: Queues,
+        queues: QueueConfig,
         overwrite: bool,
     ) -> bool {
         match ids.iter().position(|&id| self.slots[id as usize].group == Some(group)) {
@@ -132,7 +132,7 @@ impl Placements {
         ids.len() < before
     }
 
-    fn acquire(&mut self, group: GroupKey, queues: Queues) -> PlacementId {
+    fn acquire(&mut self, group: GroupKey, queues: QueueConfig) -> PlacementId {
         let entry = &mut self.groups[group.0];
         if let Some(&id) = entry.id_by_queues.get(&queues) {
             self.slots[id as usize].topic_count += 1;

@@ -1,10 +1,10 @@
 //! The rules of upstream's `RouteInfoManager`: who is in which group, and whose topics count.
 //!
-//! The roster holds no topics. It checks a request in full, then changes itself and leaves [`Edit`]s for the store.
+//! The broker table holds no topics. It checks a request in full, then changes itself and leaves [`Edit`]s for the store.
 
 mod admin;
-mod arrival;
 mod departure;
+mod registration;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use crate::wire::body::{BrokerData, QueueMapping};
 use crate::wire::registration::BodyDigest;
 
 #[derive(Default)]
-pub struct Roster {
+pub struct BrokerTable {
     groups: BTreeMap<String, GroupState>,
     pub leases: Arc<Leases>,
     pub edits: Vec<Edit>,
@@ -32,25 +32,25 @@ struct GroupState {
     zone: Option<String>,
     /// By topic.
     mappings: BTreeMap<String, QueueMapping>,
-    settled: Option<Settled>,
+    last_applied: Option<AppliedBody>,
     shown: Option<Arc<Group>>,
 }
 
 /// The last body whose topics were applied. While no one edits them, applying it again would change nothing.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Settled {
+struct AppliedBody {
     digest: BodyDigest,
     delete_with_registration: bool,
 }
 
-impl Roster {
+impl BrokerTable {
     pub fn groups_outside(&self, cluster: &str) -> Vec<Arc<Group>> {
         let shown = self.groups.values().filter_map(|state| state.shown.clone());
         shown.filter(|group| !group.clusters.contains(cluster)).collect()
     }
 
     /// Brings the readers' view of a group up to date. An unchanged group costs no edit.
-    fn show(&mut self, name: &str) {
+    fn emit_group(&mut self, name: &str) {
         let Some(state) = self.groups.get_mut(name) else { return };
         let group = state.describe(name, &self.leases);
         if state.shown.as_deref() != Some(&group) {
@@ -58,7 +58,7 @@ impl Roster {
         }
     }
 
-    fn show_mappings(&mut self, topics: impl IntoIterator<Item = String>) {
+    fn emit_mappings(&mut self, topics: impl IntoIterator<Item = String>) {
         for topic in topics {
             let mappings = self.groups.values().filter_map(|state| state.mappings.get(&topic));
             let mappings = mappings.map(|mapping| (mapping.bname.clone(), mapping.clone())).collect();

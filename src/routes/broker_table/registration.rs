@@ -1,6 +1,6 @@
 //! Registration: `RouteInfoManager.registerBroker`, but with every check ahead of the first change.
 
-use super::{Roster, Settled};
+use super::{AppliedBody, BrokerTable};
 use crate::config::Settings;
 use crate::routes::lease::{Lease, LeaseKey};
 use crate::routes::store::Edit;
@@ -8,7 +8,7 @@ use crate::routes::{Accepted, Broker, Event, Origin, Refusal};
 use crate::wire::body::MASTER_ID;
 use crate::wire::registration::{BodyDigest, RegistrationBody};
 
-impl Roster {
+impl BrokerTable {
     pub fn register(
         &mut self,
         broker: &Broker,
@@ -30,7 +30,7 @@ impl Roster {
             return Ok(Accepted::default());
         }
         let first = self.holder(&broker.name, broker.id).is_none();
-        // An incremental registration must not stand in for a full one.
+        // An incremental registration must not be taken for a full one.
         if first && body.topics.count() == 1 {
             return Err(Refusal::SingleTopic);
         }
@@ -44,7 +44,7 @@ impl Roster {
         self.admit(broker, Lease::new(broker, &body, digest, origin));
         let had_filter_servers = previous.as_ref().map_or(&[][..], |lease| &lease.filter_servers);
         if had_filter_servers != body.filter_servers {
-            self.groups_using(&broker.into()).iter().for_each(|name| self.show(name));
+            self.groups_using(&broker.into()).iter().for_each(|name| self.emit_group(name));
         }
         if self.supplies_topics(broker) {
             let overwrite = first || previous.is_none_or(|lease| lease.data_version != body.data_version);
@@ -67,7 +67,7 @@ impl Roster {
             return None;
         }
         if self.supplies_topics(broker)
-            && self.groups[&broker.name].settled != Some(Settled::new(digest, settings))
+            && self.groups[&broker.name].last_applied != Some(AppliedBody::new(digest, settings))
         {
             return None;
         }
@@ -117,7 +117,7 @@ impl Roster {
         if broker.id < lowest_before {
             self.events.extend(state.lowest_id_notice(None, broker.ha_address.clone()));
         }
-        self.show(&broker.name);
+        self.emit_group(&broker.name);
     }
 
     fn place_topics(
@@ -130,7 +130,7 @@ impl Roster {
     ) {
         let RegistrationBody { mut topics, mappings, .. } = body;
         let state = self.groups.get_mut(&broker.name).expect("the broker was admitted");
-        state.settled = digest.map(|digest| Settled::new(digest, settings));
+        state.last_applied = digest.map(|digest| AppliedBody::new(digest, settings));
         if broker.id != MASTER_ID && state.enable_acting_master {
             topics.make_read_only();
         }
@@ -152,7 +152,7 @@ impl Roster {
             }
         }
         self.edits.push(Edit::PlaceTopics { group: broker.name.clone(), topics, overwrite, remove_others });
-        self.show_mappings(remapped);
+        self.emit_mappings(remapped);
     }
 
     fn accepted(&self, broker: &Broker) -> Accepted {
@@ -165,12 +165,13 @@ impl Roster {
     }
 }
 
-/// The broker has moved on to another connection. Taking its lease or its id back would let the old close remove it.
+/// Whether the broker has since registered on another connection. If this late request took the lease back, the
+/// close of its connection would remove a live broker.
 fn is_superseded(origin: Origin, lease: &Lease) -> bool {
     origin.closed && lease.connection != origin.connection
 }
 
-impl Settled {
+impl AppliedBody {
     fn new(digest: BodyDigest, settings: &Settings) -> Self {
         Self { digest, delete_with_registration: settings.delete_topic_with_broker_registration }
     }

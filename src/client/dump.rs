@@ -17,7 +17,7 @@ use crate::wire::code::{request, response};
 const LOOKUPS_IN_FLIGHT: usize = 128;
 
 /// It fills as it reads, so what it has is of use after a failure too.
-pub(crate) struct Survey {
+pub(crate) struct ServerDump {
     remoting: Remoting,
     pub address: String,
     pub clusters: ClusterInfo,
@@ -27,7 +27,7 @@ pub(crate) struct Survey {
     pub order_topics: BTreeMap<String, String>,
 }
 
-impl Survey {
+impl ServerDump {
     pub fn new(remoting: &Remoting, address: &str) -> Self {
         Self {
             remoting: remoting.clone(),

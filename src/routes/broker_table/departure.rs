@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::Roster;
+use super::BrokerTable;
 use crate::routes::lease::LeaseKey;
 use crate::routes::store::Edit;
 use crate::routes::{Cause, ConnectionId, Event, PermEdit};
 use crate::wire::body::MASTER_ID;
 
-impl Roster {
+impl BrokerTable {
     pub fn unregister(&mut self, cluster: &str, name: &str, address: &str) {
         let member = self.remove_member(name, address, Cause::Unregistered);
         let named = LeaseKey { cluster: cluster.to_owned(), address: address.to_owned() };
@@ -28,7 +28,7 @@ impl Roster {
             self.end_lease(&key, Cause::Expired);
             // The brokers of one container share a connection, which must outlive any one of them.
             if self.leases.select(|lease| lease.connection == connection).is_empty() {
-                self.events.push(Event::Abandoned(connection));
+                self.events.push(Event::LastLeaseExpired(connection));
             }
         }
     }
@@ -55,7 +55,7 @@ impl Roster {
             let mapped_topics = std::mem::take(&mut state.mappings).into_keys();
             self.groups.remove(name);
             self.edits.push(Edit::RemoveGroup(name.to_owned()));
-            self.show_mappings(mapped_topics);
+            self.emit_mappings(mapped_topics);
             return member;
         };
         if state.enable_acting_master {
@@ -67,7 +67,7 @@ impl Roster {
                 self.edits.push(Edit::ChangePerm { group: name.to_owned(), edit: PermEdit::WipeWrite });
             }
         }
-        self.show(name);
+        self.emit_group(name);
         member
     }
 }

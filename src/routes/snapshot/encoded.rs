@@ -12,7 +12,7 @@ use crate::wire::JsonForm;
 /// For longer copies glibc turns to `rep movsb`, which is slow on AMD's Zen 3.
 const COPY_BYTES: usize = 2048;
 
-/// The number of a piece on a sheet. Piece 0 is empty, and is all that the placement of a dead group has.
+/// The number of a piece in the buffer. Piece 0 is empty, and is all that the placement of a dead group has.
 pub(super) type Position = u32;
 
 #[derive(Clone, Copy, Default)]
@@ -31,7 +31,7 @@ impl Positions {
 }
 
 /// In one JSON form.
-pub(super) struct Sheet {
+pub(super) struct EncodedPlacements {
     bytes: Vec<u8>,
     /// Where each piece starts, and where the last one ends.
     offsets: Vec<usize>,
@@ -40,7 +40,7 @@ pub(super) struct Sheet {
     pub has_filter_servers: bool,
 }
 
-impl Sheet {
+impl EncodedPlacements {
     pub fn both_forms(placements: &[Option<Arc<Placement>>]) -> [Self; 2] {
         let live =
             placements.iter().enumerate().filter_map(|(id, placement)| Some((id, placement.as_deref()?)));
@@ -51,23 +51,24 @@ impl Sheet {
 
         JsonForm::BOTH.map(|form| {
             let positions = vec![Positions::default(); placements.len()];
-            let mut sheet =
+            let mut encoded =
                 Self { bytes: Vec::new(), offsets: vec![0, 0], positions, has_filter_servers: false };
             for of_group in by_name.chunk_by(|left, right| Arc::ptr_eq(&left.1.group, &right.1.group)) {
                 let group = &of_group[0].1.group;
-                let plain = sheet.add(&group.broker_data, form);
-                let acting = group.acting_broker_data.as_ref().map_or(plain, |piece| sheet.add(piece, form));
+                let plain = encoded.add(&group.broker_data, form);
+                let acting =
+                    group.acting_broker_data.as_ref().map_or(plain, |piece| encoded.add(piece, form));
                 for &(id, placement) in of_group {
-                    sheet.positions[id].broker_data = plain;
-                    sheet.positions[id].acting_broker_data =
+                    encoded.positions[id].broker_data = plain;
+                    encoded.positions[id].acting_broker_data =
                         if placement.has_acting_master() { acting } else { plain };
                 }
-                sheet.has_filter_servers |= !group.group.filter_servers.is_empty();
+                encoded.has_filter_servers |= !group.group.filter_servers.is_empty();
             }
             for &(id, placement) in &by_shape {
-                sheet.positions[id].queue_data = sheet.add(&placement.queue_data, form);
+                encoded.positions[id].queue_data = encoded.add(&placement.queue_data, form);
             }
-            sheet
+            encoded
         })
     }
 

@@ -1,6 +1,6 @@
 //! Routes copied from other servers, shown until the brokers have had time to register.
 //!
-//! For that time there are two stores. The *registered* one gets the roster's edits as they are, and nobody reads
+//! For that time there are two stores. The *registered* one gets the broker table's edits as they are, and nobody reads
 //! it. The *shown* one starts as the copy, and gets those edits laid over it. At the deadline the first takes the
 //! place of the second, so the server is then exactly where a cold start would have led.
 
@@ -11,7 +11,7 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 
 use crate::routes::snapshot::{SHARD_BITS, Snapshot, SnapshotStore};
-use crate::routes::store::{Edit, Store};
+use crate::routes::store::{Edit, RouteStore};
 use crate::routes::{Group, PermEdit};
 use crate::wire::body::QueueMapping;
 use crate::wire::registration::TopicTable;
@@ -69,7 +69,7 @@ impl Overlay {
         self.registered
     }
 
-    /// Takes the roster's edits.
+    /// Takes the broker table's edits.
     pub fn absorb(&mut self, edits: Vec<Edit>) -> Vec<Edit> {
         self.registered.apply(edits.clone());
         edits.into_iter().flat_map(|edit| self.lay_over(edit)).collect()
@@ -93,7 +93,7 @@ impl Overlay {
         let groups: Vec<_> = meant.map(|(name, _)| name.clone()).collect();
         let remapped = self.mappings.get_mut(topic).map(|layers| {
             layers.copied.retain(|name, _| !groups.contains(name));
-            layers.show(topic)
+            layers.to_edit(topic)
         });
         remapped.into_iter().chain([Edit::RemoveTopic { topic: topic.to_owned(), groups }]).collect()
     }
@@ -109,7 +109,7 @@ impl Overlay {
             Edit::SetMappings { topic, mappings } => self.mappings.get_mut(topic).map(|layers| {
                 layers.copied.retain(|name, _| !mappings.contains_key(name));
                 layers.registered = mappings.clone();
-                vec![layers.show(topic)]
+                vec![layers.to_edit(topic)]
             }),
             Edit::RemoveTopic { .. } => None,
         };
@@ -123,17 +123,17 @@ impl Overlay {
         change: impl FnOnce(&mut Layers<Group, Option<Arc<Group>>>),
     ) -> Option<Vec<Edit>> {
         let layers = self.groups.get_mut(name)?;
-        let had_master = layers.united().has_master();
+        let had_master = layers.merged().has_master();
         change(layers);
-        let group = layers.united();
+        let group = layers.merged();
         if group.data.broker_addrs.is_empty() {
             self.groups.remove(name);
             let remapped = self.mappings.iter_mut();
-            let remapped =
-                remapped.filter_map(|(topic, layers)| layers.copied.remove(name).map(|_| layers.show(topic)));
+            let remapped = remapped
+                .filter_map(|(topic, layers)| layers.copied.remove(name).map(|_| layers.to_edit(topic)));
             return Some(remapped.chain([Edit::RemoveGroup(name.to_owned())]).collect());
         }
-        // As in the roster, a slave that stands in for its master takes no writes.
+        // As in the broker table, a slave that stands in for its master takes no writes.
         let stands_in = had_master && !group.has_master() && group.data.enable_acting_master;
         let wipe = stands_in.then(|| Edit::ChangePerm { group: name.to_owned(), edit: PermEdit::WipeWrite });
         Some([Edit::PutGroup(Arc::new(group))].into_iter().chain(wipe).collect())
@@ -156,7 +156,7 @@ impl Layers<Group, Option<Arc<Group>>> {
         lowest(&self.copied).is_some_and(|copied| registered.is_none_or(|registered| copied < registered))
     }
 
-    fn united(&self) -> Group {
+    fn merged(&self) -> Group {
         let mut group = self.registered.as_deref().unwrap_or(&self.copied).clone();
         for (&id, address) in &self.copied.data.broker_addrs {
             group.data.broker_addrs.insert(id, address.clone());
@@ -171,7 +171,7 @@ impl Layers<Group, Option<Arc<Group>>> {
 }
 
 impl Layers<Mappings, Mappings> {
-    fn show(&self, topic: &str) -> Edit {
+    fn to_edit(&self, topic: &str) -> Edit {
         let mappings = self.copied.clone().into_iter().chain(self.registered.clone()).collect();
         Edit::SetMappings { topic: topic.to_owned(), mappings }
     }

@@ -18,7 +18,7 @@ pub enum Engine {
     Baseline,
 }
 
-pub struct Rig {
+pub struct LoadedEngine {
     engine: Engine,
     registry: Registry,
     topics: Vec<Vec<u32>>,
@@ -32,7 +32,7 @@ pub struct Lookups {
     settings: Arc<Settings>,
 }
 
-impl Rig {
+impl LoadedEngine {
     /// Registers every group: its master in full, and its slave, whose topics would be ignored, without them.
     pub fn new(engine: Engine, workload: Workload) -> Self {
         let registry =
@@ -41,20 +41,20 @@ impl Rig {
         let locked =
             (engine == Engine::EncodedBehindLock).then(|| Arc::new(RwLock::new(snapshot_of(&reader))));
         let lookups = Lookups { reader, locked, settings: Arc::default() };
-        let mut rig = Self { engine, registry, topics: workload.topics_by_group(), lookups };
+        let mut loaded = Self { engine, registry, topics: workload.topics_by_group(), lookups };
         for group in 0..workload.groups {
-            rig.register(group, &rig.body(group, 0));
-            rig.register_member(group, 1, &[]);
+            loaded.register(group, &loaded.body(group, 0));
+            loaded.register_member(group, 1, &[]);
         }
-        rig
+        loaded
     }
 
     pub fn lookups(&self) -> Lookups {
         self.lookups.clone()
     }
 
-    pub fn body(&self, group: usize, edition: u64) -> Vec<u8> {
-        Workload::registration_body(&self.topics[group], edition, 0)
+    pub fn body(&self, group: usize, revision: u64) -> Vec<u8> {
+        Workload::registration_body(&self.topics[group], revision, 0)
     }
 
     /// Registers a group's master: from the body's bytes until readers see the result.

@@ -9,17 +9,17 @@ use crate::wire::code::response;
 use crate::wire::{Head, Header, HeaderForm, frame};
 
 /// The slowest server measured takes many seconds over a burst of large registrations.
-const PATIENCE: Duration = Duration::from_secs(120);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(120);
 
-pub struct Link(TcpStream);
+pub struct BlockingConnection(TcpStream);
 
-impl Link {
+impl BlockingConnection {
     pub fn open(server: SocketAddr) -> Result<Self, Failure> {
         let stream = TcpStream::connect_timeout(&server, Duration::from_secs(10));
         let stream = stream.map_err(|error| format!("cannot connect to {server}: {error}"))?;
         stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(PATIENCE))?;
-        stream.set_write_timeout(Some(PATIENCE))?;
+        stream.set_read_timeout(Some(REPLY_TIMEOUT))?;
+        stream.set_write_timeout(Some(REPLY_TIMEOUT))?;
         Ok(Self(stream))
     }
 

@@ -9,8 +9,8 @@ use serde::Serialize;
 use crate::routes::store::Edit;
 use crate::routes::{Event, PermEdit};
 
-/// A group that never returns stays listed, so the drains that are merely watched need a bound.
-const WATCHED_MAX: usize = 65_536;
+/// A group that never returns stays listed, so the drains that are not held need a bound.
+const WIPED_MAX: usize = 65_536;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -35,18 +35,18 @@ impl Drains {
         self.0.lock().insert(name.to_owned(), Drain::Held);
     }
 
-    pub(in crate::routes) fn note(&self, name: &str, edit: PermEdit, topic_count: usize) {
+    pub(super) fn record(&self, name: &str, edit: PermEdit, topic_count: usize) {
         let mut table = self.0.lock();
         match edit {
             PermEdit::AddWrite => drop(table.remove(name)),
-            PermEdit::WipeWrite if topic_count > 0 && table.len() < WATCHED_MAX => {
+            PermEdit::WipeWrite if topic_count > 0 && table.len() < WIPED_MAX => {
                 table.entry(name.to_owned()).or_insert(Drain::Wiped);
             }
             PermEdit::WipeWrite => {}
         }
     }
 
-    pub(in crate::routes) fn enforce(&self, edit: &mut Edit, events: &mut Vec<Event>) {
+    pub(super) fn enforce(&self, edit: &mut Edit, events: &mut Vec<Event>) {
         let Edit::PlaceTopics { group, topics, overwrite, .. } = edit else { return };
         let mut table = self.0.lock();
         match table.get(group) {

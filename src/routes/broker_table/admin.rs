@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::Roster;
+use super::BrokerTable;
 use crate::routes::PermEdit;
 use crate::routes::store::Edit;
 use crate::wire::body::QueueData;
 use crate::wire::registration::TopicTable;
 
-impl Roster {
+impl BrokerTable {
     /// `registerTopic` stops at an unknown broker name. Only a topic that `exists` keeps the entries before it.
     pub fn register_topic(&mut self, topic: &str, entries: &[QueueData], exists: bool) {
         let known = entries.iter().take_while(|entry| self.groups.contains_key(&entry.broker_name)).count();
@@ -19,7 +19,7 @@ impl Roster {
         let last: BTreeMap<_, _> = entries[..known].iter().map(|entry| (&entry.broker_name, entry)).collect();
         for entry in last.into_values() {
             let group = entry.broker_name.clone();
-            self.groups.entry(group.clone()).and_modify(|state| state.settled = None);
+            self.groups.entry(group.clone()).and_modify(|state| state.last_applied = None);
             let topics = TopicTable::from_iter([(topic, entry.into())]);
             self.edits.push(Edit::PlaceTopics { group, topics, overwrite: true, remove_others: false });
         }
@@ -31,13 +31,13 @@ impl Roster {
         for (name, state) in &mut self.groups {
             if cluster.is_none_or(|cluster| state.members.values().any(|member| member.cluster == cluster)) {
                 // The next registration brings the topic back if the broker still has it.
-                state.settled = None;
+                state.last_applied = None;
                 remapped |= state.mappings.remove(topic).is_some();
                 groups.push(name.clone());
             }
         }
         self.edits.push(Edit::RemoveTopic { topic: topic.to_owned(), groups });
-        self.show_mappings(remapped.then(|| topic.to_owned()));
+        self.emit_mappings(remapped.then(|| topic.to_owned()));
     }
 
     pub fn edit_perm(&mut self, name: &str, edit: PermEdit) {
