@@ -11,8 +11,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use super::settings::Overrides;
-use crate::Server;
 use crate::bench::{Failure, Fleet, Generator, Pace, RouteVerifier, Tally, Workload};
+use crate::server::Server;
 
 /// The rate of look-ups that belongs to the churn workload.
 const CHURN_RATE: u32 = 5000;

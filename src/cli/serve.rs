@@ -11,7 +11,8 @@ use signal_hook::iterator::Signals;
 use tracing::{info, warn};
 
 use super::settings::Overrides;
-use crate::{Config, Server};
+use crate::config::Config;
+use crate::server::Server;
 
 #[derive(clap::Args)]
 #[group(skip)]

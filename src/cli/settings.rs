@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::env;
 use std::path::Path;
 
-use crate::{Config, ConfigError};
+use crate::config::{Config, ConfigError};
 
 /// The variables that upstream reads, with the key that each stands for.
 const ENVIRONMENT: [(&str, &str); 2] =

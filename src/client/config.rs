@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::Config;
+use crate::config::Config;
 use crate::net::remoting::Credentials;
 
 /// Timers faster than this would be a busy loop.

@@ -2,6 +2,9 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+#[path = "../operations/web.rs"]
+#[expect(dead_code, reason = "these tests have no TestServer")]
+mod web;
 
 mod access;
 mod addresses;
@@ -10,5 +13,7 @@ mod command_line;
 mod faults;
 mod launcher;
 mod process;
+mod released;
+mod released_api;
 mod settings;
 mod tls;

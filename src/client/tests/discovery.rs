@@ -8,8 +8,8 @@ use tokio::net::TcpListener;
 
 use super::mock::{Dead, Mock, Reply};
 use super::until;
-use crate::Config;
 use crate::client::{Discovery, Error, NameServers};
+use crate::config::Config;
 use crate::net::parse_list;
 use crate::net::remoting::Remoting;
 use crate::util::Task;

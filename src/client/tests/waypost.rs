@@ -9,8 +9,9 @@ use tokio::time::timeout;
 use super::mock::Mock;
 use super::{PATIENCE, until};
 use crate::client::{Client, ClientConfig, Error, Message, Producer, RouteWatch};
+use crate::config::Config;
 use crate::net::remoting::{Remoting, Request};
-use crate::{Config, Server};
+use crate::server::Server;
 
 /// Shorter than the longest hold, so that nothing but the watch brings a change in time.
 const BEFORE_A_POLL: Duration = Duration::from_secs(20);
