@@ -1,11 +1,17 @@
 """The command line of `run`."""
 
 import argparse
+import io
+import multiprocessing
+import os
 import signal
 import sys
 import time
+from contextlib import redirect_stdout
+from functools import partial
 
-from harness.isolation import is_isolated, isolate
+from harness.isolation import is_isolated, isolate, take_own_network
+from harness.jvm import lower_java_priority
 from harness.nameserver import JavaNameServer, Waypost
 from harness.sandbox import open_sandbox
 from harness.toolchain import RELEASES, build_go_client, build_rust_producer, build_waypost
@@ -14,6 +20,7 @@ from recorder import record_corpus
 from scenarios import SCENARIOS
 
 _RELEASES_BY_NAME = {name: r for r in RELEASES for name in (r.version[0], r.version)}
+_STEPS = 1000
 
 
 def main() -> int:
@@ -51,16 +58,36 @@ def _prepare(options: argparse.Namespace) -> None:
 
 
 def _run_scenarios(options: argparse.Namespace) -> Score:
-    score = Score()
-    for name in options.scenarios or SCENARIOS:
-        print(name)
-        started = time.monotonic()
-        try:
-            with open_sandbox(name) as sandbox:
-                SCENARIOS[name](Trial(sandbox, score, options.subject, options.seed, options.steps))
-        except Exception as error:
-            score.fail("between checks", error)
-        print(f"  took {time.monotonic() - started:.0f} s")
+    # The last in the list take longest, so they start first.
+    names = options.scenarios or list(reversed(SCENARIOS))
+    # Scenarios use the same ports, and a long run measures time.
+    if options.jobs == 1 or len(names) == 1 or not is_isolated() or options.steps > _STEPS:
+        scores = [_run_scenario(options, name) for name in names]
+    else:
+        scores = []
+        with multiprocessing.get_context("fork").Pool(options.jobs) as pool:
+            for score, report in pool.imap_unordered(partial(_run_apart, options), names):
+                print(report, end="")
+                scores.append(score)
+    return Score(sum(score.passed for score in scores), sum(score.failed for score in scores))
+
+
+def _run_apart(options: argparse.Namespace, name: str) -> tuple[Score, str]:
+    take_own_network()
+    lower_java_priority()
+    with redirect_stdout(io.StringIO()) as report:
+        return _run_scenario(options, name), report.getvalue()
+
+
+def _run_scenario(options: argparse.Namespace, name: str) -> Score:
+    print(name)
+    score, started = Score(), time.monotonic()
+    try:
+        with open_sandbox(name) as sandbox:
+            SCENARIOS[name](Trial(sandbox, score, options.subject, options.seed, options.steps))
+    except Exception as error:
+        score.fail("between checks", error)
+    print(f"  took {time.monotonic() - started:.0f} s")
     return score
 
 
@@ -68,8 +95,10 @@ def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description="Test Waypost with the official programs.")
     add = parser.add_argument
     add("scenarios", nargs="*", metavar="SCENARIO", help=f"default: {', '.join(SCENARIOS)}")
-    add("--steps", type=int, default=1000, help="the length of the differential test")
+    add("--steps", type=int, default=_STEPS, help="the length of the differential test")
     add("--long", dest="steps", action="store_const", const=100_000, help="--steps 100000")
+    jobs = len(os.sched_getaffinity(0)) + 1
+    add("--jobs", type=int, default=jobs, help=f"how many scenarios run at once (default: {jobs})")
     add("--seed", type=int, default=1, help="the seed of the differential test")
     add(
         "--against-java",

@@ -27,6 +27,10 @@ _SMALL_AND_PATIENT: Settings = {
     "maxHashSlotNum": 1000,
     "maxIndexNum": 10_000,
     "mappedFileSizeTimerLog": 1 << 20,
+    # Each would keep a core busy: a 5.x broker scans its whole timer wheel at every flush, and
+    # spins through the first interval of its transaction metrics.
+    "timerFlushIntervalMs": 3_600_000,
+    "transactionMetricFlushInterval": 500,
     # The shortest period that a broker accepts.
     "registerNameServerPeriod": 10_000,
     # Otherwise a busy machine makes the broker refuse messages.

@@ -1,5 +1,6 @@
 """Moves the suite into a network namespace that has only loopback."""
 
+import ctypes
 import fcntl
 import os
 import shutil
@@ -12,6 +13,7 @@ _MARKER = "WAYPOST_INTEROP_ISOLATED"
 _UNSHARE = ("unshare", "--net", "--map-root-user")
 _SIOCSIFFLAGS = 0x8914
 _IFF_UP = 0x1
+_CLONE_NEWNET = 0x40000000
 
 
 def is_isolated() -> bool:
@@ -27,6 +29,13 @@ def isolate() -> None:
         os.execvpe(command[0], command, {**os.environ, _MARKER: "1"})
     else:
         print("warning: no network namespace is allowed here; using the host's", file=sys.stderr)
+
+
+def take_own_network() -> None:
+    """Moves an isolated process into a further namespace, where no port is taken."""
+    if ctypes.CDLL(None, use_errno=True).unshare(_CLONE_NEWNET) != 0:
+        raise OSError(ctypes.get_errno(), "cannot make a network namespace")
+    _bring_up_loopback()
 
 
 def _namespaces_allowed() -> bool:

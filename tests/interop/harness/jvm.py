@@ -13,10 +13,20 @@ Settings = Mapping[str, str | int | bool]
 
 _LOGGING = INTEROP / "java" / "logback.xml"
 
-_SMALL_AND_QUICK = ("-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData")
+_SMALL_AND_QUICK = (
+    *("-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"),
+    *("-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote"),
+)
 
 # The message store unmaps its files through JDK internals.
 _OPENED_PACKAGES = ("java.nio", "sun.nio.ch", "jdk.internal.ref", "jdk.internal.misc")
+
+_launcher = ["java"]
+
+
+def lower_java_priority() -> None:
+    """Waypost's writer runs at this niceness, and a crowd of JVMs above it would starve it."""
+    _launcher[:] = ["nice", "-n", "10", "java"]
 
 
 def java_command(release: Release, home: Path, main: str, properties: Settings) -> list[str]:
@@ -33,7 +43,7 @@ def java_command(release: Release, home: Path, main: str, properties: Settings) 
         "rocketmq.namesrv.domain": LOOPBACK,
     }
     return [
-        "java",
+        *_launcher,
         *_SMALL_AND_QUICK,
         *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in _OPENED_PACKAGES),
         *property_flags({**confinement, **properties}),

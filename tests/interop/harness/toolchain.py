@@ -66,11 +66,13 @@ def build_go_client() -> None:
 
 
 _CARGO_TARGET = REPOSITORY / os.environ.get("CARGO_TARGET_DIR", "target")
-RUST_PRODUCER = _CARGO_TARGET / "debug" / "examples" / "produce"
+_GIVEN_PRODUCER = os.environ.get("WAYPOST_PRODUCER")
+RUST_PRODUCER = Path(_GIVEN_PRODUCER or _CARGO_TARGET / "debug" / "examples" / "produce").resolve()
 
 
 def build_rust_producer() -> None:
-    build_step("cargo", "build", "--example", "produce", cwd=REPOSITORY)
+    if not _GIVEN_PRODUCER:
+        build_step("cargo", "build", "--example", "produce", cwd=REPOSITORY)
 
 
 def waypost_binary() -> Path:

@@ -50,7 +50,10 @@ def admin_tool(trial: Trial, release: Release) -> None:
 
     for command, perm in (("wipeWritePerm", 4), ("addWritePerm", 6)):
         with trial.check(command):
-            expect_in(f"OK, {len(all_topics())}", admin.run(f"{command} -b {BROKER_NAME}"))
+            # A broker that has just started may register one more topic meanwhile.
+            before, printed = len(all_topics()), admin.run(f"{command} -b {BROKER_NAME}")
+            counts = range(before, len(all_topics()) + 1)
+            expect(any(f"OK, {count}" in printed for count in counts), f"{counts}: {printed}")
             expect_equal(queues("perm"), perm, "perm")
 
     with trial.check("updateKvConfig"):
