@@ -10,7 +10,7 @@ const CRATE: &str = "util wire config net controller routes kv client server ben
 const SERVER: &str = "lifecycle threads budgets metrics journal held_drains warm_start lookup watch mailbox \
                       tasks requests workers http startup";
 const TASKS: &str = "topic_lists memory_trim context job runner route_events writer watcher disk outgoing";
-const WORKERS: &str = "acceptor buffer_ages context transport input_buffer output_queue pending_jobs dispatch connection event_loop";
+const WORKERS: &str = "buffer_ages context acceptor transport input_buffer output_queue pending_jobs dispatch connection event_loop";
 
 #[test]
 fn each_module_uses_only_those_before_it() {

@@ -48,7 +48,7 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
     let worker_count = if settings.worker_threads == 0 { cores } else { settings.worker_threads };
 
-    // All that can fail comes before the warm start, which takes time, and the port opens after it.
+    // Files and settings are checked before the warm start, which takes time. The port opens after it.
     let http = HttpPort::open(&settings)?;
     let (mailboxes, receivers): (Vec<_>, Vec<_>) =
         (0..worker_count).map(|_| Mailbox::open()).collect::<Result<_, _>>()?;
@@ -67,19 +67,12 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
     let warm_start = warm_start::run(&settings, &mut registry, &kv, &journal)?;
     let (listener, address) = listen(settings.listen_port, &settings)?;
 
-    let (mailboxes, budgets, (tasks, queues)) =
-        (Mailboxes::from(mailboxes), Budgets::default(), job::channels());
+    let (mailboxes, budgets) = (Mailboxes::from(mailboxes), Budgets::default());
+    let (tasks, queues) = job::channels();
     let metrics = Arc::new(Metrics::new(worker_count, REQUESTS.rows.len()));
     let source = RouteSource { routes: registry.reader(), kv: kv.clone() };
     let (leases, drains) = (registry.leases().clone(), registry.drains().clone());
-    let mut acceptor = Acceptor {
-        listener: mio::net::TcpListener::from_std(listener),
-        config: config.clone(),
-        mailboxes: mailboxes.clone(),
-        connections: budgets.connections.clone(),
-        metrics: metrics.clone(),
-    };
-    let (acceptor_poll, acceptor_waker) = acceptor.register()?;
+    let (acceptor, acceptor_waker) = Acceptor::new(listener)?;
     let wakers = mailboxes.iter().map(|mailbox| mailbox.waker.clone()).chain([acceptor_waker.into()]);
     let mut threads = Threads::new(Arc::new(Lifecycle::new(wakers.collect())));
 
@@ -92,7 +85,7 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
         tasks: tasks.clone(),
         mailboxes: mailboxes.clone(),
         budgets: budgets.clone(),
-        buffer_ages: BufferAges::new(worker_count),
+        buffer_ages: BufferAges::new(worker_count, threads.lifecycle.started),
         metrics: metrics.clone(),
     });
     let pins = settings.pin_worker_threads.then(core_affinity::get_core_ids).flatten().unwrap_or_default();
@@ -103,7 +96,7 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
             Worker::new(&services, index, poll).run(&messages);
         })?;
     }
-    threads.spawn("acceptor", |lifecycle| acceptor.run(acceptor_poll, lifecycle))?;
+    threads.spawn("acceptor", move |_| acceptor.run(&services))?;
 
     for index in 0..cores.min(MAX_DECODERS) {
         let context = DecoderContext { config: config.clone(), leases: leases.clone() };

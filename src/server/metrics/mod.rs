@@ -59,17 +59,14 @@ impl RefusalReason {
 
     /// `None` for the ways in which healthy clients and port probes end all day.
     pub fn of_close(reason: &CloseReason) -> Option<Self> {
+        use CloseReason::*;
         match reason {
-            CloseReason::Closed | CloseReason::Broken(_) | CloseReason::Idle | CloseReason::LeaseExpired => {
-                None
-            }
-            CloseReason::ConnectionLimit(_) => Some(Self::ConnectionLimit),
-            CloseReason::Stalled => Some(Self::Stalled),
-            CloseReason::Shed => Some(Self::BufferLimit),
-            CloseReason::BadFrame(_) | CloseReason::Foreign(_) | CloseReason::BadProxy => {
-                Some(Self::BadFrame)
-            }
-            CloseReason::Forbidden(_) | CloseReason::Tls(_) => Some(Self::Tls),
+            Closed | Broken(_) | Idle | LeaseExpired => None,
+            ConnectionLimit(_) => Some(Self::ConnectionLimit),
+            Stalled => Some(Self::Stalled),
+            Shed => Some(Self::BufferLimit),
+            BadFrame(_) | Foreign(_) | BadProxy => Some(Self::BadFrame),
+            Forbidden(_) | Tls(_) => Some(Self::Tls),
         }
     }
 }

@@ -10,12 +10,8 @@ pub fn handle(event: Event, context: &WriterContext, tasks: &TaskSenders, mailbo
     let WriterContext { registry, config, journal, metrics, .. } = context;
     match event {
         Event::Joined { cluster, name, id, address } => {
-            record_change!(
-                journal,
-                INFO,
-                ChangeKind::Joined,
-                "broker {address:?} joined {name:?} of cluster {cluster:?} with id {id}"
-            );
+            let message = format!("broker {address:?} joined {name:?} of cluster {cluster:?} with id {id}");
+            record_change!(journal, INFO, ChangeKind::Joined, "{message}");
             if let Some(clash) = registry.reader().view().group(&name).and_then(|group| group.name_clash()) {
                 record_change!(journal, WARN, ChangeKind::NameClash, "{clash}");
             }
@@ -44,12 +40,8 @@ pub fn handle(event: Event, context: &WriterContext, tasks: &TaskSenders, mailbo
             "a registration for {name:?} brought back the deleted topic {topic:?}"
         ),
         Event::CopyEnded => {
-            record_change!(
-                journal,
-                INFO,
-                ChangeKind::WarmStart,
-                "the warm start is over: only registered routes remain"
-            );
+            let message = "the warm start is over: only registered routes remain";
+            record_change!(journal, INFO, ChangeKind::WarmStart, "{message}");
         }
         Event::LowestIdChanged(notice) if config.current().notify_min_broker_id_changed => {
             tasks.notify_brokers(notice);

@@ -2,30 +2,33 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
 
 const NONE: u64 = u64::MAX;
 
-/// By worker, in microseconds of uptime. A worker lowers its own at once and raises it only when it sheds, so an
+/// By worker, in microseconds since the start. A worker lowers its own at once and raises it only when it sheds, so an
 /// entry may be too old but never too young.
-pub struct BufferAges(Box<[CachePadded<AtomicU64>]>);
+pub struct BufferAges {
+    since: Box<[CachePadded<AtomicU64>]>,
+    start: Instant,
+}
 
 impl BufferAges {
-    pub fn new(worker_count: usize) -> Self {
-        Self((0..worker_count).map(|_| AtomicU64::new(NONE).into()).collect())
+    pub fn new(worker_count: usize, start: Instant) -> Self {
+        Self { since: (0..worker_count).map(|_| AtomicU64::new(NONE).into()).collect(), start }
     }
 
-    pub fn record(&self, worker: usize, since: Duration) {
-        self.0[worker].fetch_min(since.as_micros() as u64, Relaxed);
+    pub fn record(&self, worker: usize, since: Instant) {
+        self.since[worker].fetch_min((since - self.start).as_micros() as u64, Relaxed);
     }
 
     /// Records a worker's true oldest, and names another worker that may have an older one.
-    pub fn older_elsewhere(&self, worker: usize, since: Option<Duration>) -> Option<usize> {
-        let own = since.map_or(NONE, |since| since.as_micros() as u64);
-        self.0[worker].store(own, Relaxed);
-        let (oldest, holder) = self.0.iter().map(|since| since.load(Relaxed)).zip(0..).min()?;
+    pub fn older_elsewhere(&self, worker: usize, since: Option<Instant>) -> Option<usize> {
+        let own = since.map_or(NONE, |since| (since - self.start).as_micros() as u64);
+        self.since[worker].store(own, Relaxed);
+        let (oldest, holder) = self.since.iter().map(|since| since.load(Relaxed)).zip(0..).min()?;
         (oldest < own).then_some(holder)
     }
 }

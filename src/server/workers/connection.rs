@@ -58,11 +58,8 @@ impl Connection {
         let mut settings = context.services.config.current();
         if !self.is_paused(&settings) {
             let has_frame = self.input.has_frame(settings.frame_max_length);
-            let count = if has_frame {
-                0
-            } else {
-                self.transport.read(&mut context.read_buffer, &context.services.tls)?
-            };
+            let (buffer, tls) = (&mut context.read_buffer, &context.services.tls);
+            let count = if has_frame { 0 } else { self.transport.read(buffer, tls)? };
             if has_frame || count > 0 {
                 self.last_active = context.now;
                 // Loaded again after the read, to show every change that the peer can have heard of.
@@ -98,23 +95,15 @@ impl Connection {
             held = Some(self.input.take());
         }
         let input = held.as_deref().unwrap_or(&context.read_buffer[..count]);
-        let (id, peer, mailbox) = (self.id, self.transport.peer, context.mailbox);
-        let new_handle = || ConnectionHandle::new(id, peer, token, mailbox);
-        context.write_buffer.clear();
-        let (services, jobs, out) = (context.services, &mut self.jobs, &mut context.write_buffer);
-        let used = Dispatcher {
-            services,
-            metrics: context.metrics,
-            settings,
-            peer,
-            jobs,
-            new_handle: &new_handle,
-            out,
-        }
-        .run(input, held.as_ref());
+        let (id, peer, jobs) = (self.id, self.transport.peer, &mut self.jobs);
+        let &mut WorkerContext { services, mailbox, metrics, write_buffer: ref mut out, .. } = context;
+        let new_handle = &|| ConnectionHandle::new(id, peer, token, mailbox);
+        out.clear();
+        let used =
+            Dispatcher { services, metrics, settings, peer, jobs, new_handle, out }.run(input, held.as_ref());
 
         // The requests before a bad frame still get their replies.
-        self.output.send(&context.write_buffer, &mut self.transport, &services.budgets.buffered_bytes)?;
+        self.output.send(context, &mut self.transport)?;
         let used = used?;
         if used > 0 {
             self.last_progress = context.now;
@@ -137,11 +126,7 @@ impl Connection {
             reply.write(watch.opaque, settings.serialize_type.into(), &mut context.write_buffer);
         }
         self.last_active = context.now;
-        self.output.send(
-            &context.write_buffer,
-            &mut self.transport,
-            &context.services.budgets.buffered_bytes,
-        )?;
+        self.output.send(context, &mut self.transport)?;
         jobs.watches_to_answer.shrink_to(2 * jobs.watches_to_answer.len());
         Ok(!jobs.watches_to_answer.is_empty() && self.output.is_empty())
     }
@@ -159,16 +144,9 @@ impl Connection {
             self.last_progress = context.now;
         }
         context.write_buffer.clear();
-        let shared_body = reply.write(
-            opaque,
-            context.services.config.current().serialize_type.into(),
-            &mut context.write_buffer,
-        );
-        self.output.send(
-            &context.write_buffer,
-            &mut self.transport,
-            &context.services.budgets.buffered_bytes,
-        )?;
+        let form = context.services.config.current().serialize_type.into();
+        let shared_body = reply.write(opaque, form, &mut context.write_buffer);
+        self.output.send(context, &mut self.transport)?;
         shared_body.into_iter().for_each(|body| self.output.push(body.into()));
         Ok(())
     }

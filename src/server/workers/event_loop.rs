@@ -56,7 +56,8 @@ impl<'a> Worker<'a> {
         let mut events = Events::with_capacity(EVENTS_PER_POLL);
         let mut next_check = self.context.now;
         let mut timer = RoundTimer::new(self.context.metrics, self.context.now);
-        while !self.context.services.lifecycle.is_stopped() {
+        let lifecycle = &self.context.services.lifecycle;
+        while !lifecycle.is_stopped() {
             let has_work = !self.scheduled.is_empty() || !messages.is_empty();
             let timeout = if has_work { Duration::ZERO } else { TIMEOUT_CHECK_INTERVAL };
             wait(&mut self.poll, &mut events, Some(timeout));
@@ -79,10 +80,7 @@ impl<'a> Worker<'a> {
             if self.context.now >= next_check {
                 next_check = self.context.now + TIMEOUT_CHECK_INTERVAL;
                 self.close_overdue();
-                self.context
-                    .metrics
-                    .progress
-                    .mark(self.context.now - self.context.services.lifecycle.started);
+                self.context.metrics.progress.mark(lifecycle.uptime());
             }
         }
     }
@@ -114,10 +112,7 @@ impl<'a> Worker<'a> {
                     self.scheduled.push(token);
                 }
                 if let Some(since) = connection.holding_since() {
-                    self.context
-                        .services
-                        .buffer_ages
-                        .record(self.index, since - self.context.services.lifecycle.started);
+                    self.context.services.buffer_ages.record(self.index, since);
                     self.shed_over_budget();
                 }
             }
@@ -239,7 +234,7 @@ impl<'a> Worker<'a> {
                 .connections()
                 .filter_map(|(token, connection)| Some((connection.holding_since()?, token)));
             let oldest = holders.min();
-            let since = oldest.map(|(since, _)| since - services.lifecycle.started);
+            let since = oldest.map(|(since, _)| since);
             if let Some(worker) = services.buffer_ages.older_elsewhere(self.index, since) {
                 return services.mailboxes[worker].send(WorkerMessage::ShedOldest);
             }

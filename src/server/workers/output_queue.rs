@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 
 use bytes::{Buf, Bytes};
 
+use super::context::WorkerContext;
 use super::transport::Transport;
 use crate::net::CloseReason;
-use crate::net::budget::Budget;
 
 #[derive(Default)]
 pub struct OutputQueue(VecDeque<Bytes>);
@@ -16,14 +16,10 @@ impl OutputQueue {
         self.0.is_empty()
     }
 
-    /// Sends `bytes` behind what waits already, and keeps a copy of what has to wait.
+    /// Sends the worker's write buffer behind what waits already, and keeps a copy of what has to wait.
     #[inline]
-    pub fn send(
-        &mut self,
-        bytes: &[u8],
-        transport: &mut Transport,
-        budget: &Budget,
-    ) -> Result<(), CloseReason> {
+    pub fn send(&mut self, context: &WorkerContext, transport: &mut Transport) -> Result<(), CloseReason> {
+        let (bytes, budget) = (&context.write_buffer, &context.services.budgets.buffered_bytes);
         let taken = if self.is_empty() { transport.write(bytes)? } else { 0 };
         if taken < bytes.len() {
             self.push(budget.hold(bytes[taken..].to_vec()).into());
