@@ -1,6 +1,8 @@
 //! The command line. It is public only so that `main.rs` can call it, and is no part of the library's API.
 
 mod bench;
+#[cfg(feature = "controller")]
+mod controller;
 mod diff;
 #[cfg(feature = "controller")]
 mod export;
@@ -8,6 +10,7 @@ mod inspect;
 mod log;
 mod serve;
 mod settings;
+mod table;
 
 use std::process::ExitCode;
 
@@ -42,6 +45,10 @@ enum Command {
     Diff(diff::Arguments),
     /// Load a name server with made-up brokers and look-ups, and measure it
     Bench(bench::Arguments),
+    /// Show and change a group of Controllers
+    #[cfg(feature = "controller")]
+    #[command(subcommand)]
+    Controller(controller::Command),
     /// Save the state of a group of Controllers, Java's or Waypost's, for controllerImportPath
     #[cfg(feature = "controller")]
     ExportController(export::Arguments),
@@ -68,6 +75,8 @@ pub fn main(trim_memory: fn()) -> ExitCode {
         Some(Command::Bench(arguments)) => bench::run(&arguments),
         Some(Command::Diff(arguments)) => Ok(diff::run(&arguments, &log)),
         Some(Command::Inspect(command)) => inspect::run(command, &log),
+        #[cfg(feature = "controller")]
+        Some(Command::Controller(command)) => controller::run(command),
         #[cfg(feature = "controller")]
         Some(Command::ExportController(arguments)) => export::run(&arguments).map(|()| ExitCode::SUCCESS),
     };

@@ -117,6 +117,7 @@ settings! {
     controller_import_path: Option<PathBuf> = None, "controllerImportPath", Refused;
     controller_allow_list: AllowList = AllowList::default(), "controllerPeerAllowList", Refused;
     enable_elect_unclean_master: bool = false, "enableElectUncleanMaster", Now;
+    elect_master_max_retry_count: u64 = 3, "electMasterMaxRetryCount", Now;
     notify_broker_role_changed: bool = true, "notifyBrokerRoleChanged", Now;
     scan_inactive_master_interval: u64 = 5000, "scanInactiveMasterInterval", Now, within(1..=INT_MAX);
     process_read_event: bool = false, "processReadEvent", Now;
@@ -219,7 +220,6 @@ pub(super) const NETTY_CLIENT_KEYS: &[&str] = &[
 pub(super) const JAVA_CONTROLLER_KEYS: &[&str] = &[
     "controllerRequestThreadPoolQueueCapacity",
     "controllerThreadPoolNums",
-    "electMasterMaxRetryCount",
     "jRaftScanWaitTimeoutMs",
     "jRaftSnapshotIntervalSecs",
     "mappedFileSize",

@@ -1,71 +1,88 @@
-//! Noticing that a master is gone, and asking for the election that replaces it.
+//! The leader's watch over the masters, and the elections that it asks for itself.
 
-use std::time::{Duration, Instant};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
-use tokio::sync::mpsc;
-use tokio::time::{sleep, sleep_until};
+use tokio::time::{Instant, sleep};
 
 use super::node::Node;
-use super::rules::{Command, Election, Group, Heartbeat};
+use super::rules::{Command, Election};
+use super::shared_view::{Death, Unheard};
 use crate::util::throttled;
 
-/// Leases that end within this time of each other share one pass over the table.
-const EXPIRY_STEP: Duration = Duration::from_millis(20);
+/// While a master is unheard, but not yet known to be dead.
+const RECHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Never returns.
-pub async fn run(node: &Node, orphans: mpsc::UnboundedReceiver<String>) {
-    tokio::join!(expire(node), scan(node), elect_for_each(node, orphans));
-}
-
-/// Wakes when the first lease ends, where upstream would wait for its next scan.
-async fn expire(node: &Node) {
+pub async fn run(node: &Node) {
     loop {
-        let next_scan =
-            Instant::now() + Duration::from_millis(node.config.current().scan_not_active_broker_interval);
-        let next_deadline = node.liveness.lock().next_deadline().map(|deadline| deadline + EXPIRY_STEP);
-        sleep_until(next_deadline.map_or(next_scan, |deadline| deadline.min(next_scan)).into()).await;
-        let silent = node.liveness.lock().expire(Instant::now());
-        node.report_lost(silent, "its heartbeats stopped");
-    }
-}
-
-/// Finds the masters that were lost while nobody led, or whose election did not commit.
-async fn scan(node: &Node) {
-    let interval = || Duration::from_millis(node.config.current().scan_inactive_master_interval);
-    // So soon after a start, a master that has not been heard from may just not have reconnected.
-    sleep(Heartbeat::DEFAULT_TIMEOUT.max(interval())).await;
-    let mut standing = node.monitor.standing.clone();
-    loop {
-        if node.is_leading() {
-            for name in orphans(node) {
-                elect(node, &name).await;
-            }
+        let mut pause = Duration::from_millis(node.config.current().scan_inactive_master_interval);
+        if !node.view.unheard.lock().is_empty() {
+            pause = pause.min(RECHECK_INTERVAL);
         }
         tokio::select! {
-            () = sleep(interval()) => {}
-            Ok(()) = standing.changed() => {}
+            biased;
+            () = node.leadership.became_ready.notified() => node.view.unheard.lock().clear(),
+            () = node.view.broker_lost.notified() => {}
+            () = sleep(pause) => {}
+        }
+        if !node.leadership.is_leading() {
+            node.view.unheard.lock().clear();
+            continue;
+        }
+        let dead = scan(node).await;
+        if node.holds_elections() {
+            continue;
+        }
+        for name in dead {
+            if let Err(cause) =
+                node.execute(&name, &Command::Elect(Election::default()), "the Controller").await
+            {
+                throttled!(WARN, "the election in {name:?} is left to the next scan: {cause}");
+            }
         }
     }
 }
 
-fn orphans(node: &Node) -> Vec<String> {
-    let is_orphan = |name, group: &Group| {
-        let alive = node.alive(name, group);
-        group.master.is_some_and(|master| !alive.contains_key(&master))
-            && group.replicas.keys().any(|id| alive.contains_key(id))
-    };
-    let state = node.state.borrow();
-    state.groups.iter().filter(|(name, group)| is_orphan(name, group)).map(|(name, _)| name.clone()).collect()
-}
+/// Gives the groups that need an election. Peers are asked only about masters that this node does not hear.
+async fn scan(node: &Node) -> Vec<String> {
+    let mut clusters: BTreeMap<_, _> = node
+        .state
+        .borrow()
+        .groups
+        .iter()
+        .map(|(name, group)| (name.clone(), group.cluster.clone()))
+        .collect();
+    let own = node.view.own_evidence(&clusters);
+    clusters.retain(|name, _| {
+        let master = node.state.borrow().groups.get(name).and_then(|group| group.master);
+        master.is_none_or(|master| own.absence(name, master).is_some())
+    });
+    let shared = node.view.gather(&clusters).await;
 
-async fn elect_for_each(node: &Node, mut orphans: mpsc::UnboundedReceiver<String>) {
-    while let Some(name) = orphans.recv().await {
-        elect(node, &name).await;
+    let (state, earlier) = (node.state.borrow(), node.view.unheard.lock().clone());
+    let (mut dead, mut unheard, mut behind) = (Vec::new(), BTreeMap::new(), Vec::new());
+    for (name, group) in &state.groups {
+        let evidence = if clusters.contains_key(name) { &shared } else { &own };
+        let alive = evidence.alive(name);
+        if group.later_epoch(&alive).is_some() {
+            behind.push(name.clone());
+        }
+        if group.master.is_none_or(|master| alive.contains_key(&master)) {
+            continue;
+        }
+        let known = earlier.get(name).copied().filter(|known| known.master_epoch == group.master_epoch);
+        unheard.insert(
+            name.clone(),
+            known.unwrap_or(Unheard { master_epoch: group.master_epoch, since: Instant::now() }),
+        );
+        match node.view.death(name, group, evidence) {
+            // As upstream's scan, this leaves alone a group of which nothing is heard at all.
+            Some(Death::LongUnheard) if alive.is_empty() => {}
+            Some(_) => dead.push(name.clone()),
+            None => {}
+        }
     }
-}
-
-async fn elect(node: &Node, name: &str) {
-    if let Err(cause) = node.execute(name, &Command::Elect(Election::default())).await {
-        throttled!(WARN, "the election in {name:?} is left to the next scan: {cause}");
-    }
+    (*node.view.unheard.lock(), *node.groups_behind.lock()) = (unheard, behind);
+    dead
 }

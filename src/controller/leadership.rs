@@ -1,35 +1,19 @@
-//! Following Raft's view of who leads, and making a new leader ready to serve.
+//! Who leads, making a new leader ready to serve, and handing the lead over.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, Instant};
 
-use openraft::Vote;
-use tokio::sync::watch;
+use openraft::Instant;
+use openraft::async_runtime::WatchReceiver;
+use openraft::raft::VoteRequest;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
+use tokio::time::{sleep, timeout};
 use tracing::{error, info, warn};
 
-use super::raft::{Proposal, Raft, State};
-use super::roster::{NodeNumber, Roster};
-use crate::util::Task;
-
-/// What this node knows of its group.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Standing {
-    pub term: u64,
-    /// The leader, if that is another node.
-    pub following: Option<NodeNumber>,
-    /// Set on a leader that is ready. Until then no follower that it has heard from votes for another.
-    pub lease_end: Option<Instant>,
-    /// Raft has stopped for good, as after a disk error.
-    pub has_failed: bool,
-}
-
-impl Standing {
-    /// A leader that is cut off never learns that it was replaced, so it stops serving by the clock.
-    pub fn is_leading(&self) -> bool {
-        self.lease_end.is_some_and(|end| Instant::now() < end)
-    }
-}
+use super::raft::format::{NodeNumber, Vote};
+use super::raft::recovery::NOBODY;
+use super::raft::{Contact, Metrics, Peers, Proposal, Raft, State};
+use super::tasks::Tasks;
 
 /// What a group that has never held anything starts with.
 pub enum Import {
@@ -40,90 +24,95 @@ pub enum Import {
 
 pub struct Leadership {
     pub raft: Raft,
-    pub roster: Arc<Roster>,
-    pub state: watch::Receiver<State>,
-    pub import: Import,
-    pub standing: watch::Sender<Standing>,
-}
-
-/// One spell as leader.
-struct Reign {
-    vote: Vote<NodeNumber>,
-    is_ready: Arc<AtomicBool>,
-    _preparing: Task,
+    pub metrics: Metrics,
+    pub peers: Arc<Peers>,
+    pub tasks: Arc<Tasks>,
+    /// The vote under which this node has applied all that earlier leaders committed.
+    ready_under: Mutex<Option<Vote>>,
+    pub became_ready: Notify,
 }
 
 impl Leadership {
-    /// Wakes those who watch the standing when this node starts or stops leading.
-    pub async fn follow(self) {
-        let this = Arc::new(self);
-        let lease = Duration::from_millis(this.raft.config().election_timeout_max);
-        let (mut reports, mut reign, mut was_leading) = (this.raft.metrics(), None::<Reign>, false);
-        let cause = loop {
-            let report = reports.borrow_and_update().clone();
-            if let Err(fatal) = report.running_state {
-                break fatal.to_string();
-            }
-            reign = report.state.is_leader().then(|| {
-                reign
-                    .filter(|reign| reign.vote == report.vote)
-                    .unwrap_or_else(|| this.begin_reign(report.vote))
-            });
-            let is_ready = reign.as_ref().is_some_and(|reign| reign.is_ready.load(Relaxed));
-            let since_quorum = report.millis_since_quorum_ack.filter(|_| is_ready).map(Duration::from_millis);
-            let standing = Standing {
-                term: report.current_term,
-                following: report.current_leader.filter(|&leader| leader != this.roster.own_number),
-                lease_end: since_quorum.map(|since| Instant::now() + lease.saturating_sub(since)),
-                has_failed: false,
-            };
-            this.publish(standing, &mut was_leading);
-            if reports.changed().await.is_err() {
-                break "Raft has ended".to_owned();
+    pub fn new(raft: Raft, peers: Arc<Peers>) -> Self {
+        let (ready_under, became_ready) = Default::default();
+        Self { metrics: raft.metrics(), raft, peers, tasks: Tasks::current(), ready_under, became_ready }
+    }
+
+    pub fn term(&self) -> u64 {
+        self.metrics.borrow_watched().current_term
+    }
+
+    /// A leader that is cut off never learns that it was replaced, so it stops serving by the clock.
+    pub fn is_leading(&self) -> bool {
+        let metrics = self.metrics.borrow_watched();
+        let is_alone = metrics.membership_config.voter_ids().all(|voter| voter == metrics.id);
+        let has_lease =
+            metrics.last_quorum_acked.is_some_and(|at| at.elapsed() < self.peers.election_timeout);
+        metrics.state.is_leader()
+            && *self.ready_under.lock() == Some(metrics.vote)
+            && (is_alone || has_lease)
+            && self.tasks.failure().is_none()
+    }
+
+    /// The name of the node that serves now. Raft would go on naming one that is dead, or has lost its majority.
+    pub fn leader(&self) -> Option<String> {
+        if self.tasks.failure().is_some() {
+            return None;
+        }
+        if self.is_leading() {
+            return Some(self.peers.list.own_name.clone());
+        }
+        let Vote { leader_id, committed } = self.metrics.borrow_watched().vote;
+        let leads = |name: &str, contact: &Contact| match contact.report() {
+            Some(report) => report.leads_in >= Some(leader_id.term) && self.peers.may_share_a_group(report),
+            None => {
+                let named = self.peers.store.founders().get(leader_id.node_id as usize);
+                contact.speaks_only_version_1() && committed && named.is_some_and(|named| named == name)
             }
         };
-        error!("the Controller has stopped until the next start, and routes are still served: {cause}");
-        this.standing.send_modify(|last| {
-            *last = Standing { term: last.term, has_failed: true, ..Standing::default() }
-        });
+        self.peers.in_touch(leads).pop()
     }
 
-    fn publish(&self, next: Standing, was_leading: &mut bool) {
-        self.standing.send_if_modified(|standing| {
-            let (previous, term) = (std::mem::replace(standing, next), next.term);
-            let is_leading = next.is_leading();
-            let has_changed = std::mem::replace(was_leading, is_leading) != is_leading;
-            match next.following {
-                Some(leader) if previous.following != next.following => {
-                    info!("Controller {} leads in term {term}", self.roster.member(leader).id);
+    /// Never returns.
+    pub async fn prepare_each_term(&self, import: Import, state: watch::Receiver<State>) {
+        let mut roles = self.raft.server_metrics();
+        loop {
+            let role =
+                |metrics: &openraft::metrics::RaftServerMetrics<_>| (metrics.vote, metrics.state.is_leader());
+            let (vote, is_leader) = role(&roles.borrow_watched());
+            let serve = async {
+                if is_leader && self.prepare(vote, &import, &state).await.is_some() {
+                    *self.ready_under.lock() = Some(vote);
+                    self.became_ready.notify_one();
                 }
-                None if has_changed && is_leading => info!("this Controller leads in term {term}"),
-                None if has_changed => warn!("this Controller no longer leads a majority"),
-                _ => {}
+                std::future::pending().await
+            };
+            tokio::select! {
+                biased;
+                changed = roles.wait_until(|metrics| role(metrics) != (vote, is_leader)) => if changed.is_err() { return },
+                () = serve => {}
             }
-            has_changed
-        });
+            self.peers.probe_all();
+        }
     }
 
-    fn begin_reign(self: &Arc<Self>, vote: Vote<NodeNumber>) -> Reign {
-        let is_ready = Arc::<AtomicBool>::default();
-        let (this, ready) = (Arc::clone(self), Arc::clone(&is_ready));
-        // A failure means that the reign is over, or must not serve.
-        let preparing = Task::spawn(async move { ready.store(this.prepare().await.is_some(), Relaxed) });
-        Reign { vote, is_ready, _preparing: preparing }
-    }
-
-    async fn prepare(&self) -> Option<()> {
-        // Once an empty proposal is applied, so is all that earlier leaders committed.
-        self.raft.client_write(Proposal::default()).await.ok()?;
-        let is_blank = self.state.borrow().revision == 0;
-        let import = match &self.import {
-            Import::NotAsked => return Some(()),
+    /// `None`: this node must not serve in this term.
+    async fn prepare(&self, vote: Vote, import: &Import, state: &watch::Receiver<State>) -> Option<()> {
+        // Once an entry of its own is applied, so is all that earlier leaders committed.
+        let mut metrics = self.metrics.clone();
+        let is_applied = |metrics: &openraft::RaftMetrics<_>| {
+            metrics
+                .last_applied
+                .is_some_and(|last: super::raft::format::LogId| last.leader_id == vote.leader_id)
+        };
+        metrics.wait_until(is_applied).await.ok()?;
+        let is_blank = state.borrow().revision == 0;
+        match import {
+            Import::NotAsked => {}
             _ if !is_blank => {
                 warn!(
                     "controllerImportPath is ignored, since the group has a state of its own: remove the setting"
                 );
-                return Some(());
             }
             // The first change that it served would rule out the import for good.
             Import::Unreadable(complaint) => {
@@ -132,10 +121,80 @@ impl Leadership {
                 );
                 return None;
             }
-            Import::Ready(import) => import,
-        };
-        self.raft.client_write(import.clone()).await.ok()?;
-        info!("imported {} broker groups from controllerImportPath", import.groups.len());
+            Import::Ready(import) => {
+                while self.raft.client_write(import.clone()).await.is_err() {
+                    sleep(self.peers.election_timeout / 8).await;
+                }
+                info!("imported {} broker groups from controllerImportPath", import.groups.len());
+            }
+        }
         Some(())
+    }
+
+    /// Whether the member has every entry that is committed. Only a leader knows.
+    pub fn has_caught_up(&self, number: NodeNumber) -> bool {
+        let metrics = self.metrics.borrow_watched();
+        let matched = metrics.replication.as_ref().and_then(|all| *all.get(&number)?);
+        matched.is_some() && matched >= metrics.local_committed
+    }
+
+    /// Whether the member has confirmed a heartbeat lately. Only a leader knows.
+    pub fn is_followed_by(&self, number: NodeNumber) -> bool {
+        let metrics = self.metrics.borrow_watched();
+        let confirmed = metrics.heartbeat.as_ref().and_then(|all| *all.get(&number)?);
+        number == metrics.id || confirmed.is_some_and(|at| at.elapsed() < self.peers.election_timeout * 3)
+    }
+
+    /// To the node named, or else to any that can take over. Gives the name of the new leader.
+    pub async fn hand_over(self: &Arc<Self>, to: Option<&str>) -> Result<String, String> {
+        let members = self.peers.members();
+        let can_lead = |&(&number, name): &(&NodeNumber, &String)| {
+            let runs = |contact: &Contact| {
+                contact.report().is_some_and(|report| report.number == number && report.failure.is_none())
+            };
+            members.voters.iter().all(|set| set.contains(&number))
+                && to.is_none_or(|to| to == name)
+                && self.peers.is_in_touch(name)
+                && self.peers.with_contact(name, runs)
+                && self.has_caught_up(number)
+        };
+        let named = members.nodes.iter().map(|(number, member)| (number, &member.name));
+        let Some((&number, name)) = named.into_iter().find(can_lead) else {
+            let whom = to.map_or("no other node is".to_owned(), |to| format!("{to:?} is not"));
+            return Err(format!("{whom} a voter that is in reach, up to date and able to take over"));
+        };
+        // In a task of its own, since it must not be left half done.
+        let this = Arc::clone(self);
+        match self.tasks.spawn(async move { this.transfer(number).await }).await {
+            Ok(true) => Ok(name.clone()),
+            _ => Err(format!("{name} did not take over in time, so the nodes elect a leader anew")),
+        }
+    }
+
+    /// Before a stop, so that the others need not wait for a time-out.
+    pub async fn resign(self: &Arc<Self>) {
+        if self.is_leading() && self.peers.members().all_voters().len() > 1 {
+            match self.hand_over(None).await {
+                Ok(leader) => info!("handed the lead to Controller {leader}"),
+                Err(cause) => warn!("this Controller stops without handing over the lead: {cause}"),
+            }
+        }
+    }
+
+    async fn transfer(&self, to: NodeNumber) -> bool {
+        let Some(vote) = self.ready_under.lock().take() else { return false };
+        let _ = self.raft.trigger().transfer_leader(to).await;
+        let mut roles = self.raft.server_metrics();
+        let succession = roles.wait_until(|metrics| metrics.vote != vote && metrics.vote.committed);
+        if let Ok(Ok(metrics)) = timeout(self.peers.election_timeout, succession).await {
+            return metrics.current_leader == Some(to);
+        }
+        // openraft would stay a leader that does nothing, and never stand again. A vote in a later term ends that.
+        let last_log_id = self.raft.data_metrics().borrow_watched().last_log;
+        let vote = Vote::new(vote.leader_id.term + 1, NOBODY);
+        if self.term() < vote.leader_id.term {
+            let _ = self.raft.vote(VoteRequest { vote, last_log_id, leadership_transfer: true }).await;
+        }
+        false
     }
 }

@@ -1,33 +1,48 @@
 //! The embedded Controller, which elects the master of each broker group. `docs/controller.md` is its manual.
 //!
 //! It has its own port and its own thread with a tokio runtime, and shares only settings and certificates
-//! with the name server. Read [`rules`] first, and then [`node`], which puts them on top of [`raft`].
+//! with the name server. Read `rules` first, and then `node`, which puts them on top of `raft`. `shared_view` says
+//! who is dead, and `founding` and `members` say who is a member.
 
 mod failover;
+mod founding;
 mod leadership;
+mod members;
 mod node;
+mod peer_calls;
+mod peer_list;
 mod port;
 mod protocol;
 mod raft;
-mod roster;
 mod rules;
-mod status;
+mod shared_view;
+#[cfg(test)]
+mod simulation;
+mod start;
+pub(crate) mod status;
+mod tasks;
 mod transfer;
 
 use std::error::Error;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use tokio::net::TcpListener;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::oneshot;
 use tracing::{info, warn};
 
-use self::leadership::{Import, Leadership, Standing};
-use self::node::Node;
+use self::leadership::Import;
+use self::node::{ElectionLog, Node};
+use self::peer_list::PeerList;
 use self::port::Port;
-use self::raft::Store;
-use self::roster::Roster;
-pub(crate) use self::status::{Monitor, Status};
+#[cfg(feature = "internals")]
+pub use self::port::fuzz::requests as fuzz;
+use self::raft::{Peers, Store, StoreError, StoreFile};
+use self::rules::Groups;
+pub(crate) use self::status::Status;
+use self::tasks::Tasks;
 pub(crate) use self::transfer::Export;
 use crate::config::{LiveConfig, Settings};
 use crate::net::remoting::Remoting;
@@ -35,10 +50,19 @@ use crate::net::{self, TlsAcceptor, TlsMode};
 
 type Failure = Box<dyn Error + Send + Sync>;
 
-/// Dropping it closes its port and its store.
+/// Dropping it hands over the lead, and closes its port.
 pub(crate) struct Controller {
     pub monitor: Arc<Monitor>,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+}
+
+/// What other threads can see of a running Controller.
+pub(crate) struct Monitor(Arc<Node>);
+
+impl Monitor {
+    pub fn status(&self) -> Status {
+        status::status(&self.0)
+    }
 }
 
 impl Controller {
@@ -46,11 +70,12 @@ impl Controller {
     pub fn start_if_enabled(
         config: &Arc<LiveConfig>,
         tls: &Arc<TlsAcceptor>,
+        election_log: ElectionLog,
     ) -> Result<Option<Self>, Failure> {
         if !config.current().enable_controller_in_namesrv {
             return Ok(None);
         }
-        let parts = Parts::open(config, tls)?;
+        let opening = open(Arc::clone(config), Arc::clone(tls), election_log);
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .thread_name("controller-io")
@@ -60,12 +85,19 @@ impl Controller {
         // The caller may itself be on a runtime, where this one could be neither run nor dropped.
         let thread = thread::Builder::new().name("controller".to_owned()).spawn(move || {
             runtime.block_on(async {
-                if started.send(parts.spawn().await).is_ok() {
+                let tasks = Tasks::on_tokio();
+                let opened = tasks
+                    .spawn(opening)
+                    .await
+                    .unwrap_or_else(|_| Err(tasks.failure().unwrap_or_default().into()));
+                let leadership = opened.as_ref().ok().map(|node| Arc::clone(&node.leadership));
+                if let (Ok(()), Some(leadership)) = (started.send(opened), leadership) {
                     let _ = stopped.await;
+                    leadership.resign().await;
                 }
             });
         })?;
-        Ok(Some(Self { monitor: outcome.recv()??, running: Some((stop, thread)) }))
+        Ok(Some(Self { monitor: Arc::new(Monitor(outcome.recv()??)), running: Some((stop, thread)) }))
     }
 }
 
@@ -79,71 +111,64 @@ impl Drop for Controller {
     }
 }
 
-/// All that can be opened and checked without a runtime.
-struct Parts {
+/// A mistake in the settings fails the start. A fault of the disk stops only the Controller.
+async fn open(
     config: Arc<LiveConfig>,
     tls: Arc<TlsAcceptor>,
-    roster: Arc<Roster>,
-    remoting: Remoting,
-    listener: std::net::TcpListener,
-    import: Import,
-    store: Store,
+    election_log: ElectionLog,
+) -> Result<Arc<Node>, Failure> {
+    let settings = Arc::clone(&config.current());
+    let list = PeerList::new(&settings)?;
+    if tls.mode() == TlsMode::Enforcing && !settings.tls_enable && list.addresses.len() > 1 {
+        return Err(
+            "with tls.server.mode=enforcing, peers can reach each other only if tls.enable is true".into()
+        );
+    }
+    let remoting = Arc::new(Remoting::new(net::client_tls(&settings)?, None));
+    let (listener, address) = net::listen(list.own_port(), &settings)?;
+    let path = locate_store(&settings, &list)?;
+    let import = read_import(&settings, path.exists())?;
+    let store = match open_store(&path, &list).await {
+        Ok(store) => store,
+        Err(error) if error.is_fault() => {
+            Tasks::current().fail(cannot_open(&path, &error));
+            Store::unusable()
+        }
+        Err(error) => return Err(cannot_open(&path, &error).into()),
+    };
+    info!("Controller {} listens on {address}, with its store in {path:?}", list.own_name);
+    let peers = Peers::new(list, store, remoting, Duration::from_millis(settings.raft_election_timeout));
+    let node = start::node(config, peers, import, election_log).await?;
+    tasks::spawn(Port::new(Arc::clone(&node), tls).serve(TcpListener::from_std(listener)?));
+    Ok(node)
 }
 
-impl Parts {
-    fn open(config: &Arc<LiveConfig>, tls: &Arc<TlsAcceptor>) -> Result<Self, Failure> {
-        let settings = config.current();
-        let mut roster = Roster::new(&settings)?;
-        if tls.mode() == TlsMode::Enforcing && !settings.tls_enable && roster.members().len() > 1 {
-            return Err(
-                "with tls.server.mode=enforcing, peers can reach each other only if tls.enable is true"
-                    .into(),
-            );
-        }
-        let remoting = Remoting::new(net::client_tls(&settings)?, None);
-        let (listener, address) = net::listen(roster.own().port, &settings)?;
-        let directory = roster::store_path(&settings);
-        let import = read_import(&settings, Store::exists(&directory))?;
-        let store = Store::open(&directory, &mut roster)
-            .map_err(|error| format!("controllerStorePath {}: {error}", directory.display()))?;
-        info!("Controller {} listens on {address}, with its store in {directory:?}", roster.own().id);
-        Ok(Self {
-            config: Arc::clone(config),
-            tls: Arc::clone(tls),
-            roster: Arc::new(roster),
-            remoting,
-            listener,
-            import,
-            store,
-        })
+/// Makes the store of a stopped node the only voter of a new group. Gives the broker groups in it.
+pub(crate) async fn recover(settings: &Settings) -> Result<Groups, Failure> {
+    let list = PeerList::new(settings)?;
+    let path = locate_store(settings, &list)?;
+    if !path.exists() {
+        return Err(format!("there is no store {}", path.display()).into());
     }
+    let store = open_store(&path, &list).await.map_err(|error| cannot_open(&path, &error))?;
+    let recovered =
+        Tasks::on_tokio().spawn(async move { raft::recovery::recover(store, &list).await }).await?;
+    Ok(recovered.map_err(|error| format!("cannot recover from {}: {error}", path.display()))?.groups)
+}
 
-    async fn spawn(self) -> Result<Arc<Monitor>, Failure> {
-        let Self { config, tls, roster, remoting, listener, import, store } = self;
-        let listener = TcpListener::from_std(listener)?;
-        let election_timeout = config.current().raft_election_timeout;
-        let (raft, inbox, state) = raft::start(&roster, store, remoting.clone(), election_timeout).await?;
-        let (publisher, standing) = watch::channel(Standing::default());
-        let monitor =
-            Arc::new(Monitor { roster: Arc::clone(&roster), standing, elections: Default::default() });
-        let leadership =
-            Leadership { raft: raft.clone(), roster, state: state.clone(), import, standing: publisher };
-        let (orphans, orphaned) = mpsc::unbounded_channel();
-        let node = Arc::new(Node {
-            config,
-            monitor: Arc::clone(&monitor),
-            raft,
-            state,
-            remoting,
-            liveness: Default::default(),
-            orphans,
-            turn: Default::default(),
-        });
-        tokio::spawn(leadership.follow());
-        tokio::spawn(Port::new(Arc::clone(&node), inbox, tls).serve(listener));
-        tokio::spawn(async move { failover::run(&node, orphaned).await });
-        Ok(monitor)
-    }
+fn locate_store(settings: &Settings, list: &PeerList) -> Result<PathBuf, String> {
+    let directory = peer_list::store_path(settings);
+    StoreFile::locate(&directory, list)
+        .map_err(|error| format!("controllerStorePath {}: {error}", directory.display()))
+}
+
+async fn open_store(path: &Path, list: &PeerList) -> Result<Store, StoreError> {
+    let (file, rows) = StoreFile::open(path)?;
+    Store::open(rows, Box::new(file), list).await
+}
+
+fn cannot_open(path: &Path, error: &StoreError) -> String {
+    format!("cannot open the store {}: {error}", path.display())
 }
 
 /// A file that has served its purpose and was deleted must not keep a node from restarting.

@@ -1,25 +1,28 @@
-//! One node's answer to a command: decide it, replicate the result, tell the brokers.
+//! One node, and its answer to a command: decide it, replicate the result, tell the brokers.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
+use openraft::ReadPolicy;
 use parking_lot::Mutex;
-use tokio::sync::{mpsc, watch};
-use tokio::time::timeout;
-use tracing::info;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout};
 
-use super::protocol;
-use super::raft::{Proposal, Raft, State};
-use super::rules::{Alive, Command, Conditions, Decision, Group, Identity, Liveness, Refusal};
-use super::status::Monitor;
+use super::leadership::Leadership;
+use super::members::MemberChanges;
+use super::raft::{Peers, Proposal, RaftInbox, State};
+use super::rules::{Command, Conditions, Decision, Election, Evidence, Group, Refusal};
+use super::shared_view::{Death, SharedView};
+use super::{protocol, tasks};
 use crate::config::LiveConfig;
-use crate::net::remoting::Remoting;
 use crate::util::throttled;
 
-/// Upstream's limits for a request and for a notice.
+/// Upstream's limit for a request.
 const DECISION_TIME: Duration = Duration::from_secs(5);
-const NOTICE_TIME: Duration = Duration::from_secs(3);
 
 /// Why there is no decision.
 #[derive(Debug, thiserror::Error)]
@@ -32,62 +35,164 @@ pub enum Undecided {
     TooLarge,
 }
 
+/// The elections of masters that this node has decided, by result.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Elections<Count = AtomicU64> {
+    pub elected: Count,
+    pub kept: Count,
+    pub failed: Count,
+}
+
+/// Takes a line about each election that changed a group.
+pub type ElectionLog = Box<dyn Fn(String) + Send + Sync>;
+
 pub struct Node {
     pub config: Arc<LiveConfig>,
-    pub monitor: Arc<Monitor>,
-    pub raft: Raft,
+    pub peers: Arc<Peers>,
+    pub leadership: Arc<Leadership>,
+    pub view: SharedView,
+    pub members: MemberChanges,
+    pub inbox: RaftInbox,
     pub state: watch::Receiver<State>,
-    pub remoting: Remoting,
-    pub liveness: Mutex<Liveness>,
-    /// The names of groups whose master this node has just lost.
-    pub orphans: mpsc::UnboundedSender<String>,
+    pub elections: Elections,
+    /// On the leader: the groups whose brokers report a later epoch than the state has.
+    pub groups_behind: Mutex<Vec<String>>,
+    /// Someone on another host has asked for the leader's address.
+    pub has_remote_callers: AtomicBool,
+    election_log: ElectionLog,
     /// Held from a decision to its commit, so that proposals do not void each other.
-    pub turn: tokio::sync::Mutex<()>,
+    turn: tokio::sync::Mutex<()>,
 }
 
 impl Node {
-    pub fn is_leading(&self) -> bool {
-        self.monitor.standing.borrow().is_leading()
+    pub fn new(
+        config: Arc<LiveConfig>,
+        leadership: Leadership,
+        state: watch::Receiver<State>,
+        election_log: ElectionLog,
+    ) -> Self {
+        let leadership = Arc::new(leadership);
+        Self {
+            config,
+            peers: Arc::clone(&leadership.peers),
+            view: SharedView::new(Arc::clone(&leadership)),
+            members: MemberChanges::new(Arc::clone(&leadership)),
+            inbox: RaftInbox::new(leadership.raft.clone(), Arc::clone(&leadership.peers)),
+            leadership,
+            state,
+            election_log,
+            elections: Elections::default(),
+            groups_behind: Mutex::default(),
+            has_remote_callers: AtomicBool::default(),
+            turn: tokio::sync::Mutex::default(),
+        }
+    }
+
+    /// Brokers and admins can still ask for an election.
+    pub fn holds_elections(&self) -> bool {
+        self.config.current().elect_master_max_retry_count == 0
     }
 
     /// Succeeds if this node may answer from its own state.
     pub async fn confirm_reading(&self) -> Result<(), Undecided> {
         let wants_majority = self.config.current().process_read_event;
-        if !self.is_leading() || wants_majority && self.raft.ensure_linearizable().await.is_err() {
+        if !self.leadership.is_leading()
+            || wants_majority
+                && self.leadership.raft.ensure_linearizable(ReadPolicy::ReadIndex).await.is_err()
+        {
             return Err(Undecided::NotLeader);
         }
         Ok(())
     }
 
-    pub async fn execute(&self, name: &str, command: &Command) -> Result<Decision, Undecided> {
-        let decision =
+    /// What all nodes know of the brokers in these groups. Nobody is asked about a group that this node hears whole.
+    pub async fn evidence(&self, names: &BTreeSet<String>) -> Evidence {
+        let (clusters, own, hears_all) = {
+            let state = self.state.borrow();
+            let groups = Vec::from_iter(names.iter().filter_map(|name| state.groups.get_key_value(name)));
+            let clusters: BTreeMap<_, _> =
+                groups.iter().map(|&(name, group)| (name.clone(), group.cluster.clone())).collect();
+            let own = self.view.own_evidence(&clusters);
+            let hears_all = groups
+                .iter()
+                .all(|(name, group)| group.replicas.keys().all(|&id| own.absence(name, id).is_none()));
+            (clusters, own, hears_all)
+        };
+        if hears_all { own } else { self.view.gather(&clusters).await }
+    }
+
+    pub async fn execute(
+        &self,
+        name: &str,
+        command: &Command,
+        sender: impl Display,
+    ) -> Result<Decision, Undecided> {
+        let (decision, death) =
             timeout(DECISION_TIME, self.settle(name, command)).await.or(Err(Undecided::TimedOut))??;
-        self.announce(name, command, &decision);
+        match (command, &decision.verdict, &decision.group) {
+            (Command::Elect(election), _, Some(group)) => {
+                let cause = match (election, death) {
+                    (Election { broker: None, designated: false }, Some(death)) => {
+                        format!("{sender} lost the master, since {death}")
+                    }
+                    (Election { designated: true, .. }, _) => format!("the admin at {sender} named it"),
+                    _ => format!("{sender} asked for an election"),
+                };
+                self.announce_election(name, group, &decision, &cause);
+            }
+            (Command::AlterInSync { members, .. }, Ok(()), _) => {
+                throttled!(INFO, "the replicas of {name:?} that are in sync are now {members:?}");
+            }
+            (Command::Clean { ids, .. }, Ok(()), Some(_)) => {
+                throttled!(INFO, "{sender} cleaned {ids:?} of {name:?}")
+            }
+            (Command::Clean { .. }, Ok(()), None) => {
+                throttled!(INFO, "{sender} cleaned the broker group {name:?}")
+            }
+            _ => {}
+        }
         Ok(decision)
     }
 
-    async fn settle(&self, name: &str, command: &Command) -> Result<Decision, Undecided> {
-        let _turn = if command.only_reads() { None } else { Some(self.turn.lock().await) };
+    async fn settle(&self, name: &str, command: &Command) -> Result<(Decision, Option<Death>), Undecided> {
+        let names = BTreeSet::from_iter(command.depends_on_who_is_alive().then(|| name.to_owned()));
         loop {
+            if !self.leadership.is_leading() {
+                return Err(Undecided::NotLeader);
+            }
+            // Outside the turn, so that a silent peer delays only the commands that ask it.
+            let evidence = self.evidence(&names).await;
+            let gathered_at = Instant::now();
+            let _turn = if command.only_reads() { None } else { Some(self.turn.lock().await) };
             self.confirm_reading().await?;
-            let (decision, proposal) = self.decide(name, command);
-            let Some(proposal) = proposal else { return Ok(decision) };
+            if gathered_at.elapsed() > self.peers.election_timeout && !names.is_empty() {
+                continue;
+            }
+            let (decision, death, proposal) = self.decide(name, command, &evidence);
+            let Some(proposal) = proposal else { return Ok((decision, death)) };
             if !proposal.fits(&self.config.current()) {
                 return Err(Undecided::TooLarge);
             }
-            if self.raft.client_write(proposal).await.or(Err(Undecided::NotLeader))?.data {
-                return Ok(decision);
+            if self.leadership.raft.client_write(proposal).await.or(Err(Undecided::NotLeader))?.data {
+                return Ok((decision, death));
             }
             // A proposal that had timed out committed first, so this one was decided on an old state.
         }
     }
 
-    fn decide(&self, name: &str, command: &Command) -> (Decision, Option<Proposal>) {
+    fn decide(
+        &self,
+        name: &str,
+        command: &Command,
+        evidence: &Evidence,
+    ) -> (Decision, Option<Death>, Option<Proposal>) {
         let (state, settings) = (self.state.borrow(), self.config.current());
         let before = state.groups.get(name);
+        let death = before.and_then(|group| self.view.death(name, group, evidence));
         let replicas = || state.groups.values().map(|group| group.replicas.len()).sum::<usize>();
         let conditions = Conditions {
-            alive: before.map(|group| self.alive(name, group)).unwrap_or_default(),
+            alive: evidence.alive(name),
+            master_may_live: death.is_none(),
             allow_unclean: settings.enable_elect_unclean_master,
             is_full: matches!(command, Command::ApplyId { .. }) && replicas() >= settings.max_brokers,
         };
@@ -96,36 +201,38 @@ impl Node {
             revision: state.revision,
             groups: [(name.into(), decision.group.clone())].into(),
         });
-        (decision, proposal)
+        (decision, death, proposal)
     }
 
-    pub fn alive(&self, name: &str, group: &Group) -> Alive {
-        self.liveness.lock().alive(&group.cluster, name, Instant::now())
-    }
-
-    fn announce(&self, name: &str, command: &Command, decision: &Decision) {
-        let elections = &self.monitor.elections;
-        match (command, &decision.verdict, &decision.group) {
-            (Command::Elect(_), Ok(()), Some(group)) => {
-                elections.elected.fetch_add(1, Relaxed);
+    fn announce_election(&self, name: &str, group: &Group, decision: &Decision, cause: &str) {
+        let (Elections { elected, kept, failed }, epoch) = (&self.elections, group.master_epoch);
+        let count = match &decision.verdict {
+            Ok(()) => {
                 let address = group.master_address().unwrap_or_default();
-                info!("elected {address:?} master of {name:?} in epoch {}", group.master_epoch);
+                (self.election_log)(format!(
+                    "elected {address:?} master of {name:?} in epoch {epoch}: {cause}"
+                ));
                 self.notify(group, decision);
+                elected
             }
-            (Command::Elect(_), Err(Refusal::MasterStillExists(..)), _) => {
-                elections.kept.fetch_add(1, Relaxed);
+            Err(Refusal::MasterStillExists(..)) => kept,
+            Err(Refusal::MasterNotAvailable) => {
+                (self.election_log)(format!(
+                    "{name:?} has no master in epoch {epoch}: {cause}, and no live replica is in sync"
+                ));
+                failed
             }
-            (Command::Elect(_), Err(Refusal::MasterNotAvailable | Refusal::NoCandidate), _) => {
-                elections.failed.fetch_add(1, Relaxed);
-                throttled!(WARN, "an election in {name:?} found no live candidate that is in sync");
+            Err(refusal @ Refusal::Behind { .. }) => {
+                throttled!(WARN, "no election in {name:?}: {refusal}");
+                failed
             }
-            (Command::AlterInSync { members, .. }, Ok(()), _) => {
-                throttled!(INFO, "the replicas of {name:?} that are in sync are now {members:?}");
+            Err(Refusal::NoCandidate) => {
+                throttled!(WARN, "an election in {name:?} found no live candidate that is in sync: {cause}");
+                failed
             }
-            (Command::Clean { ids, .. }, Ok(()), Some(_)) => throttled!(INFO, "forgot {ids:?} of {name:?}"),
-            (Command::Clean { .. }, Ok(()), None) => throttled!(INFO, "forgot the broker group {name:?}"),
-            _ => {}
-        }
+            Err(_) => return,
+        };
+        count.fetch_add(1, Relaxed);
     }
 
     /// Once and oneway, as upstream: a broker that misses the notice learns the same by polling.
@@ -134,24 +241,13 @@ impl Node {
             return;
         }
         for (_, replica) in group.replicas.iter().filter(|(id, _)| decision.alive.contains_key(id)) {
-            let (remoting, address) = (self.remoting.clone(), replica.address.clone());
+            let (transport, address) = (Arc::clone(&self.peers.transport), replica.address.clone());
             let notice = protocol::role_notice(group);
-            tokio::spawn(async move {
-                if let Err(error) = remoting.send_oneway(&address, notice, NOTICE_TIME).await {
+            tasks::spawn(async move {
+                if let Err(error) = transport.send_oneway(&address, notice).await {
                     throttled!(WARN, "cannot tell a broker of its new role: {error}");
                 }
             });
-        }
-    }
-
-    /// Asks for an election wherever one of these brokers was master.
-    pub fn report_lost(&self, lost: Vec<Identity>, how: &str) {
-        for Identity { cluster, name, id } in lost {
-            throttled!(INFO, "the Controller lost broker {id} of {name:?}: {how}");
-            let was_master = |group: &Group| group.cluster == cluster && group.master == Some(id);
-            if self.is_leading() && self.state.borrow().groups.get(&name).is_some_and(was_master) {
-                let _ = self.orphans.send(name);
-            }
         }
     }
 }

@@ -1,30 +1,26 @@
-//! What other threads can see of a running Controller.
+//! What a node can tell an operator: for the status page, the metrics, the log and `waypost controller`.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use serde::Serialize;
-use tokio::sync::watch;
+use serde::{Deserialize, Serialize};
+use tokio::time::sleep;
+use tracing::info;
 
-use super::leadership::Standing;
-use super::roster::{Member, Roster};
+use super::node::{Elections, Node, Undecided};
+use super::raft::Contact;
+use super::raft::format::Members;
+use super::rules::{BrokerId, Group};
+use super::{founding, peer_calls};
+use crate::util::throttled;
 
-pub struct Monitor {
-    pub roster: Arc<Roster>,
-    pub standing: watch::Receiver<Standing>,
-    pub elections: Elections,
-}
+const LOG_INTERVAL: Duration = Duration::from_secs(1);
+const STUCK_AFTER: Duration = Duration::from_secs(10);
+/// A warning names this many groups, and counts the rest.
+const NAMES_SHOWN: usize = 5;
 
-/// The elections of masters that this node has decided, by result.
-#[derive(Default, Serialize)]
-pub struct Elections<Count = AtomicU64> {
-    pub elected: Count,
-    pub kept: Count,
-    pub failed: Count,
-}
-
-/// For the metrics and the status page.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     pub id: String,
@@ -32,26 +28,289 @@ pub struct Status {
     pub term: u64,
     pub stopped: bool,
     pub elections: Elections<u64>,
+    /// On this node, or on the leader.
+    pub elections_held: bool,
+    pub nodes: Vec<NodeStatus>,
+    /// These three are by broker name. On the leader, the first includes groups whose master no node hears.
+    pub groups_without_master: Vec<String>,
+    pub groups_with_set_of_one: Vec<String>,
+    pub groups_behind_brokers: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
-impl Monitor {
-    pub fn status(&self) -> Status {
-        let Standing { term, has_failed, .. } = *self.standing.borrow();
-        let Elections { elected, kept, failed } = &self.elections;
-        let [elected, kept, failed] = [elected, kept, failed].map(|count| count.load(Relaxed));
-        Status {
-            id: self.roster.own().id.clone(),
-            leader: self.leader().map(|leader| leader.id.clone()),
-            term,
-            stopped: has_failed,
-            elections: Elections { elected, kept, failed },
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeStatus {
+    pub id: String,
+    pub address: String,
+    pub role: Role,
+    pub reachable: bool,
+    /// How many entries its log is shorter than the longest.
+    pub lag: Option<u64>,
+    pub problem: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Role {
+    Leader,
+    Follower,
+    Learner,
+}
+
+/// For `waypost controller status`.
+#[derive(Serialize, Deserialize)]
+pub struct Overview {
+    #[serde(flatten)]
+    pub status: Status,
+    /// Only the leader tells.
+    pub groups: Option<Vec<GroupStatus>>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GroupStatus {
+    pub name: String,
+    pub cluster: String,
+    pub master: Option<BrokerId>,
+    pub master_epoch: i32,
+    pub replicas: Vec<ReplicaStatus>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ReplicaStatus {
+    pub id: BrokerId,
+    pub address: String,
+    pub in_sync: bool,
+    /// The nodes that get its heartbeats.
+    pub heard_by: Vec<String>,
+}
+
+/// Any thread may ask, so it works while the node's own thread hangs.
+pub fn status(node: &Node) -> Status {
+    let (leader, failure, own_name) =
+        (node.leadership.leader(), node.leadership.tasks.failure(), &node.peers.list.own_name);
+    let mut contacts = node.peers.contacts();
+    contacts.entry(own_name.clone()).or_default().answer = Some(peer_calls::report(node));
+    let leaders_report = leader.as_ref().and_then(|leader| contacts.get(leader)?.report());
+    let is_leading = leader.as_ref() == Some(own_name);
+    let groups_where = |test: &dyn Fn(&str, &Group) -> bool| -> Vec<String> {
+        let state = node.state.borrow();
+        // Without a leader, the state may be an old one.
+        state
+            .groups
+            .iter()
+            .filter(|(name, group)| leader.is_some() && test(name, group))
+            .map(|(name, _)| name.clone())
+            .collect()
+    };
+    let unheard = node.view.unheard.lock().clone();
+    let is_unheard = |name: &str, group: &Group| {
+        unheard.get(name).is_some_and(|unheard| unheard.master_epoch == group.master_epoch)
+    };
+    let Elections { elected, kept, failed } = &node.elections;
+    let [elected, kept, failed] = [elected, kept, failed].map(|count| count.load(Relaxed));
+    let mut status = Status {
+        id: own_name.clone(),
+        term: node.leadership.term(),
+        stopped: failure.is_some(),
+        elections: Elections { elected, kept, failed },
+        elections_held: node.holds_elections() || leaders_report.is_some_and(|report| report.holds_elections),
+        nodes: nodes(node, &contacts, leader.as_deref()),
+        groups_without_master: groups_where(&|name, group| group.master.is_none() || is_unheard(name, group)),
+        groups_with_set_of_one: groups_where(&|_, group| group.master.is_some() && group.in_sync.len() == 1),
+        groups_behind_brokers: if is_leading { node.groups_behind.lock().clone() } else { Vec::new() },
+        warnings: Vec::new(),
+        leader: leader.clone(),
+    };
+    let is_left_out = leaders_report.is_some_and(|report| !report.members.contains_key(own_name));
+    status.warnings = match failure {
+        Some(cause) => vec![format!("the Controller has stopped: {cause}")],
+        None => [warnings(node, &status, is_left_out), warnings_of_settings(&status, &contacts)].concat(),
+    };
+    status
+}
+
+fn nodes(node: &Node, contacts: &BTreeMap<String, Contact>, leader: Option<&str>) -> Vec<NodeStatus> {
+    let (members, addresses) = (node.peers.members(), node.peers.group_addresses());
+    let length = |name: &String| {
+        Some(contacts.get(name)?.answer.as_ref()?.last.map_or(0, |last| last.index.saturating_add(1)))
+    };
+    let longest = addresses.keys().filter_map(length).max().unwrap_or(0);
+    let describe = |(name, address): (String, String)| {
+        let contact = contacts.get(&name).cloned().unwrap_or_default();
+        let reachable = contact.error.is_none() && node.peers.is_in_touch(&name);
+        let runs = |number: &u64| contact.report().is_none_or(|report| report.number == *number);
+        let role = match members.named(&name).intersection(&members.all_voters()).any(runs) {
+            _ if leader == Some(&name) => Role::Leader,
+            true => Role::Follower,
+            false => Role::Learner,
+        };
+        let problem = if reachable {
+            problem(node, &members, &name, &contact, role)
+        } else {
+            Some(format!(
+                "is out of reach: {}",
+                contact.error.as_deref().unwrap_or("it has not answered lately")
+            ))
+        };
+        NodeStatus {
+            lag: length(&name).map(|length| longest - length),
+            id: name,
+            address,
+            role,
+            reachable,
+            problem,
+        }
+    };
+    addresses.into_iter().map(describe).collect()
+}
+
+fn problem(node: &Node, members: &Members, name: &str, contact: &Contact, role: Role) -> Option<String> {
+    let Some(report) = contact.report() else { return Some("runs an earlier release".into()) };
+    let (store, is_leading) = (&node.peers.store, node.leadership.is_leading());
+    let is_member =
+        members.nodes.get(&report.number).is_some_and(|member| [0, report.store].contains(&member.store));
+    let is_foreign = match (store.group_id(), report.group_id) {
+        (Some(own), Some(theirs)) => own != theirs,
+        _ => store.has_history() && report.has_history && !is_member,
+    };
+    if let Some(cause) = &report.failure {
+        Some(format!("has stopped: {cause}"))
+    } else if is_foreign {
+        Some("has a store of another group: find out which group has the brokers' state before you empty either".into())
+    } else if let Some(objection) = contact.objection.as_ref().filter(|_| is_leading) {
+        Some(format!("refuses the leader's messages: {objection}"))
+    } else if role == Role::Learner {
+        (name != store.name() && !members.nodes.is_empty()).then(|| "does not vote yet".into())
+    } else {
+        (is_leading && !node.leadership.is_followed_by(report.number))
+            .then(|| "does not confirm the leader's messages".into())
+    }
+}
+
+/// An operator often sees only the leader's warnings, so these speak for every node.
+fn warnings_of_settings(status: &Status, contacts: &BTreeMap<String, Contact>) -> Vec<String> {
+    let (members, mut warnings) =
+        (Vec::from_iter(status.nodes.iter().map(|node| node.id.clone())), Vec::new());
+    for (name, report) in members.iter().filter_map(|name| Some((name, contacts.get(name)?.report()?))) {
+        if report.list != members {
+            warnings.push(format!(
+                "Controller {name} was started with the list {:?}, but the members are {members:?}",
+                report.list
+            ));
+        }
+        if report.holds_elections {
+            warnings.push(format!(
+                "electMasterMaxRetryCount is 0 on Controller {name}, so as leader it replaces no dead master"
+            ));
         }
     }
+    warnings
+}
 
-    /// A node names itself only while it serves.
-    pub fn leader(&self) -> Option<&Member> {
-        let standing = *self.standing.borrow();
-        let number = if standing.is_leading() { Some(self.roster.own_number) } else { standing.following };
-        number.map(|number| self.roster.member(number))
+fn warnings(node: &Node, status: &Status, is_left_out: bool) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let is_learner = !status.nodes.iter().any(|other| other.id == status.id && other.role != Role::Learner);
+    if is_left_out {
+        warnings.push(
+            "this Controller is not a member of its group: add it with `waypost controller add`, or stop it"
+                .into(),
+        );
+    } else if !node.peers.store.has_history()
+        && let Err(obstacle) = founding::founders(&node.peers)
+    {
+        warnings.push(format!(
+            "this Controller has an empty store, and waits for a leader to take it in: {obstacle}"
+        ));
+    } else if is_learner {
+        warnings.push("this Controller does not vote yet".into());
+    }
+    if node.view.liveness.lock().last_tick().elapsed() > STUCK_AFTER {
+        warnings.push("the Controller's thread is stuck".into());
+    }
+    if status.leader.is_none() {
+        warnings.push("the Controller has no leader with a majority, so no master can be replaced".into());
+    }
+    warnings.extend(
+        status
+            .nodes
+            .iter()
+            .filter_map(|other| Some(format!("Controller {} {}", other.id, other.problem.as_ref()?))),
+    );
+    if let Some(address) = node.peers.list.misleading_address(node.has_remote_callers.load(Relaxed)) {
+        warnings
+            .push(format!("the Controller's peer list advertises {address}, which other hosts cannot dial"));
+    }
+    for (names, trouble) in [
+        (
+            &status.groups_behind_brokers,
+            "the Controller's state is behind the brokers, so name the master with `waypost controller elect`",
+        ),
+        (&status.groups_without_master, "there is no live master"),
+        (&status.groups_with_set_of_one, "the master alone is in sync, so it cannot be replaced"),
+    ] {
+        match names.len() {
+            0 => {}
+            1..=NAMES_SHOWN => warnings.push(format!("in {names:?}, {trouble}")),
+            count => warnings.push(format!(
+                "in {:?} and {} more, {trouble}",
+                &names[..NAMES_SHOWN],
+                count - NAMES_SHOWN
+            )),
+        }
+    }
+    warnings
+}
+
+/// Only the leader answers.
+pub async fn groups(node: &Node) -> Result<Vec<GroupStatus>, Undecided> {
+    node.confirm_reading().await?;
+    let groups = node.state.borrow().groups.clone();
+    let evidence = node
+        .view
+        .gather(&groups.iter().map(|(name, group)| (name.clone(), group.cluster.clone())).collect())
+        .await;
+    let describe = |(name, group): (String, Group)| {
+        let replicas = group.replicas.into_iter().map(|(id, replica)| ReplicaStatus {
+            id,
+            address: replica.address,
+            in_sync: group.in_sync.contains(&id),
+            heard_by: evidence.heard_by(&name, id),
+        });
+        GroupStatus {
+            replicas: replicas.collect(),
+            name,
+            cluster: group.cluster,
+            master: group.master,
+            master_epoch: group.master_epoch,
+        }
+    };
+    Ok(groups.into_iter().map(describe).collect())
+}
+
+/// Logs each new leader, and each warning that lasts.
+pub async fn log_changes(node: &Node) {
+    let (mut last_leader, mut earlier) = (None, BTreeMap::new());
+    while tracing::enabled!(tracing::Level::WARN) {
+        sleep(LOG_INTERVAL).await;
+        let Status { id, leader, term, stopped, warnings, .. } = status(node);
+        let leader = leader.map(|leader| match leader == id {
+            true => format!("this Controller leads in term {term}"),
+            false => format!("Controller {leader} leads"),
+        });
+        if let Some(line) = leader.as_ref().filter(|_| leader != last_leader) {
+            info!("{line}");
+        }
+        last_leader = leader;
+        let count = |warning: String| {
+            let times_seen: u64 = earlier.get(&warning).map_or(1, |times| times + 1);
+            if times_seen == 2 && !stopped {
+                throttled!(WARN, "{warning}");
+            }
+            (warning, times_seen)
+        };
+        earlier = warnings.into_iter().map(count).collect();
     }
 }

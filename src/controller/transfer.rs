@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::protocol::body::{ReplicasInfo, SyncStateData};
 use super::raft::Proposal;
-use super::rules::{BrokerId, FIRST_ID, Group, Groups, Replica};
+use super::rules::{BrokerId, EPOCH_MAX, FIRST_ID, Group, Groups, Replica};
 use crate::config::Settings;
 use crate::net::remoting::{Error, Remoting, Request};
 use crate::util::durable;
@@ -18,8 +18,6 @@ use crate::wire::code::controller::request::{GET_NEXT_BROKER_ID, GET_SYNC_STATE_
 
 const FORMAT: u32 = 1;
 const CALL_TIME: Duration = Duration::from_secs(3);
-/// Leaves room for a billion elections.
-const EPOCH_MAX: i32 = i32::MAX / 2;
 /// Keeps a request well within the limit on its body.
 const NAMES_PER_CALL: usize = 100;
 

@@ -42,6 +42,8 @@ pub enum ChangeKind {
     TopicDeleted,
     TopicReturned,
     WarmStart,
+    #[cfg(feature = "controller")]
+    Election,
 }
 
 #[derive(Clone, Serialize)]
@@ -61,6 +63,13 @@ impl Journal {
         let mut entries = self.0.lock();
         entries.truncate(CAPACITY - 1);
         entries.push_front(JournalEntry { unix_millis, kind, message });
+    }
+
+    /// For the Controller, which knows nothing of the name server.
+    #[cfg(feature = "controller")]
+    pub fn election_log(self: &std::sync::Arc<Self>) -> Box<dyn Fn(String) + Send + Sync> {
+        let journal = self.clone();
+        Box::new(move |line| record_change!(journal, INFO, ChangeKind::Election, "{line}"))
     }
 
     pub fn newest_first(&self) -> VecDeque<JournalEntry> {

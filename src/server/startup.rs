@@ -62,7 +62,7 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
     let kv = Arc::new(KvStore::open(&settings.kv_config_path, settings.max_kv_bytes)?);
     let (tls, journal) = (Arc::new(TlsAcceptor::new(&settings)?), Arc::new(Journal::default()));
     #[cfg(feature = "controller")]
-    let controller = Controller::start_if_enabled(&config, &tls)
+    let controller = Controller::start_if_enabled(&config, &tls, journal.election_log())
         .map_err(|cause| format!("cannot start the Controller: {cause}"))?;
     let warm_start = warm_start::run(&settings, &mut registry, &kv, &journal)?;
     let (listener, address) = listen(settings.listen_port, &settings)?;

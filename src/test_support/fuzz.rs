@@ -14,6 +14,8 @@ use x509_cert::der::{Decode, Reader, SliceReader};
 
 use super::model;
 use crate::config::{EngineKind, Settings};
+#[cfg(feature = "controller")]
+pub use crate::controller::fuzz as controller;
 use crate::net;
 use crate::routes::{Broker, Origin, Registry, RouteQuery};
 use crate::wire::body::Route;
@@ -170,6 +172,8 @@ mod tests {
             ("registrations", super::registrations),
             ("engine", super::engine),
             ("certificates", super::certificates),
+            #[cfg(feature = "controller")]
+            ("controller", super::controller),
         ];
         for (target, check) in checks {
             let seeds = fs::read_dir(format!("{}/fuzz/seeds/{target}", env!("CARGO_MANIFEST_DIR"))).unwrap();

@@ -41,12 +41,18 @@ pub mod response {
 pub mod controller {
     /// Those that Waypost sends. The table of the Controller's port has those that it serves.
     pub mod request {
+        pub const ELECT_MASTER: i32 = 1002;
         pub const GET_SYNC_STATE_DATA: i32 = 1006;
         pub const NOTIFY_BROKER_ROLE_CHANGED: i32 = 1008;
         pub const GET_NEXT_BROKER_ID: i32 = 1012;
 
         /// Waypost's own, between the nodes of a group.
         pub const RAFT_MESSAGE: i32 = 23000;
+        /// Waypost's own, from `waypost controller`.
+        pub const GET_CONTROLLER_STATUS: i32 = 23010;
+        pub const TRANSFER_LEADER: i32 = 23011;
+        pub const ADD_CONTROLLER: i32 = 23012;
+        pub const REMOVE_CONTROLLER: i32 = 23013;
     }
 
     pub mod response {

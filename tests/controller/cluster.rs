@@ -44,6 +44,9 @@ impl Cluster {
     pub fn start(size: usize, settings: &[(&str, &str)]) -> Self {
         let mut cluster = Self::plan(size, settings);
         (0..size).for_each(|node| cluster.start_node(node).unwrap());
+        if size > 1 {
+            cluster.await_voters(size);
+        }
         cluster
     }
 
@@ -66,6 +69,11 @@ impl Cluster {
         };
         let settings = settings.iter().map(|&(key, value)| (key.into(), value.into())).collect();
         Self { nodes: (0..size).map(node).collect(), settings, home: TempDir::new().unwrap() }
+    }
+
+    /// Leaves only the first nodes in the list that `node` starts with.
+    pub fn shorten_list(&mut self, node: usize, count: usize) {
+        self.nodes[node].peers = self.nodes[node].peers.split_inclusive(';').take(count).collect();
     }
 
     pub fn settings_of(&self, node: usize) -> Vec<(String, String)> {
@@ -113,6 +121,10 @@ impl Cluster {
         self.home.path().join(format!("store-{node}"))
     }
 
+    pub fn store_file(&self, node: usize) -> PathBuf {
+        self.store(node).join(format!("waypost-n{node}/waypost-controller.redb"))
+    }
+
     pub fn address(&self, node: usize) -> SocketAddr {
         self.nodes[node].address
     }
@@ -144,6 +156,19 @@ impl Cluster {
 
     pub fn leader(&self) -> usize {
         self.ask_around(&replica_info()).0
+    }
+
+    /// Until the leader has that many nodes, all in reach and voting.
+    pub fn await_voters(&self, count: usize) {
+        eventually("all vote", || {
+            let status = self.connect(self.leader()).call(status()).json();
+            let nodes = status["nodes"].as_array().unwrap();
+            nodes.len() == count && nodes.iter().all(|node| node["problem"].is_null() && node["lag"] == 0)
+        });
+    }
+
+    pub fn warnings(&self, node: usize) -> String {
+        self.connect(node).call(status()).json()["warnings"].to_string()
     }
 
     /// On a busy machine leaders change, so the request may be carried out and then repeated.

@@ -2,8 +2,6 @@
 
 use std::fs;
 
-use serde_json::json;
-
 use crate::cluster::{Cluster, NOT_LEADER};
 use crate::common::eventually;
 use crate::requests::*;
@@ -66,6 +64,7 @@ fn a_node_with_a_new_disk_is_filled_from_a_snapshot_and_can_carry_the_group() {
     cluster.stop_node(wiped);
     fs::remove_dir_all(cluster.store(wiped)).unwrap();
     cluster.start_node(wiped).unwrap();
+    cluster.await_voters(3);
     cluster.stop_node(other);
     cluster.call(apply_id("last", 1, "broker:1")).assert_success();
 
@@ -78,42 +77,6 @@ fn a_node_with_a_new_disk_is_filled_from_a_snapshot_and_can_carry_the_group() {
     for name in [name(0), name(649), "last".to_owned()] {
         assert_eq!(cluster.call(next_id(&name)).field("nextBrokerId"), Some("2"));
     }
-}
-
-#[test]
-fn a_node_with_a_new_disk_does_not_elect_one_that_lags() {
-    let mut cluster = Cluster::start(3, &[]);
-    let _brokers = cluster.found_pair();
-    let wiped = cluster.leader();
-    let (ahead, behind) = ((wiped + 1) % 3, (wiped + 2) % 3);
-    let last = |cluster: &Cluster, from, to| {
-        cluster.connect(to).call(raft_message(3, from, to, r#""probe""#)).json()["last"].clone()
-    };
-    eventually("all have the log", || last(&cluster, ahead, behind) == last(&cluster, ahead, wiped));
-    cluster.stop_node(behind);
-    cluster.call(apply_id("acknowledged", 1, "broker:1")).assert_success();
-    cluster.stop_node(wiped);
-    cluster.stop_node(ahead);
-    fs::remove_dir_all(cluster.store(wiped)).unwrap();
-    cluster.start_node(behind).unwrap();
-    cluster.start_node(wiped).unwrap();
-
-    // Each campaign raises the term, until one is won.
-    let ask = |from, to, term, last| {
-        let ballot = json!({"term": term, "candidate": from, "won": false});
-        cluster
-            .connect(to)
-            .call(raft_message(3, from, to, json!({"vote": {"ballot": ballot, "last": last}})))
-            .json()
-    };
-    let term = || ask(wiped, behind, 0, json!(null))["ballot"]["term"].as_u64().unwrap();
-    let first = term();
-    eventually("it has campaigned twice", || term() >= first + 2);
-    assert_eq!(ask(behind, wiped, 99, last(&cluster, wiped, behind))["granted"], false);
-    assert_eq!(last(&cluster, behind, wiped), json!(null));
-
-    cluster.start_node(ahead).unwrap();
-    assert_eq!(cluster.call(next_id("acknowledged")).field("nextBrokerId"), Some("2"));
 }
 
 #[test]
@@ -135,6 +98,17 @@ fn the_state_is_whole_after_all_restart() {
         (0..size).for_each(|node| cluster.start_node(node).unwrap());
         let after = cluster.call(replica_info());
         assert_eq!((after.header, after.body), (before.header, before.body));
+    }
+}
+
+#[test]
+fn three_nodes_may_share_a_store_path() {
+    let mut cluster = Cluster::plan(3, &[]);
+    cluster.settings.push(("controllerStorePath".into(), cluster.store(0).display().to_string()));
+    for _ in 0..2 {
+        (0..3).for_each(|node| cluster.start_node(node).unwrap());
+        cluster.await_voters(3);
+        (0..3).for_each(|node| cluster.stop_node(node));
     }
 }
 

@@ -84,20 +84,68 @@ fn a_live_broker_is_not_cleaned_for_want_of_a_cluster_name() {
     cluster.call(clean_slave).assert_refused(2009, "still alive");
 }
 
+fn http_get(cluster: &Cluster, path: &str) -> String {
+    let mut http = Client::connect(cluster.server(0).http_addr().unwrap());
+    http.send_bytes(format!("GET {path} HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n").as_bytes());
+    std::io::read_to_string(http.stream).unwrap()
+}
+
+#[test]
+fn elections_are_held_and_released_on_a_running_node() {
+    let cluster = Cluster::start(1, &[("httpListenAddress", "127.0.0.1:0")]);
+    let [master, _slave] = cluster.found_pair();
+    cluster.call(update_config("electMasterMaxRetryCount=0")).assert_success();
+    drop(master);
+    eventually("the fault shows", || http_get(&cluster, "/metrics").contains("_groups_without_master 1\n"));
+    assert_eq!(cluster.master(), (1, 1));
+    assert!(http_get(&cluster, "/metrics").contains("_elections_held 1\n"));
+    let page = http_get(&cluster, "/api/v1/status");
+    let status: serde_json::Value = serde_json::from_str(page.split_once("\r\n\r\n").unwrap().1).unwrap();
+    assert!(status["warnings"].to_string().contains("electMasterMaxRetryCount is 0"), "{status}");
+
+    cluster.call(update_config("electMasterMaxRetryCount=3")).assert_success();
+    eventually("the slave is elected", || cluster.master() == (2, 2));
+    assert!(cluster.warnings(0).contains("the master alone is in sync"));
+    eventually("the cause shows", || {
+        http_get(&cluster, "/api/v1/changes").contains("since its connection closed")
+    });
+}
+
+#[test]
+fn a_broker_is_not_given_a_role_in_an_epoch_that_is_over() {
+    let cluster = Cluster::start(1, &[]);
+    let [master, mut slave] = cluster.found_pair();
+    slave[0].call(heartbeat(2).field("epoch", 4)).assert_success();
+    assert_eq!(cluster.call(register(1, "broker-1:1")).assert_success().field("masterEpoch"), None);
+    cluster.call(elect(1)).assert_refused(2012, "a broker reports 4");
+    drop(master);
+    eventually("the slave is elected above it", || cluster.master() == (2, 5));
+}
+
 #[test]
 fn the_leader_the_term_and_elections_show_over_http() {
     let cluster = Cluster::start(1, &[("httpListenAddress", "127.0.0.1:0")]);
     let _brokers = cluster.found_pair();
     cluster.call(elect(2)).assert_refused(2011, "still alive");
-    let get = |path| {
-        let mut http = Client::connect(cluster.server(0).http_addr().unwrap());
-        http.send_bytes(format!("GET {path} HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n").as_bytes());
-        std::io::read_to_string(http.stream).unwrap()
-    };
-    let status = r#""controller":{"id":"n0","leader":"n0","term":1,"stopped":false,"elections":{"elected":1,"kept":1,"failed":0}}"#;
+    let get = |path| http_get(&cluster, path);
+    let status = r#""controller":{"id":"n0","leader":"n0","term":1,"stopped":false,"elections":{"elected":1,"kept":1,"failed":0},"#;
     eventually("the status shows it", || get("/api/v1/status").contains(status));
-    let samples =
-        ["is_leader 1", "has_leader 1", "stopped 0", "term 1", r#"elections_total{result="elected"} 1"#];
+    let change =
+        r#""kind":"election","message":"elected \"broker-1:1\" master of \"broker-a\" in epoch 1: 127."#;
+    assert!(get("/api/v1/changes").contains(change));
+    let samples = [
+        "is_leader 1",
+        "has_leader 1",
+        "stopped 0",
+        "term 1",
+        r#"elections_total{result="elected"} 1"#,
+        "peers_unreachable 0",
+        "elections_held 0",
+        "groups_without_master 0",
+        "groups_with_set_of_one 0",
+        "groups_behind_brokers 0",
+        "warnings 0",
+    ];
     eventually("the metrics show it", || {
         let metrics = get("/metrics");
         samples.iter().all(|sample| metrics.contains(&format!("\nwaypost_controller_{sample}\n")))

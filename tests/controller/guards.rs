@@ -19,11 +19,6 @@ fn connect_from(source: &str, address: SocketAddr) -> Client {
     Client { stream: TcpStream::from(socket) }
 }
 
-/// From n1 to n0, and too old to win.
-fn vote() -> Request {
-    raft_message(2, 1, 0, r#"{"vote":{"ballot":{"term":0,"candidate":1,"won":false},"last":null}}"#)
-}
-
 #[test]
 fn the_directory_of_a_java_controller_is_refused_untouched() {
     for folder in ["dledger-n0", "raft_meta"] {
@@ -36,43 +31,36 @@ fn the_directory_of_a_java_controller_is_refused_untouched() {
 }
 
 #[test]
-fn a_damaged_store_and_a_taken_port_stop_the_start() {
+fn a_taken_port_stops_the_start() {
     let mut cluster = Cluster::plan(1, &[]);
-    let squatter = TcpListener::bind(cluster.address(0)).unwrap();
+    let _squatter = TcpListener::bind(cluster.address(0)).unwrap();
     assert!(cluster.start_node(0).unwrap_err().to_string().contains("cannot listen"));
-    drop(squatter);
-
-    let (file, content) = (cluster.store(0).join("waypost-controller.redb"), "not a database".repeat(1000));
-    fs::create_dir(cluster.store(0)).unwrap();
-    fs::write(&file, &content).unwrap();
-    assert!(cluster.start_node(0).unwrap_err().to_string().contains("waypost-controller.redb"));
-    assert_eq!(fs::read_to_string(file).unwrap(), content);
 }
 
 #[test]
 fn raft_messages_are_taken_only_from_peers() {
     let mut cluster = Cluster::plan(2, &[]);
     cluster.start_node(0).unwrap();
-    assert_eq!(cluster.connect(0).call(vote()).assert_success().json()["granted"], false);
+    cluster.connect(0).call(probe()).assert_success();
     connect_from("127.0.0.2", cluster.address(0))
-        .call(vote())
+        .call(probe())
         .assert_refused(NO_PERMISSION, "not an address of n1");
     for (field, value, remark) in [
-        ("raftVersion", "2", "its raftVersion"),
+        ("raftVersion", "3", "its raftVersion"),
         ("group", "other", "its group"),
-        ("members", "n0;n1;n2", "its members"),
+        ("from", "n2", "not another member"),
         ("to", "n1", "its to"),
         ("from", "n0", "not another member"),
     ] {
-        cluster.connect(0).call(vote().field(field, value)).assert_refused(NO_PERMISSION, remark);
+        cluster.connect(0).call(probe().field(field, value)).assert_refused(NO_PERMISSION, remark);
     }
-    cluster.connect(0).call(vote().body("{}")).assert_refused(1, "expected");
+    cluster.connect(0).call(probe().body("{}")).assert_refused(1, "expected");
 
     cluster.stop_node(0);
     cluster.settings.push(("controllerPeerAllowList".into(), "127.0.0.2".into()));
     cluster.start_node(0).unwrap();
-    connect_from("127.0.0.2", cluster.address(0)).call(vote()).assert_success();
-    cluster.connect(0).call(vote()).assert_refused(NO_PERMISSION, "controllerPeerAllowList");
+    connect_from("127.0.0.2", cluster.address(0)).call(probe()).assert_success();
+    cluster.connect(0).call(probe()).assert_refused(NO_PERMISSION, "controllerPeerAllowList");
 }
 
 #[test]
@@ -82,9 +70,9 @@ fn a_peer_is_known_by_its_host_name() {
     let peers = format!("n0-{};n1-localhost:{}", cluster.address(0), stand_in.local_addr().unwrap().port());
     cluster.settings.push(("controllerDLegerPeers".into(), peers));
     cluster.start_node(0).unwrap();
-    eventually("the name is resolved", || cluster.connect(0).call(vote()).code() == 0);
+    eventually("the name is resolved", || cluster.connect(0).call(probe()).code() == 0);
     connect_from("127.0.0.2", cluster.address(0))
-        .call(vote())
+        .call(probe())
         .assert_refused(NO_PERMISSION, "n1 (localhost)");
 }
 
@@ -109,7 +97,9 @@ fn only_a_peer_gets_past_the_limit_on_connections() {
 fn the_allow_lists_go_by_the_socket_and_leave_reading_open() {
     let cluster = Cluster::start(1, &[("brokerAllowList", "127.0.0.2"), ("adminAllowList", "127.0.0.3")]);
     let for_brokers = [heartbeat(1), apply_id(NAME, 1, "a:1"), register(1, "a:1"), widen(&[1])];
-    let for_admins = [elect(1).field("designateElect", true), clean(), update_config(""), Request::new(1010)];
+    let for_admins = [elect(1).field("designateElect", true), clean(), update_config("")];
+    let for_admins =
+        Vec::from_iter(for_admins.into_iter().chain([1010, 23011, 23012, 23013].map(Request::new)));
     for (source, is_broker, is_admin) in
         [("127.0.0.1", false, false), ("127.0.0.2", true, false), ("127.0.0.3", false, true)]
     {
@@ -119,7 +109,7 @@ fn the_allow_lists_go_by_the_socket_and_leave_reading_open() {
         assert!(for_brokers.iter().all(|request| may(request) == is_broker), "{source}");
         assert!(for_admins.iter().all(|request| may(request) == is_admin), "{source}");
         assert_eq!(may(&elect(1)), is_broker || is_admin, "{source}");
-        assert!([metadata(), replica_info(), next_id(NAME)].iter().all(may), "{source}");
+        assert!([metadata(), replica_info(), next_id(NAME), status()].iter().all(may), "{source}");
     }
 }
 

@@ -3,6 +3,7 @@
 #![cfg(feature = "controller")]
 
 mod cluster;
+mod commands;
 #[path = "../common/mod.rs"]
 mod common;
 mod consensus;

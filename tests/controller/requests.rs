@@ -45,6 +45,10 @@ pub fn metadata() -> Request {
     Request::new(1005)
 }
 
+pub fn status() -> Request {
+    Request::new(23010)
+}
+
 pub fn clean() -> Request {
     about(1011, NAME)
 }
@@ -53,10 +57,12 @@ pub fn update_config(line: &str) -> Request {
     Request::new(1009).body(line)
 }
 
-/// In a group of `size` nodes.
-pub fn raft_message(size: usize, from: usize, to: usize, body: impl ToString) -> Request {
-    let members = Vec::from_iter((0..size).map(|node| format!("n{node}"))).join(";");
-    let request =
-        Request::new(23000).field("raftVersion", 1).field("group", "test").field("members", members);
-    request.field("from", format!("n{from}")).field("to", format!("n{to}")).body(body.to_string())
+/// From n1 to n0.
+pub fn peer_message(body: impl ToString) -> Request {
+    let request = Request::new(23000).field("raftVersion", 1).field("group", "test");
+    request.field("from", "n1").field("to", "n0").body(body.to_string())
+}
+
+pub fn probe() -> Request {
+    peer_message(r#""probe""#)
 }

@@ -1,12 +1,7 @@
 //! Answers as tables for a terminal.
 
-use std::io::Write;
-
-use tabwriter::TabWriter;
-
+use crate::cli::table::{NOTHING, cell, table};
 use crate::wire::body::{BrokerData, ClusterInfo, MASTER_ID, Route, perm};
-
-const NOTHING: &str = "-";
 
 pub(super) fn route(route: &Route) -> String {
     let rows = route.queue_datas.iter().map(|data| {
@@ -48,17 +43,4 @@ fn group_cells(cluster: &str, group: &BrokerData) -> [String; 5] {
     let slaves = group.broker_addrs.iter().filter(|&(&id, _)| id != MASTER_ID);
     let slaves = Vec::from_iter(slaves.map(|(id, address)| format!("{id}={address}"))).join(",");
     [cluster, &group.broker_name, group.zone_name.as_deref().unwrap_or_default(), master, &slaves].map(cell)
-}
-
-/// Any peer can register a name, so none may start a line, a column or a terminal's escape sequence.
-fn cell(text: &str) -> String {
-    if text.is_empty() { NOTHING.to_owned() } else { text.escape_debug().to_string() }
-}
-
-fn table<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let mut aligned = TabWriter::new(Vec::new());
-    for row in [titles.map(str::to_owned)].into_iter().chain(rows) {
-        writeln!(aligned, "{}", row.join("\t")).expect("a Vec takes any bytes");
-    }
-    String::from_utf8_lossy(&aligned.into_inner().expect("a Vec takes any bytes")).into_owned()
 }

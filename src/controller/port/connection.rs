@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::sender::Sender;
 use super::{PORT_NAME, Port, opening, requests};
-use crate::controller::raft;
+use crate::controller::{raft, tasks};
 use crate::net::budget::{Charge, Held};
 use crate::net::{CloseReason, IncomingRequest, Peer};
 use crate::wire::code::controller::request::RAFT_MESSAGE;
@@ -42,24 +42,29 @@ impl Connection {
         Self { _counted: budget.charge(1), is_spare, port, peer, sender }
     }
 
-    /// A stopping Controller drops this unfinished, and so deposes nobody.
     pub async fn run(mut self, socket: TcpStream) {
-        let Err(reason) = self.converse(socket).await;
-        reason.log(self.peer, Some(PORT_NAME));
-        let lost = self.port.node.liveness.lock().disconnect(self.sender.connection);
-        self.port.node.report_lost(lost, "its connection closed");
+        match self.open(socket).await {
+            Ok(stream) => self.serve(stream).await,
+            Err(reason) => reason.log(self.peer, Some(PORT_NAME)),
+        }
     }
 
-    async fn converse(&mut self, socket: TcpStream) -> Result<Infallible, CloseReason> {
-        let port = Arc::clone(&self.port);
+    async fn open(&mut self, socket: TcpStream) -> Result<Box<dyn opening::Stream>, CloseReason> {
         within(self.idle_deadline(), socket.peek(&mut [0])).await.ok_or(CloseReason::Idle)??;
-        let stream = within(frame_deadline(&port), opening::open(socket, &mut self.peer, &port.tls)).await;
-        let (reader, writer) = tokio::io::split(stream.ok_or(CloseReason::Stalled)??);
+        let opening = opening::open(socket, &mut self.peer, &self.port.tls);
+        within(frame_deadline(&self.port), opening).await.ok_or(CloseReason::Stalled)?
+    }
+
+    /// A stopping Controller drops this unfinished, and so deposes nobody.
+    pub async fn serve(&self, stream: impl AsyncRead + AsyncWrite) {
+        let (reader, writer) = tokio::io::split(stream);
         let (outbox, replies) = mpsc::channel(PENDING_MAX);
-        tokio::select! {
+        let Err(reason) = tokio::select! {
             outcome = self.read_requests(reader, &outbox) => outcome,
-            outcome = write_replies(writer, replies, &port) => outcome,
-        }
+            outcome = write_replies(writer, replies, &self.port) => outcome,
+        };
+        reason.log(self.peer, Some(PORT_NAME));
+        self.port.node.view.disconnect(self.sender.connection);
     }
 
     async fn read_requests(
@@ -125,7 +130,7 @@ impl Connection {
             }
         });
         if (&mut work).now_or_never().is_none() {
-            tokio::spawn(work);
+            tasks::spawn(work);
         }
         Ok(())
     }

@@ -1,8 +1,10 @@
 //! The Controller's port, for brokers, `mqadmin` and peers alike.
 
 mod connection;
+#[cfg(feature = "internals")]
+pub mod fuzz;
 mod opening;
-mod peers;
+mod peer_hosts;
 mod requests;
 mod sender;
 
@@ -12,9 +14,9 @@ use std::sync::Arc;
 use tokio::net::TcpListener;
 
 use self::connection::Connection;
-use self::peers::Peers;
+use self::peer_hosts::PeerHosts;
 use super::node::Node;
-use super::raft::Inbox;
+use super::tasks;
 use crate::net::budget::Budget;
 use crate::net::{ACCEPT_RETRY_DELAY, CloseReason, Peer, TlsAcceptor};
 use crate::util::throttled;
@@ -27,8 +29,7 @@ const SPARE_CONNECTIONS_PER_PEER: usize = 4;
 /// It has budgets of its own, so that a crowd on the name server's port cannot keep out a peer.
 pub struct Port {
     node: Arc<Node>,
-    inbox: Inbox,
-    peers: Peers,
+    peer_hosts: PeerHosts,
     tls: Arc<TlsAcceptor>,
     connections: Budget,
     spare_connections: Budget,
@@ -36,12 +37,11 @@ pub struct Port {
 }
 
 impl Port {
-    pub fn new(node: Arc<Node>, inbox: Inbox, tls: Arc<TlsAcceptor>) -> Arc<Self> {
-        let peers = Peers::start(&node.monitor.roster, Arc::clone(&node.config));
+    pub fn new(node: Arc<Node>, tls: Arc<TlsAcceptor>) -> Arc<Self> {
+        let peer_hosts = PeerHosts::start(Arc::clone(&node.peers), Arc::clone(&node.config));
         Arc::new(Self {
             node,
-            inbox,
-            peers,
+            peer_hosts,
             tls,
             connections: Budget::default(),
             spare_connections: Budget::default(),
@@ -67,13 +67,13 @@ impl Port {
                 CloseReason::ConnectionLimit(limit).log(peer, Some(PORT_NAME));
                 continue;
             }
-            tokio::spawn(Connection::new(Arc::clone(&self), number, peer, is_spare).run(socket));
+            tasks::spawn(Connection::new(Arc::clone(&self), number, peer, is_spare).run(socket));
         }
     }
 
     fn has_spare_connection(&self, source: IpAddr) -> bool {
-        self.spare_connections.used() < SPARE_CONNECTIONS_PER_PEER * self.peers.count()
-            && self.peers.include(source)
+        self.spare_connections.used() < SPARE_CONNECTIONS_PER_PEER * self.peer_hosts.count()
+            && self.peer_hosts.include(source)
     }
 
     fn is_overfull(&self) -> bool {

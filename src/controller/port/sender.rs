@@ -1,13 +1,11 @@
 use parking_lot::Mutex;
 
-use crate::controller::roster::NodeNumber;
-
 /// What handlers know of the connection that a request came on. The request has its address.
 pub struct Sender {
     /// Never reused.
     pub connection: u64,
     /// The other node whose address this connection is known to have.
-    pub verified_peer: Mutex<Option<NodeNumber>>,
+    pub verified_peer: Mutex<Option<String>>,
 }
 
 impl Sender {

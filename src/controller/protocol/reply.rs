@@ -1,7 +1,10 @@
 //! From a decision to its reply. As upstream's, a refusal carries the fields that were set before it.
 
+use std::collections::BTreeMap;
+
 use super::body::{Elected, ReplicaInfo, ReplicasInfo, SyncStateData, SyncStateSet};
-use crate::controller::roster::{Member, Roster};
+use crate::config::ControllerType;
+use crate::controller::peer_list::PeerList;
 use crate::controller::rules::{Alive, Command, Decision, FIRST_ID, Group, Refusal, Replica};
 use crate::net::remoting;
 use crate::net::reply::{Body, Reply};
@@ -26,7 +29,9 @@ pub fn reply_to(name: &str, command: &Command, decision: &Decision) -> Reply {
         }
         (Command::Register { cluster, .. }, Some(group)) => {
             let has_live_master = group.master.is_some_and(|master| decision.alive.contains_key(&master));
-            let role = if has_live_master { role_fields(group) } else { Vec::new() };
+            // A broker that has just started would take up any role, even one of an epoch that is over.
+            let is_current = group.later_epoch(&decision.alive).is_none();
+            let role = if has_live_master && is_current { role_fields(group) } else { Vec::new() };
             reply.fields([echo(cluster), role].concat()).json(&SyncStateSet::from(group))
         }
         (Command::Describe, Some(group)) => {
@@ -68,14 +73,24 @@ fn role_fields(group: &Group) -> Vec<Field> {
     [master_fields(group), vec![("syncStateSetEpoch", group.in_sync_epoch.to_string())]].concat()
 }
 
-pub fn metadata(roster: &Roster, leader: Option<&Member>) -> Reply {
+/// `members` gives the address of each by its name.
+pub fn metadata(
+    list: &PeerList,
+    members: &BTreeMap<String, String>,
+    leader: Option<(String, String)>,
+) -> Reply {
+    let entry = |(name, address)| match list.style {
+        ControllerType::DLedger => format!("{name}:{address};"),
+        ControllerType::JRaft => format!("{address};"),
+    };
+    let is_leader = leader.as_ref().is_some_and(|(name, _)| *name == list.own_name);
     let mut fields =
-        vec![("isLeader", (leader == Some(roster.own())).to_string()), ("peers", roster.listing())];
-    if !roster.group.is_empty() {
-        fields.push(("group", roster.group.clone()));
+        vec![("isLeader", is_leader.to_string()), ("peers", members.iter().map(entry).collect())];
+    if !list.group.is_empty() {
+        fields.push(("group", list.group.clone()));
     }
-    if let Some(Member { id, address, .. }) = leader {
-        fields.extend([("controllerLeaderId", id.clone()), ("controllerLeaderAddress", address.clone())]);
+    if let Some((name, address)) = leader {
+        fields.extend([("controllerLeaderId", name), ("controllerLeaderAddress", address)]);
     }
     Reply::success().fields(fields)
 }

@@ -1,26 +1,96 @@
 //! What the store and the peers' messages hold in place of openraft's types, whose own serialization changes
-//! between its releases. A change here needs a new version of both formats.
+//! between its releases. A change that an earlier release cannot read needs a new version of both formats.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use openraft::{CommittedLeaderId, EmptyNode, EntryPayload, Membership, StoredMembership};
+use openraft::alias::{EntryOf, LogIdOf, SnapshotMetaOf, StoredMembershipOf, VoteOf};
+use openraft::impls::leader_id_adv::LeaderId;
+use openraft::{EntryPayload, Membership};
 use serde::{Deserialize, Serialize};
 
-use super::{NodeNumber, Proposal, Types};
+use super::{Proposal, Types};
 
-pub type LogId = openraft::LogId<NodeNumber>;
-pub type Vote = openraft::Vote<NodeNumber>;
-pub type Entry = openraft::Entry<Types>;
-pub type SnapshotMeta = openraft::SnapshotMeta<NodeNumber, EmptyNode>;
+pub type LogId = LogIdOf<Types>;
+pub type Vote = VoteOf<Types>;
+pub type Entry = EntryOf<Types>;
+pub type SnapshotMeta = SnapshotMetaOf<Types>;
+pub type StoredMembership = StoredMembershipOf<Types>;
 
-/// Several sets only while members change, which they do not yet.
+/// What Raft calls a node by. It is the id of the node's store, or in a group that began in format 1, a founder's
+/// place in the list.
+pub type NodeNumber = u64;
+/// Random, so a node that lost its disk cannot pass for the one that voted and acknowledged.
+pub type StoreId = u64;
+pub type GroupId = u64;
+
+/// Two sets while the voters change.
 pub type Voters = Vec<BTreeSet<NodeNumber>>;
+
+/// Above every number of format 1, and exact in any JSON reader.
+pub fn random_id() -> u64 {
+    fastrand::u64(1 << 32..1 << 53)
+}
+
+/// The default stands for a member in format 1, which has only a number.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Member {
+    pub name: String,
+    /// For nodes whose own list lacks the name.
+    pub address: String,
+    pub store: StoreId,
+}
+
+/// Voters and learners.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Members {
+    pub voters: Voters,
+    /// Empty in format 1.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub nodes: BTreeMap<NodeNumber, Member>,
+}
+
+impl Members {
+    /// Of both sets.
+    pub fn all_voters(&self) -> BTreeSet<NodeNumber> {
+        self.voters.iter().flatten().copied().collect()
+    }
+
+    /// There are two while a new store replaces an old one.
+    pub fn named(&self, name: &str) -> BTreeSet<NodeNumber> {
+        self.nodes.iter().filter(|(_, member)| member.name == name).map(|(&number, _)| number).collect()
+    }
+
+    /// They are still those of format 1.
+    pub fn lack_store_ids(&self) -> bool {
+        self.nodes.values().any(|member| member.store == 0)
+    }
+}
+
+impl From<&Membership<NodeNumber, Member>> for Members {
+    fn from(membership: &Membership<NodeNumber, Member>) -> Self {
+        let identified = membership.nodes().filter(|(_, member)| member.store != 0);
+        Self {
+            voters: membership.get_joint_config().clone(),
+            nodes: identified.map(|(&number, member)| (number, member.clone())).collect(),
+        }
+    }
+}
+
+impl From<Members> for Membership<NodeNumber, Member> {
+    fn from(Members { voters, mut nodes }: Members) -> Self {
+        for &number in voters.iter().flatten() {
+            nodes.entry(number).or_default();
+        }
+        // A snapshot of nothing has no voters.
+        Self::new(voters, nodes).unwrap_or_default()
+    }
+}
 
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(value).expect("the formats have only string and integer keys")
 }
 
-/// Ordered as Raft orders logs. The default is the place of the entry that founds the group.
+/// Ordered as Raft orders logs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Position {
     pub term: u64,
@@ -36,7 +106,7 @@ impl From<LogId> for Position {
 
 impl From<Position> for LogId {
     fn from(position: Position) -> Self {
-        Self::new(CommittedLeaderId::new(position.term, position.leader), position.index)
+        Self::new(LeaderId { term: position.term, node_id: position.leader }, position.index)
     }
 }
 
@@ -59,18 +129,20 @@ impl From<Ballot> for Vote {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
     pub at: Position,
     pub content: Content,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Content {
     Blank,
     Proposal(Proposal),
+    /// The founders of a group in format 1.
     Voters(Voters),
+    Members(Members),
 }
 
 impl From<Entry> for Record {
@@ -78,7 +150,10 @@ impl From<Entry> for Record {
         let content = match entry.payload {
             EntryPayload::Blank => Content::Blank,
             EntryPayload::Normal(proposal) => Content::Proposal(proposal),
-            EntryPayload::Membership(members) => Content::Voters(members.get_joint_config().clone()),
+            EntryPayload::Membership(membership) => match Members::from(&membership) {
+                Members { voters, nodes } if nodes.is_empty() => Content::Voters(voters),
+                members => Content::Members(members),
+            },
         };
         Self { at: entry.log_id.into(), content }
     }
@@ -89,40 +164,47 @@ impl From<Record> for Entry {
         let payload = match record.content {
             Content::Blank => EntryPayload::Blank,
             Content::Proposal(proposal) => EntryPayload::Normal(proposal),
-            Content::Voters(voters) => EntryPayload::Membership(Membership::new(voters, ())),
+            Content::Voters(voters) => {
+                EntryPayload::Membership(Members { voters, nodes: BTreeMap::new() }.into())
+            }
+            Content::Members(members) => EntryPayload::Membership(members.into()),
         };
         Self { log_id: record.at.into(), payload }
     }
 }
 
 /// What a snapshot stands for.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SnapshotHeader {
+    /// The same entries give the same bytes on every node, so their number is name enough.
     pub id: String,
     pub through: Option<Position>,
     pub voters: Voters,
     pub voters_since: Option<Position>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub nodes: BTreeMap<NodeNumber, Member>,
 }
 
 impl From<SnapshotMeta> for SnapshotHeader {
     fn from(meta: SnapshotMeta) -> Self {
+        let Members { voters, nodes } = meta.last_membership.membership().into();
         Self {
-            id: meta.snapshot_id,
+            id: meta.last_log_id.map_or(0, |last| last.index + 1).to_string(),
             through: meta.last_log_id.map(Into::into),
-            voters: meta.last_membership.membership().get_joint_config().clone(),
+            voters,
             voters_since: meta.last_membership.log_id().map(Into::into),
+            nodes,
         }
     }
 }
 
 impl From<SnapshotHeader> for SnapshotMeta {
-    fn from(header: SnapshotHeader) -> Self {
-        let members = Membership::new(header.voters, ());
+    fn from(SnapshotHeader { through, voters, voters_since, nodes, .. }: SnapshotHeader) -> Self {
+        let members = Members { voters, nodes }.into();
         Self {
-            snapshot_id: header.id,
-            last_log_id: header.through.map(Into::into),
-            last_membership: StoredMembership::new(header.voters_since.map(Into::into), members),
+            last_log_id: through.map(Into::into),
+            last_membership: StoredMembership::new(voters_since.map(Into::into), members),
         }
     }
 }

@@ -1,43 +1,56 @@
-//! Answering the calls of peers.
+//! Answering Raft's calls.
 
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, InstallSnapshotRequest, VoteRequest};
+use openraft::async_runtime::WatchReceiver;
+use openraft::raft::{
+    AppendEntriesRequest, AppendEntriesResponse, TransferLeaderRequest, VoteRequest, VoteResponse,
+};
 use parking_lot::Mutex;
 
+use super::envelope::Envelope;
 use super::format::{Ballot, SnapshotHeader, Vote, encode};
-use super::joining::Franchise;
-use super::message::{AppendAnswer, Call, ProbeAnswer, SnapshotAnswer, VoteAnswer};
+use super::message::{AppendAnswer, Call, SnapshotAnswer, VoteAnswer};
 use super::validate::Malformed;
-use super::{NodeNumber, Raft, Roster, State, Store};
+use super::{Peers, Raft, Snapshot};
 use crate::controller::Failure;
-use crate::wire::json;
 
 /// Room for about a million replicas.
 const SNAPSHOT_BYTES_MAX: u64 = 256 << 20;
 
-pub struct Inbox {
-    pub(super) raft: Raft,
-    pub(super) roster: Arc<Roster>,
-    pub(super) store: Store,
-    pub(super) franchise: Franchise,
-    pub(super) pieces: Mutex<Pieces>,
+pub struct RaftInbox {
+    raft: Raft,
+    peers: Arc<Peers>,
+    pieces: Mutex<Pieces>,
 }
 
-impl Inbox {
+impl RaftInbox {
+    pub fn new(raft: Raft, peers: Arc<Peers>) -> Self {
+        Self { raft, peers, pieces: Mutex::default() }
+    }
+
     /// Gives the body of the reply.
-    pub async fn answer(&self, sender: NodeNumber, body: &[u8]) -> Result<Vec<u8>, Failure> {
-        let call: Call = serde_json::from_slice(body).map_err(|error| json::describe(&error))?;
-        let applied = self.raft.metrics().borrow().last_applied;
-        call.validate(&self.roster, sender, applied.map(Into::into))?;
+    pub async fn answer(&self, envelope: &Envelope, call: Call) -> Result<Vec<u8>, Failure> {
+        call.validate(envelope, self.peers.store.number(), &self.peers.members())?;
+        envelope.admit(&self.peers.store).await?;
+        let (own_vote, committed) =
+            self.raft.with_raft_state(|state| (*state.vote_ref(), state.local_committed().copied())).await?;
+        // A deposed leader's log may well differ. It learns of its successor from the answer.
+        let is_current = call.ballot().is_some_and(|ballot| Vote::from(ballot) >= own_vote);
+        if is_current && call.contradicts(committed.map(Into::into)) {
+            return Err("the leader's log lacks entries that this node has committed, as after a restore from a backup".into());
+        }
         Ok(match call {
-            Call::Probe => encode(&ProbeAnswer { last: self.store.last_position().await? }),
-            Call::Vote { .. } if !self.franchise.is_held() => encode(&VoteAnswer::default()),
-            Call::Vote { ballot, last } => {
-                let response = self.raft.vote(VoteRequest::new(ballot.into(), last.map(Into::into))).await?;
-                let last = response.last_log_id.map(Into::into);
-                encode(&VoteAnswer { ballot: response.vote.into(), granted: response.vote_granted, last })
+            Call::Probe | Call::Sightings(_) | Call::BrokerLost => {
+                return Err(Malformed("it is not for Raft").into());
+            }
+            Call::PreVote { ballot, last } => {
+                vote_answer(&self.raft.pre_vote(VoteRequest::new(ballot.into(), last.map(Into::into))).await?)
+            }
+            Call::Vote { ballot, last, transfer } => {
+                let request = VoteRequest::new(ballot.into(), last.map(Into::into));
+                vote_answer(&self.raft.vote(VoteRequest { leadership_transfer: transfer, ..request }).await?)
             }
             Call::Append { ballot, after, records, committed } => {
                 let request = AppendEntriesRequest {
@@ -55,13 +68,17 @@ impl Inbox {
                     AppendEntriesResponse::HigherVote(vote) => AppendAnswer::Outvoted(vote.into()),
                 })
             }
+            Call::Snapshot { .. } if !is_current => encode(&SnapshotAnswer::Seen(own_vote.into())),
             Call::Snapshot { ballot, header, offset, base64, done } => encode(
                 &self.take_piece(ballot, header, offset, &BASE64_STANDARD.decode(base64)?, done).await?,
             ),
+            Call::TransferLeader { ballot, to, last } => {
+                let request = TransferLeaderRequest::new(ballot.into(), to, last.map(Into::into));
+                encode(&self.raft.handle_transfer_leader(request).await??)
+            }
         })
     }
 
-    /// openraft gets only a whole snapshot that parses: it would seek to any offset, and stop for good on bad bytes.
     async fn take_piece(
         &self,
         ballot: Ballot,
@@ -73,26 +90,27 @@ impl Inbox {
         if offset.saturating_add(piece.len() as u64) > SNAPSHOT_BYTES_MAX {
             return Err(Malformed("the snapshot is too large").into());
         }
-        let (own_vote, vote) = (self.raft.metrics().borrow().vote, Vote::from(ballot));
-        if own_vote > vote {
-            return Ok(SnapshotAnswer::Seen(own_vote.into()));
-        }
         if !self.pieces.lock().add((ballot, header.id.clone()), offset as usize, piece) {
             return Ok(SnapshotAnswer::StartOver);
         }
         if !is_last {
-            return Ok(SnapshotAnswer::Seen(own_vote.into()));
+            return Ok(SnapshotAnswer::Seen(self.raft.metrics().borrow_watched().vote.into()));
         }
-        let data = std::mem::take(&mut *self.pieces.lock()).bytes;
-        serde_json::from_slice::<State>(&data).or(Err(Malformed("the snapshot holds no state")))?;
-        let request = InstallSnapshotRequest { vote, meta: header.into(), offset: 0, data, done: true };
-        Ok(SnapshotAnswer::Seen(self.raft.install_snapshot(request).await?.vote.into()))
+        let bytes = std::mem::take(&mut *self.pieces.lock()).bytes;
+        let state = serde_json::from_slice(&bytes).or(Err(Malformed("the snapshot holds no state")))?;
+        let snapshot = Snapshot { meta: header.into(), snapshot: state };
+        Ok(SnapshotAnswer::Seen(self.raft.install_full_snapshot(ballot.into(), snapshot).await?.vote.into()))
     }
+}
+
+fn vote_answer(response: &VoteResponse<super::Types>) -> Vec<u8> {
+    let last = response.last_log_id.map(Into::into);
+    encode(&VoteAnswer { ballot: response.vote.into(), granted: response.vote_granted, last })
 }
 
 /// The start of a snapshot.
 #[derive(Default)]
-pub(super) struct Pieces {
+struct Pieces {
     /// Its sender and its id.
     source: (Ballot, String),
     bytes: Vec<u8>,

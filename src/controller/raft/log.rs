@@ -1,56 +1,49 @@
 //! The vote and the log, as openraft asks for them.
 
-use std::ops::{Bound, RangeBounds};
+use std::io;
+use std::ops::RangeBounds;
 
-use openraft::storage::{LogFlushed, RaftLogStorage};
-use openraft::{LogState, RaftLogReader};
-use redb::ReadableTable;
+use openraft::storage::{IOFlushed, RaftLogStorage};
+use openraft::{LogIdOptionExt, LogState, RaftLogReader};
 
-use super::format::{Ballot, Entry, LogId, Position, Record, Vote, encode};
-use super::store::{LOG, Store, StoreError, Stored, VALUES, get, put};
+use super::format::{Ballot, Content, Entry, LogId, Position, Record, Vote, encode};
+use super::rows::Change;
+use super::store::{FORMAT, LATEST_FORMAT, PURGED, Store, VOTE};
 use super::{BATCH_BYTES, Types};
 
-const VOTE: &str = "vote";
-const PURGED: &str = "purged";
-
 impl Store {
-    pub(super) async fn last_position(&self) -> Stored<Option<Position>> {
-        Ok(self.clone().get_log_state().await?.last_log_id.map(Into::into))
-    }
-
     /// Gives the first entry in the range whatever its size.
-    async fn entries(&self, range: (Bound<u64>, Bound<u64>), bytes_max: usize) -> Stored<Vec<Entry>> {
-        self.read(move |transaction| {
-            let (mut entries, mut bytes) = (Vec::new(), 0);
-            for row in transaction.open_table(LOG)?.range(range)? {
-                let (_, json) = row?;
-                bytes += json.value().len();
-                if bytes > bytes_max && !entries.is_empty() {
-                    break;
-                }
-                entries.push(decode(json.value())?);
+    fn entries(&self, range: impl RangeBounds<u64>, bytes_max: usize) -> io::Result<Vec<Entry>> {
+        let (mut entries, mut bytes) = (Vec::new(), 0);
+        for (_, json) in self.rows().log.iter().filter(|(index, _)| range.contains(index)) {
+            bytes += json.len();
+            if bytes > bytes_max && !entries.is_empty() {
+                break;
             }
-            Ok(entries)
-        })
-        .await
+            entries.push(decode(json)?);
+        }
+        Ok(entries)
     }
 }
 
-fn decode(json: &[u8]) -> Result<Entry, StoreError> {
+fn decode(json: &[u8]) -> io::Result<Entry> {
     Ok(serde_json::from_slice::<Record>(json)?.into())
 }
 
 impl RaftLogReader<Types> for Store {
-    async fn try_get_log_entries<Range>(&mut self, range: Range) -> Stored<Vec<Entry>>
+    async fn try_get_log_entries<Range>(&mut self, range: Range) -> io::Result<Vec<Entry>>
     where
         Range: RangeBounds<u64> + Send,
     {
-        let bounds = (range.start_bound().cloned(), range.end_bound().cloned());
-        self.entries(bounds, usize::MAX).await
+        self.entries(range, usize::MAX)
     }
 
-    async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> Stored<Vec<Entry>> {
-        self.entries((Bound::Included(start), Bound::Excluded(end)), BATCH_BYTES).await
+    async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
+        self.entries(start..end, BATCH_BYTES)
+    }
+
+    async fn read_vote(&mut self) -> io::Result<Option<Vote>> {
+        Ok(self.rows().get::<Option<Ballot>>(VOTE)?.flatten().map(Vote::from))
     }
 }
 
@@ -61,61 +54,39 @@ impl RaftLogStorage<Types> for Store {
         self.clone()
     }
 
-    async fn get_log_state(&mut self) -> Stored<LogState<Types>> {
-        self.read(|transaction| {
-            let purged = get::<Position>(&transaction.open_table(VALUES)?, PURGED)?.map(LogId::from);
-            let log = transaction.open_table(LOG)?;
-            let last = log.last()?.map(|(_, json)| decode(json.value())).transpose()?;
-            Ok(LogState {
-                last_purged_log_id: purged,
-                last_log_id: last.map(|entry| entry.log_id).or(purged),
-            })
-        })
-        .await
+    async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
+        let rows = self.rows();
+        let purged = rows.get::<Position>(PURGED)?.map(LogId::from);
+        let last = rows.log.last_key_value().map(|(_, json)| decode(json)).transpose()?;
+        Ok(LogState { last_purged_log_id: purged, last_log_id: last.map(|entry| entry.log_id).or(purged) })
     }
 
-    async fn save_vote(&mut self, vote: &Vote) -> Stored<()> {
-        let ballot = Ballot::from(*vote);
-        self.write(move |transaction| put(transaction, VOTE, &ballot)).await
+    async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
+        self.write(|_| Ok(vec![Change::put(VOTE, &Ballot::from(*vote))])).await
     }
 
-    async fn read_vote(&mut self) -> Stored<Option<Vote>> {
-        self.read(|transaction| Ok(get::<Ballot>(&transaction.open_table(VALUES)?, VOTE)?.map(Vote::from)))
-            .await
-    }
-
-    async fn append<Entries>(&mut self, entries: Entries, flushed: LogFlushed<Types>) -> Stored<()>
+    async fn append<Entries>(&mut self, entries: Entries, flushed: IOFlushed<Types>) -> io::Result<()>
     where
         Entries: IntoIterator<Item = Entry> + Send,
     {
-        let rows: Vec<_> =
-            entries.into_iter().map(|entry| (entry.log_id.index, Record::from(entry))).collect();
-        self.write(move |transaction| {
-            let mut log = transaction.open_table(LOG)?;
-            for (index, record) in rows {
-                log.insert(index, &*encode(&record))?;
+        let mut changes = Vec::new();
+        for record in entries.into_iter().map(Record::from) {
+            if matches!(record.content, Content::Members(_)) {
+                changes.push(Change::put(FORMAT, &LATEST_FORMAT));
             }
-            Ok(())
-        })
-        .await?;
-        flushed.log_io_completed(Ok(()));
+            changes.push(Change::Append(record.at.index, encode(&record)));
+        }
+        self.write(|_| Ok(changes)).await?;
+        flushed.io_completed(Ok(()));
         Ok(())
     }
 
-    async fn truncate(&mut self, first: LogId) -> Stored<()> {
-        self.write(move |transaction| {
-            Ok(transaction.open_table(LOG)?.retain_in(first.index.., |_, _| false)?)
-        })
-        .await
+    async fn truncate_after(&mut self, last: Option<LogId>) -> io::Result<()> {
+        self.write(|_| Ok(vec![Change::RemoveEntries(last.next_index()..=u64::MAX)])).await
     }
 
-    async fn purge(&mut self, last: LogId) -> Stored<()> {
-        // openraft purges while a received snapshot is still being saved. A crash then would leave neither.
-        let _ = self.purgeable.subscribe().wait_for(|&end| last.index < end).await;
-        self.write(move |transaction| {
-            transaction.open_table(LOG)?.retain_in(..=last.index, |_, _| false)?;
-            put(transaction, PURGED, &Position::from(last))
-        })
-        .await
+    async fn purge(&mut self, last: LogId) -> io::Result<()> {
+        let changes = [Change::RemoveEntries(0..=last.index), Change::put(PURGED, &Position::from(last))];
+        self.write(|_| Ok(changes.into())).await
     }
 }

@@ -1,40 +1,37 @@
 //! The state machine. It lives in memory, and a restart rebuilds it from the snapshot and the log.
 
-use std::io::Cursor;
+use std::io;
 
-use openraft::storage::RaftStateMachine;
-use openraft::{
-    EmptyNode, EntryPayload, LogIdOptionExt, RaftSnapshotBuilder, Snapshot, StorageIOError, StoredMembership,
-};
+use futures_util::{Stream, TryStreamExt};
+use openraft::storage::{EntryResponder, RaftStateMachine};
+use openraft::{EntryPayload, RaftSnapshotBuilder};
 use tokio::sync::watch;
 
-use super::format::{Entry, LogId, SnapshotHeader, SnapshotMeta, encode};
-use super::store::{Store, Stored, VALUES, get, put};
-use super::{NodeNumber, State, Types};
+use super::format::{LogId, Members, SnapshotHeader, SnapshotMeta, StoredMembership};
+use super::rows::Change;
+use super::store::Store;
+use super::{Snapshot, State, Types};
 
 const HEADER: &str = "snapshotHeader";
 const SNAPSHOT: &str = "snapshot";
 
-type Members = StoredMembership<NodeNumber, EmptyNode>;
-type Bytes = Box<Cursor<Vec<u8>>>;
-
 pub struct Machine {
     store: Store,
     applied: Option<LogId>,
-    members: Members,
+    members: StoredMembership,
     state: watch::Sender<State>,
 }
 
 /// A copy of the state, to be saved while the machine goes on.
-pub struct Image {
+pub struct SnapshotBuilder {
     store: Store,
-    meta: SnapshotMeta,
-    state: State,
+    snapshot: Snapshot,
 }
 
 impl Machine {
-    pub async fn restore(store: Store) -> Stored<Self> {
-        let (meta, state) = store.load_snapshot().await?.unwrap_or_default();
+    pub fn restore(store: Store) -> io::Result<Self> {
+        let (meta, state) =
+            store.load_snapshot()?.map(|saved| (saved.meta, saved.snapshot)).unwrap_or_default();
         Ok(Self {
             store,
             applied: meta.last_log_id,
@@ -49,92 +46,85 @@ impl Machine {
 }
 
 impl RaftStateMachine<Types> for Machine {
-    type SnapshotBuilder = Image;
+    type SnapshotData = State;
+    type SnapshotBuilder = SnapshotBuilder;
 
-    async fn applied_state(&mut self) -> Stored<(Option<LogId>, Members)> {
+    async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembership)> {
         Ok((self.applied, self.members.clone()))
     }
 
-    async fn apply<Entries>(&mut self, entries: Entries) -> Stored<Vec<bool>>
+    async fn apply<Entries>(&mut self, mut entries: Entries) -> io::Result<()>
     where
-        Entries: IntoIterator<Item = Entry> + Send,
+        Entries: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
-        let apply = |entry: Entry| {
-            self.applied = Some(entry.log_id);
-            match entry.payload {
-                EntryPayload::Normal(proposal) => {
-                    return self.state.send_if_modified(|state| state.apply(proposal));
+        while let Some((entry, responder)) = entries.try_next().await? {
+            let took_effect = match entry.payload {
+                EntryPayload::Blank => false,
+                EntryPayload::Normal(proposal) => self.state.send_if_modified(|state| state.apply(proposal)),
+                EntryPayload::Membership(membership) => {
+                    // A group exists once its first stores are committed. Their ids give its own, on every node alike.
+                    let stores = Members::from(&membership).nodes.into_values().map(|member| member.store);
+                    if let Some(group_id) = stores.reduce(|sum, store| sum ^ store) {
+                        self.store.join(group_id).await?;
+                    }
+                    self.members = StoredMembership::new(Some(entry.log_id), membership);
+                    false
                 }
-                EntryPayload::Membership(members) => self.members = Members::new(self.applied, members),
-                EntryPayload::Blank => {}
+            };
+            self.applied = Some(entry.log_id);
+            if let Some(responder) = responder {
+                responder.send(took_effect);
             }
-            false
-        };
-        Ok(entries.into_iter().map(apply).collect())
+        }
+        Ok(())
     }
 
-    async fn get_snapshot_builder(&mut self) -> Image {
-        // The same entries give the same bytes on every node, so their number is name enough.
-        let snapshot_id = self.applied.next_index().to_string();
-        let meta =
-            SnapshotMeta { last_log_id: self.applied, last_membership: self.members.clone(), snapshot_id };
-        Image { store: self.store.clone(), meta, state: self.state.borrow().clone() }
+    async fn get_snapshot_builder(&mut self) -> SnapshotBuilder {
+        let meta = SnapshotMeta { last_log_id: self.applied, last_membership: self.members.clone() };
+        let snapshot = Snapshot { meta, snapshot: self.state.borrow().clone() };
+        SnapshotBuilder { store: self.store.clone(), snapshot }
     }
 
-    async fn begin_receiving_snapshot(&mut self) -> Stored<Bytes> {
-        // The snapshot on disk covers no more than what is applied, and the one to come covers more.
-        self.store.purgeable.send_replace(self.applied.next_index());
-        Ok(Box::default())
-    }
-
-    async fn install_snapshot(&mut self, meta: &SnapshotMeta, bytes: Bytes) -> Stored<()> {
-        let state: State = serde_json::from_slice(bytes.get_ref())
-            .map_err(|error| StorageIOError::read_snapshot(Some(meta.signature()), &error))?;
-        self.store.save_snapshot(meta.clone(), state.clone()).await?;
+    async fn install_snapshot(&mut self, meta: &SnapshotMeta, state: State) -> io::Result<()> {
+        self.store.save_snapshot(meta, &state).await?;
         (self.applied, self.members) = (meta.last_log_id, meta.last_membership.clone());
         self.state.send_replace(state);
         Ok(())
     }
 
-    async fn get_current_snapshot(&mut self) -> Stored<Option<Snapshot<Types>>> {
-        Ok(self.store.load_snapshot().await?.map(|(meta, state)| snapshot(meta, &state)))
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {
+        self.store.load_snapshot()
     }
 }
 
-impl RaftSnapshotBuilder<Types> for Image {
-    async fn build_snapshot(&mut self) -> Stored<Snapshot<Types>> {
-        self.store.save_snapshot(self.meta.clone(), self.state.clone()).await?;
-        Ok(snapshot(self.meta.clone(), &self.state))
-    }
-}
+impl RaftSnapshotBuilder<Types> for SnapshotBuilder {
+    type SnapshotData = State;
 
-fn snapshot(meta: SnapshotMeta, state: &State) -> Snapshot<Types> {
-    Snapshot { meta, snapshot: Box::new(Cursor::new(encode(state))) }
+    async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
+        self.store.save_snapshot(&self.snapshot.meta, &self.snapshot.snapshot).await?;
+        Ok(self.snapshot.clone())
+    }
 }
 
 impl Store {
-    async fn load_snapshot(&self) -> Stored<Option<(SnapshotMeta, State)>> {
-        self.read(|transaction| {
-            let values = transaction.open_table(VALUES)?;
-            Ok(get::<SnapshotHeader>(&values, HEADER)?.map(SnapshotMeta::from).zip(get(&values, SNAPSHOT)?))
-        })
-        .await
+    fn load_snapshot(&self) -> io::Result<Option<Snapshot>> {
+        let rows = self.rows();
+        let saved = rows.get::<SnapshotHeader>(HEADER)?.zip(rows.get(SNAPSHOT)?);
+        Ok(saved.map(|(header, state)| Snapshot { meta: header.into(), snapshot: state }))
     }
 
-    async fn save_snapshot(&self, meta: SnapshotMeta, state: State) -> Stored<()> {
-        let end = meta.last_log_id.next_index();
-        self.write(move |transaction| {
+    async fn save_snapshot(&self, meta: &SnapshotMeta, state: &State) -> io::Result<()> {
+        let header = SnapshotHeader::from(meta.clone());
+        self.write(|rows| {
             // A snapshot from the leader can overtake one that is being built here.
-            let saved =
-                get::<SnapshotHeader>(&transaction.open_table(VALUES)?, HEADER)?.map(SnapshotMeta::from);
-            if saved.is_some_and(|saved| saved.last_log_id > meta.last_log_id) {
-                return Ok(());
-            }
-            put(transaction, HEADER, &SnapshotHeader::from(meta))?;
-            put(transaction, SNAPSHOT, &state)
+            let is_overtaken =
+                rows.get::<SnapshotHeader>(HEADER)?.is_some_and(|saved| saved.through > header.through);
+            Ok(if is_overtaken {
+                Vec::new()
+            } else {
+                vec![Change::put(HEADER, &header), Change::put(SNAPSHOT, state)]
+            })
         })
-        .await?;
-        self.purgeable.send_modify(|purgeable| *purgeable = end.max(*purgeable));
-        Ok(())
+        .await
     }
 }

@@ -1,57 +1,31 @@
 //! What peers say to each other: JSON bodies in remoting frames, on the port that brokers use.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use super::format::{Ballot, Position, Record, SnapshotHeader, encode};
-use super::{NodeNumber, Roster};
-use crate::controller::roster::Member;
-use crate::net::remoting::Request;
-use crate::wire::Fields;
-use crate::wire::code::controller::request::RAFT_MESSAGE;
+use super::format::{Ballot, GroupId, NodeNumber, Position, Record, SnapshotHeader, StoreId};
 
-const VERSION: &str = "1";
-
-/// Who says it to whom. It is in the header, so that a stranger's body is never parsed.
-pub struct Envelope;
-
-impl Envelope {
-    pub(super) fn seal(roster: &Roster, to: &Member, call: &Call) -> Request {
-        let request = Request::new(RAFT_MESSAGE).field("from", &roster.own().id).body(encode(call));
-        Self::agreed(roster, to)
-            .into_iter()
-            .fold(request, |request, (name, value)| request.field(name, value))
-    }
-
-    /// Gives the node that the message claims to be from.
-    pub fn check(roster: &Roster, fields: &Fields) -> Result<NodeNumber, String> {
-        let field = |name| fields.get(name).map_or("", |value| value);
-        for (name, expected) in Self::agreed(roster, roster.own()) {
-            if field(name) != expected {
-                return Err(format!("its {name} is \"{:.200}\", but here it is {expected:?}", field(name)));
-            }
-        }
-        let sender = roster.others().find(|&number| roster.member(number).id == field("from"));
-        sender.ok_or_else(|| "its sender is not another member".to_owned())
-    }
-
-    fn agreed(roster: &Roster, to: &Member) -> [(&'static str, String); 4] {
-        [
-            ("raftVersion", VERSION.to_owned()),
-            ("group", roster.group.clone()),
-            ("members", roster.ids().join(";")),
-            ("to", to.id.clone()),
-        ]
-    }
-}
-
+/// The first three are for whatever runs under a name. The others are Raft's, and for one store.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) enum Call {
-    /// Asks how far the log goes, and changes nothing.
+pub enum Call {
+    /// Asks for a [`ProbeAnswer`], and changes nothing.
     Probe,
+    /// Asks what the node knows of the brokers in these groups, given as clusters by broker name.
+    Sightings(BTreeMap<String, String>),
+    /// Tells the leader that the sender has lost a broker.
+    BrokerLost,
+    PreVote {
+        ballot: Ballot,
+        last: Option<Position>,
+    },
     Vote {
         ballot: Ballot,
         last: Option<Position>,
+        /// The leader has asked for this election, so its lease does not hold it up.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        transfer: bool,
     },
     Append {
         ballot: Ballot,
@@ -66,15 +40,42 @@ pub(super) enum Call {
         base64: String,
         done: bool,
     },
+    TransferLeader {
+        ballot: Ballot,
+        to: NodeNumber,
+        last: Option<Position>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ProbeAnswer {
+    pub last: Option<Position>,
+    /// Missing from a release that speaks only version 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<NodeReport>,
+}
+
+/// What a node says of itself.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeReport {
+    pub store: StoreId,
+    pub number: NodeNumber,
+    pub group_id: Option<GroupId>,
+    pub has_history: bool,
+    /// The names in its settings.
+    pub list: Vec<String>,
+    /// Addresses by name, from which a node that was away learns of new members.
+    pub members: BTreeMap<String, String>,
+    /// The term in which it serves as the leader, if it does.
+    pub leads_in: Option<u64>,
+    pub holds_elections: bool,
+    /// Why it has stopped, if it has.
+    pub failure: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct ProbeAnswer {
-    pub last: Option<Position>,
-}
-
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct VoteAnswer {
+pub struct VoteAnswer {
     pub ballot: Ballot,
     pub granted: bool,
     pub last: Option<Position>,
@@ -82,7 +83,7 @@ pub(super) struct VoteAnswer {
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) enum AppendAnswer {
+pub enum AppendAnswer {
     Stored,
     StoredThrough(Option<Position>),
     Conflict,
@@ -91,7 +92,7 @@ pub(super) enum AppendAnswer {
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) enum SnapshotAnswer {
+pub enum SnapshotAnswer {
     Seen(Ballot),
     /// The earlier pieces are gone, as after a restart.
     StartOver,

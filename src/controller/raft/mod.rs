@@ -1,52 +1,62 @@
 //! Consensus, which is openraft's: this gives it a store, a state machine and a network.
 
-mod format;
+mod envelope;
+mod file;
+pub mod format;
 mod inbox;
-mod joining;
 mod log;
 mod machine;
-mod message;
+pub mod message;
 mod network;
+mod peers;
+pub mod recovery;
+pub mod rows;
+mod runtime;
 mod store;
 #[cfg(test)]
 mod tests;
 mod validate;
 
 use std::collections::BTreeMap;
-use std::io::Cursor;
+use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
-use openraft::error::Fatal;
-use openraft::{EmptyNode, SnapshotPolicy};
+use openraft::SnapshotPolicy;
+use openraft::alias::{SnapshotOf, WatchReceiverOf};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-pub use self::inbox::Inbox;
-use self::joining::Franchise;
+pub use self::envelope::Envelope;
+pub use self::file::StoreFile;
+use self::format::{Member, NodeNumber};
+pub use self::inbox::RaftInbox;
 use self::machine::Machine;
-pub use self::message::Envelope;
 use self::network::Network;
-pub use self::store::Store;
-use super::roster::{NodeNumber, Roster};
+#[cfg(feature = "internals")]
+pub use self::peers::Transport;
+pub use self::peers::{Contact, Peers};
+pub use self::store::{Store, StoreError};
+use super::Failure;
 use super::rules::{Group, Groups};
 use crate::config::Settings;
-use crate::net::remoting::Remoting;
 
 /// Peers can always send each other a frame of this size, however low `frameMaxLength` is.
 const FRAME_BYTES_MIN: usize = 1 << 20;
 /// The entries or the piece of a snapshot in one message.
 const BATCH_BYTES: usize = FRAME_BYTES_MIN / 4;
-const ENTRIES_PER_SNAPSHOT: u64 = 500;
+/// The simulation compacts all the time.
+const ENTRIES_PER_SNAPSHOT: u64 = if cfg!(test) { 10 } else { 500 };
 /// A follower that is at most this far behind a snapshot catches up from the log.
-const ENTRIES_KEPT: u64 = 100;
+const ENTRIES_KEPT: u64 = ENTRIES_PER_SNAPSHOT / 5;
 
 openraft::declare_raft_types!(
     /// The response says whether the proposal took effect.
-    pub Types: D = Proposal, R = bool, NodeId = NodeNumber, Node = EmptyNode
+    pub Types: D = Proposal, R = bool, NodeId = NodeNumber, Node = Member, AsyncRuntime = runtime::Runtime
 );
 
-pub type Raft = openraft::Raft<Types>;
+pub type Raft = openraft::Raft<Types, Machine>;
+pub type Metrics = WatchReceiverOf<Types, openraft::RaftMetrics<Types>>;
+type Snapshot = SnapshotOf<Types, State>;
 
 /// The replicated state.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,36 +102,33 @@ impl State {
     }
 }
 
-/// Starts this node. One with an empty store goes on [`joining`] its group in the background.
-pub async fn start(
-    roster: &Arc<Roster>,
-    store: Store,
-    remoting: Remoting,
-    election_timeout_millis: u64,
-) -> Result<(Raft, Inbox, watch::Receiver<State>), Fatal<NodeNumber>> {
-    let has_joined = store.last_position().await?.is_some();
+impl fmt::Display for Proposal {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{:?} on revision {}", self.groups.keys(), self.revision)
+    }
+}
+
+/// A node with an empty store then waits, until it founds a group or a leader adds it to one.
+pub async fn start(peers: &Arc<Peers>) -> Result<(Raft, watch::Receiver<State>), Failure> {
+    let election_timeout = peers.election_timeout.as_millis() as u64;
     let config = openraft::Config {
-        cluster_name: roster.group.clone(),
-        heartbeat_interval: election_timeout_millis / 6,
-        election_timeout_min: election_timeout_millis / 2,
-        election_timeout_max: election_timeout_millis,
-        install_snapshot_timeout: network::CALL_TIME.as_millis() as u64,
-        snapshot_max_chunk_size: BATCH_BYTES as u64,
+        cluster_name: peers.list.group.clone(),
+        heartbeat_interval: election_timeout / 6,
+        election_timeout_min: election_timeout / 2,
+        election_timeout_max: election_timeout,
         snapshot_policy: SnapshotPolicy::LogsSinceLast(ENTRIES_PER_SNAPSHOT),
         max_in_snapshot_log_to_keep: ENTRIES_KEPT,
-        enable_elect: has_joined,
+        enable_pre_vote: Some(true),
+        // A store that is put back from a backup keeps its id. It must be refilled, and must not lead on its old vote.
+        allow_log_reversion: Some(true),
+        enable_leader_restore: Some(false),
         ..openraft::Config::default()
     };
-    let machine = Machine::restore(store.clone()).await?;
+    let store = peers.store.clone();
+    let machine = Machine::restore(store.clone())?;
     let state = machine.subscribe();
-    let network = Network::new(roster, remoting, Duration::from_millis(election_timeout_millis));
-    let peers = roster.others().map(|number| network.link(number)).collect();
-    let raft = Raft::new(roster.own_number, Arc::new(config), network, store.clone(), machine).await?;
-    let franchise = Franchise::new(has_joined);
-    if !has_joined {
-        tokio::spawn(joining::join(raft.clone(), roster.clone(), store.clone(), peers, franchise.clone()));
-    }
-    let inbox =
-        Inbox { raft: raft.clone(), roster: roster.clone(), store, franchise, pieces: Default::default() };
-    Ok((raft, inbox, state))
+    let raft =
+        Raft::new(store.number(), Arc::new(config), Network(Arc::clone(peers)), store, machine).await?;
+    peers.metrics.get_or_init(|| raft.metrics());
+    Ok((raft, state))
 }

@@ -1,170 +1,147 @@
-//! Calling peers for openraft.
+//! Calling members for openraft.
 
+use std::io;
+use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use openraft::error::{
-    Infallible, InstallSnapshotError, RPCError, RaftError, RemoteError, SnapshotMismatch, Unreachable,
-};
+use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::{Backoff, RPCOption};
 use openraft::raft::{
-    AppendEntriesRequest, AppendEntriesResponse, InstallSnapshotRequest, InstallSnapshotResponse,
-    VoteRequest, VoteResponse,
+    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest,
+    TransferLeaderResponse, VoteRequest, VoteResponse,
 };
-use openraft::{EmptyNode, RaftNetwork, RaftNetworkFactory, SnapshotSegmentId};
-use tokio::task::{JoinError, JoinHandle};
+use openraft::{RaftNetworkFactory, RaftNetworkV2};
+use tokio::sync::oneshot;
 use tokio::time::Instant;
-use tracing::info;
 
-use super::format::{LogId, Position, Vote};
-use super::message::{AppendAnswer, Call, Envelope, ProbeAnswer, SnapshotAnswer, VoteAnswer};
+use super::format::{LogId, Member, NodeNumber, SnapshotHeader, Vote, encode};
+use super::message::{AppendAnswer, Call, SnapshotAnswer, VoteAnswer};
+use super::peers::{Contact, Peers};
 use super::validate::Answer;
-use super::{NodeNumber, Roster, Types};
-use crate::controller::Failure;
-use crate::net::remoting::Remoting;
-use crate::util::throttled;
+use super::{BATCH_BYTES, Snapshot, State, Types};
+use crate::controller::{Failure, tasks};
+use crate::net::remoting::Error;
 
-pub(super) const CALL_TIME: Duration = Duration::from_secs(3);
-/// Short, so that a restarted node hears from the leader before it calls an election.
+/// Short, so that a restarted node soon hears from the leader.
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
-type Answered<T, E = Infallible> = Result<T, RPCError<NodeNumber, EmptyNode, RaftError<NodeNumber, E>>>;
+type Answered<T> = Result<T, RPCError<Types>>;
 
-/// By node number.
-pub struct Network(Vec<Link>);
+pub struct Network(pub Arc<Peers>);
 
-/// The way to one peer.
-#[derive(Clone)]
-pub struct Link {
+/// One of openraft's ways to one member.
+pub struct MemberClient {
+    peers: Arc<Peers>,
     number: NodeNumber,
-    roster: Arc<Roster>,
-    remoting: Remoting,
-    election_timeout: Duration,
-    is_failing: Arc<AtomicBool>,
-}
-
-/// One of openraft's users of a link.
-pub struct Peer {
-    link: Link,
+    member: Member,
     unanswered: Option<Append>,
 }
 
-/// openraft waits only one heartbeat interval for an append. Were each retry sent anew, none would ever
-/// succeed on a slower link or disk, so a retry takes the answer to the first.
+/// openraft waits only one interval for the answer to a heartbeat. Were each sent anew, none would ever
+/// succeed on a slower link, so the next one takes the answer to the first.
 struct Append {
     /// The vote, and the entries before and at the end of the batch.
     content: (Vote, Option<LogId>, Option<LogId>),
     /// A later answer must not count, since openraft dates the leader's lease from the retry.
     expiry: Instant,
-    answer: JoinHandle<Result<AppendAnswer, Unreachable>>,
-}
-
-impl Network {
-    pub fn new(roster: &Arc<Roster>, remoting: Remoting, election_timeout: Duration) -> Self {
-        let link = |number| Link {
-            number,
-            roster: roster.clone(),
-            remoting: remoting.clone(),
-            election_timeout,
-            is_failing: Arc::default(),
-        };
-        Self(roster.numbers().map(link).collect())
-    }
-
-    pub fn link(&self, number: NodeNumber) -> Link {
-        self.0[number as usize].clone()
-    }
+    answer: oneshot::Receiver<Result<AppendAnswer, Failure>>,
 }
 
 impl RaftNetworkFactory<Types> for Network {
-    type Network = Peer;
+    type Network = MemberClient;
 
-    async fn new_client(&mut self, number: NodeNumber, _: &EmptyNode) -> Peer {
-        Peer { link: self.link(number), unanswered: None }
+    async fn new_client(&mut self, number: NodeNumber, member: &Member) -> MemberClient {
+        MemberClient { peers: Arc::clone(&self.0), number, member: member.clone(), unanswered: None }
     }
 }
 
-impl Link {
-    /// The last entry of the peer's log.
-    pub async fn probe(&self) -> Result<Option<Position>, Unreachable> {
-        self.call(Call::Probe).await.map(|ProbeAnswer { last }| last)
-    }
-
-    async fn call<T: Answer + Send + 'static>(&self, call: Call) -> Result<T, Unreachable> {
-        flatten(self.start(call).await)
+impl MemberClient {
+    /// A member of format 1 gets its store id while openraft keeps this client.
+    fn member(&mut self) -> &Member {
+        if self.member.store == 0 {
+            self.member = self.peers.members().nodes.remove(&self.number).unwrap_or_default();
+        }
+        &self.member
     }
 
     /// The call outlives openraft's patience, so that a slow handshake can finish and a dead connection is noticed.
-    fn start<T: Answer + Send + 'static>(&self, call: Call) -> JoinHandle<Result<T, Unreachable>> {
-        let link = self.clone();
-        tokio::spawn(async move {
-            let start = Instant::now();
-            let answer = link.exchange(&call).await;
-            link.report(answer.as_ref().err(), start.elapsed());
-            answer.map_err(|error| Unreachable::new(&std::io::Error::other(error)))
+    fn start<T: Answer + Send + 'static>(&mut self, call: Call) -> oneshot::Receiver<Result<T, Failure>> {
+        let (Member { name, store, .. }, peers) = (self.member().clone(), Arc::clone(&self.peers));
+        tasks::spawn(async move {
+            let store = Some(store).filter(|&store| store != 0);
+            let found = peers.with_contact(&name, |contact| contact.report().map(|report| report.store));
+            if store.zip(found).is_some_and(|(wanted, found)| wanted != found) {
+                return Err("another store runs under its name".into());
+            }
+            let answer = peers.call::<T>(&name, store, &call).await;
+            let objection =
+                if let Err(Error::Refused { remark, .. }) = &answer { Some(remark.clone()) } else { None };
+            peers.edit(&name, |contact| contact.objection = objection);
+            let answer = answer?;
+            answer.validate(&call)?;
+            Ok(answer)
         })
     }
 
-    async fn exchange<T: Answer>(&self, call: &Call) -> Result<T, Failure> {
-        let member = self.roster.member(self.number);
-        let request = Envelope::seal(&self.roster, member, call);
-        let answer: T = self.remoting.call(&member.address, request, CALL_TIME).await?.success()?.json()?;
-        answer.validate(&self.roster, call)?;
-        Ok(answer)
-    }
-
-    fn report(&self, failure: Option<&Failure>, took: Duration) {
-        let id = &self.roster.member(self.number).id;
-        match (failure, self.is_failing.swap(failure.is_some(), Relaxed)) {
-            (Some(error), false) => throttled!(WARN, "Controller {id} is out of reach: {error}"),
-            (None, true) => info!("Controller {id} is in reach"),
-            _ => {}
-        }
-        if failure.is_none() && took > self.election_timeout / 2 {
-            throttled!(
-                WARN,
-                "Controller {id} took {} ms to answer: if that lasts, raise jRaftElectionTimeoutMs above twice as much",
-                took.as_millis()
-            );
-        }
-    }
-}
-
-fn flatten<T>(outcome: Result<Result<T, Unreachable>, JoinError>) -> Result<T, Unreachable> {
-    outcome.map_err(|error| Unreachable::new(&error))?
-}
-
-impl RaftNetwork<Types> for Peer {
-    async fn vote(
-        &mut self,
-        request: VoteRequest<NodeNumber>,
-        _: RPCOption,
-    ) -> Answered<VoteResponse<NodeNumber>> {
-        let call = Call::Vote { ballot: request.vote.into(), last: request.last_log_id.map(Into::into) };
-        let VoteAnswer { ballot, granted, last } = self.link.call(call).await?;
+    async fn ask_for_vote(&mut self, call: Call) -> Answered<VoteResponse<Types>> {
+        let VoteAnswer { ballot, granted, last } = flatten(self.start(call).await)?;
         Ok(VoteResponse { vote: ballot.into(), vote_granted: granted, last_log_id: last.map(Into::into) })
+    }
+}
+
+fn flatten<T>(
+    outcome: Result<Result<T, Failure>, oneshot::error::RecvError>,
+) -> Result<T, Unreachable<Types>> {
+    outcome
+        .unwrap_or_else(|error| Err(error.into()))
+        .map_err(|error| Unreachable::new(&io::Error::other(error)))
+}
+
+impl RaftNetworkV2<Types> for MemberClient {
+    type SnapshotData = State;
+
+    async fn pre_vote(&mut self, request: VoteRequest<Types>, _: RPCOption) -> Answered<VoteResponse<Types>> {
+        let name = self.member().name.clone();
+        // It cannot be asked, and without its consent the node with the longest log might never stand.
+        if self.peers.with_contact(&name, Contact::speaks_only_version_1) {
+            return Ok(VoteResponse::new(request.vote, None, true));
+        }
+        self.ask_for_vote(Call::PreVote {
+            ballot: request.vote.into(),
+            last: request.last_log_id.map(Into::into),
+        })
+        .await
+    }
+
+    async fn vote(&mut self, request: VoteRequest<Types>, _: RPCOption) -> Answered<VoteResponse<Types>> {
+        let VoteRequest { vote, last_log_id, leadership_transfer: transfer } = request;
+        self.ask_for_vote(Call::Vote { ballot: vote.into(), last: last_log_id.map(Into::into), transfer })
+            .await
     }
 
     async fn append_entries(
         &mut self,
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
-    ) -> Answered<AppendEntriesResponse<NodeNumber>> {
+    ) -> Answered<AppendEntriesResponse<Types>> {
         let content = (request.vote, request.prev_log_id, request.entries.last().map(|entry| entry.log_id));
-        self.unanswered.take_if(|earlier| earlier.content != content || earlier.expiry <= Instant::now());
-        let append = self.unanswered.get_or_insert_with(|| Append {
+        let earlier = self
+            .unanswered
+            .take()
+            .filter(|earlier| earlier.content == content && earlier.expiry > Instant::now());
+        let append = earlier.unwrap_or_else(|| Append {
             content,
-            expiry: Instant::now() + self.link.election_timeout,
-            answer: self.link.start(Call::Append {
+            expiry: Instant::now() + self.peers.election_timeout,
+            answer: self.start(Call::Append {
                 ballot: request.vote.into(),
                 after: request.prev_log_id.map(Into::into),
                 records: request.entries.into_iter().map(Into::into).collect(),
                 committed: request.leader_commit.map(Into::into),
             }),
         });
-        let outcome = (&mut append.answer).await;
+        let outcome = (&mut self.unanswered.insert(append).answer).await;
         self.unanswered = None;
         Ok(match flatten(outcome)? {
             AppendAnswer::Stored => AppendEntriesResponse::Success,
@@ -174,29 +151,51 @@ impl RaftNetwork<Types> for Peer {
         })
     }
 
-    async fn install_snapshot(
+    async fn full_snapshot(
         &mut self,
-        request: InstallSnapshotRequest<Types>,
+        vote: Vote,
+        snapshot: Snapshot,
+        cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
-    ) -> Answered<InstallSnapshotResponse<NodeNumber>, InstallSnapshotError> {
-        let InstallSnapshotRequest { vote, meta, offset, data, done } = request;
-        let id = meta.snapshot_id.clone();
-        let base64 = BASE64_STANDARD.encode(data);
-        match self
-            .link
-            .call(Call::Snapshot { ballot: vote.into(), header: meta.into(), offset, base64, done })
-            .await?
-        {
-            SnapshotAnswer::Seen(ballot) => Ok(InstallSnapshotResponse { vote: ballot.into() }),
-            SnapshotAnswer::StartOver => {
-                let piece = |offset| SnapshotSegmentId { id: id.clone(), offset };
-                let mismatch = SnapshotMismatch { expect: piece(0), got: piece(offset) };
-                Err(RemoteError::new(self.link.number, RaftError::APIError(mismatch.into())).into())
+    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+        let (header, bytes) = (SnapshotHeader::from(snapshot.meta), encode(&snapshot.snapshot));
+        let (mut cancel, mut offset) = (pin!(cancel), 0);
+        loop {
+            let end = bytes.len().min(offset + BATCH_BYTES);
+            let (base64, done) = (BASE64_STANDARD.encode(&bytes[offset..end]), end == bytes.len());
+            let piece = Call::Snapshot {
+                ballot: vote.into(),
+                header: header.clone(),
+                offset: offset as u64,
+                base64,
+                done,
+            };
+            let answer = tokio::select! {
+                biased;
+                closed = &mut cancel => return Err(closed.into()),
+                answer = self.start(piece) => flatten(answer)?,
+            };
+            match answer {
+                SnapshotAnswer::Seen(seen) if done || Vote::from(seen) > vote => {
+                    return Ok(SnapshotResponse::new(seen.into()));
+                }
+                SnapshotAnswer::Seen(_) => offset = end,
+                SnapshotAnswer::StartOver => offset = 0,
             }
         }
     }
 
-    fn backoff(&self) -> Backoff {
-        Backoff::new(std::iter::repeat(RETRY_PAUSE))
+    async fn transfer_leader(
+        &mut self,
+        request: TransferLeaderRequest<Types>,
+        _: RPCOption,
+    ) -> Answered<TransferLeaderResponse<Types>> {
+        let (ballot, last) =
+            ((*request.from_leader()).into(), request.last_log_id().map(|&last| last.into()));
+        Ok(Ok(flatten(self.start(Call::TransferLeader { ballot, to: *request.to_node_id(), last }).await)?))
+    }
+
+    fn backoff(&self) -> Option<Backoff> {
+        Some(Backoff::new(std::iter::repeat(RETRY_PAUSE)))
     }
 }

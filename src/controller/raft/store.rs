@@ -1,30 +1,28 @@
-//! The one file that holds a node's vote, log and snapshot. Every write is synced before it returns.
+//! A node's store: whose it is, and the one way to change it. Reads come from memory.
 
-use std::fs::{self, File};
 use std::io;
-use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use openraft::{StorageError, StorageIOError};
-use redb::{Database, ReadTransaction, ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
-use serde::de::DeserializeOwned;
+use futures_util::future::BoxFuture;
+use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
-use tokio::sync::watch;
 
-use super::format::encode;
-use super::{NodeNumber, Roster};
-use crate::util::durable;
+use super::format::{GroupId, NodeNumber, StoreId, random_id};
+use super::rows::{Change, Disk, Rows};
+use crate::controller::peer_list::PeerList;
+use crate::controller::tasks::Tasks;
 
-const FILE_NAME: &str = "waypost-controller.redb";
-const FORMAT: u32 = 1;
-/// The whole state is in memory anyway.
-const CACHE_BYTES: usize = 4 << 20;
+/// A store of format 1 keeps that number until every member has an identity, so that its release can still open it.
+pub(super) const LATEST_FORMAT: u32 = 2;
 
-/// Entries by index, and everything else by name. Values are JSON.
-pub(super) const LOG: TableDefinition<u64, &[u8]> = TableDefinition::new("log");
-pub(super) const VALUES: TableDefinition<&str, &[u8]> = TableDefinition::new("values");
+pub(super) const FORMAT: &str = "format";
+pub(super) const GROUP_ID: &str = "groupId";
+pub(super) const VOTE: &str = "vote";
+pub(super) const PURGED: &str = "purged";
+const OWNER: &str = "owner";
+const STORE_ID: &str = "storeId";
 
-pub(super) type Stored<T> = Result<T, StorageError<NodeNumber>>;
+const SHARING_HINT: &str = ". If nodes share this path, move the file into the folder waypost-ID of its node";
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -33,137 +31,171 @@ pub enum StoreError {
          name a new directory, and carry the state over with `waypost export-controller`"
     )]
     Java(String),
-    #[error("{FILE_NAME} has format {0}, and this release of Waypost reads format {FORMAT}")]
+    #[error("it holds the store {0:?}, of a node that the peer list does not name")]
+    Unlisted(String),
+    #[error("it has format {0}, and this release of Waypost reads formats up to {LATEST_FORMAT}")]
     Format(u32),
-    #[error("it belongs to {found}, but the settings describe {expected}")]
-    Foreign { found: Box<Owner>, expected: Box<Owner> },
-    #[error("{FILE_NAME} is damaged: {0}")]
-    Damaged(#[from] serde_json::Error),
-    #[error("{FILE_NAME}: {0}")]
-    Database(Box<redb::Error>),
+    #[error("it belongs to {found}, but the settings describe {expected}{SHARING_HINT}")]
+    Foreign { found: String, expected: String },
+    #[error("another process has it open{SHARING_HINT}")]
+    InUse,
+    #[error("it is damaged: {0}")]
+    Damaged(String),
     #[error("{0}")]
     Io(#[from] io::Error),
 }
 
-macro_rules! from_redb {
-    ($($error:ident),*) => {$(
-        impl From<redb::$error> for StoreError {
-            fn from(error: redb::$error) -> Self {
-                Self::Database(Box::new(error.into()))
-            }
-        }
-    )*};
+impl StoreError {
+    /// The disk is at fault, and not the settings.
+    pub fn is_fault(&self) -> bool {
+        matches!(self, Self::Damaged(_) | Self::Io(_))
+    }
 }
-from_redb!(DatabaseError, TransactionError, TableError, StorageError, CommitError);
 
-/// A vote counts only for the node that cast it, and a majority only among the same members.
-#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Owner {
+impl From<redb::Error> for StoreError {
+    fn from(error: redb::Error) -> Self {
+        match error {
+            redb::Error::DatabaseAlreadyOpen => Self::InUse,
+            redb::Error::Io(error) => Self::Io(error),
+            error => Self::Damaged(error.to_string()),
+        }
+    }
+}
+
+impl From<serde_json::Error> for StoreError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Damaged(error.to_string())
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Owner {
     group: String,
-    /// By node number, for good: votes and entries name nodes by their place here.
+    /// The founders by node number, if the store began in format 1.
     members: Vec<String>,
     id: String,
 }
 
-impl std::fmt::Display for Owner {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(formatter, "node {:?} of {:?} in group {:?}", self.id, self.members, self.group)
-    }
-}
-
 #[derive(Clone)]
-pub struct Store {
-    database: Arc<Database>,
-    /// Entries below this index may be purged. It holds purges back while a snapshot is being received.
-    pub(super) purgeable: watch::Sender<u64>,
+pub struct Store(Arc<Inner>);
+
+struct Inner {
+    name: String,
+    id: StoreId,
+    number: NodeNumber,
+    founders: Vec<String>,
+    group_id: OnceLock<GroupId>,
+    /// Never ahead of the disk.
+    rows: Mutex<Rows>,
+    disk: tokio::sync::Mutex<Box<dyn Disk>>,
 }
 
 impl Store {
-    pub fn exists(directory: &Path) -> bool {
-        directory.join(FILE_NAME).exists()
+    /// Checks that the rows are this node's, and gives them an id if they have none.
+    pub async fn open(mut rows: Rows, disk: Box<dyn Disk>, list: &PeerList) -> Result<Self, StoreError> {
+        if let Some(later) = rows.get(FORMAT)?.filter(|&format| format > LATEST_FORMAT) {
+            return Err(StoreError::Format(later));
+        }
+        let new_owner = Owner { group: list.group.clone(), members: Vec::new(), id: list.own_name.clone() };
+        let found = rows.get::<Owner>(OWNER)?;
+        if let Some(found) = found.filter(|found| (&found.group, &found.id) != (&list.group, &list.own_name))
+        {
+            let describe = |owner: Owner| format!("node {:?} of group {:?}", owner.id, owner.group);
+            return Err(StoreError::Foreign { found: describe(found), expected: describe(new_owner) });
+        }
+        if !rows.values.contains_key(STORE_ID) {
+            let mut changes = vec![Change::put(STORE_ID, &random_id())];
+            // A store of format 1 that no leader has written to may stand on a replaced disk.
+            if !rows.values.contains_key(PURGED) && rows.log.keys().all(|&index| index == 0) {
+                changes.extend([
+                    Change::put(FORMAT, &LATEST_FORMAT),
+                    Change::put(OWNER, &new_owner),
+                    Change::put(VOTE, &()),
+                    Change::RemoveEntries(0..=0),
+                ]);
+            }
+            rows.apply(&changes);
+            disk.write(changes.into()).await?;
+        }
+        let id = rows.get(STORE_ID)?.unwrap_or_default();
+        let founders = rows.get::<Owner>(OWNER)?.unwrap_or(new_owner).members;
+        let place = founders.iter().position(|name| *name == list.own_name);
+        Ok(Self(Arc::new(Inner {
+            name: list.own_name.clone(),
+            id,
+            number: place.map_or(id, |place| place as NodeNumber),
+            founders,
+            group_id: rows.get::<GroupId>(GROUP_ID)?.map_or_else(OnceLock::new, OnceLock::from),
+            rows: Mutex::new(rows),
+            disk: tokio::sync::Mutex::new(disk),
+        })))
     }
 
-    /// Gives `roster` the store's numbering.
-    pub fn open(directory: &Path, roster: &mut Roster) -> Result<Self, StoreError> {
-        let path = std::path::absolute(directory.join(FILE_NAME))?;
-        durable::create_parents(&path)?;
-        for entry in fs::read_dir(directory)? {
-            let name = entry?.file_name().to_string_lossy().into_owned();
-            if name.starts_with("dledger-") || name == "raft_meta" {
-                return Err(StoreError::Java(name));
+    /// Stands in for a store that did not open, so that the stopped node can still say what is wrong.
+    pub fn unusable() -> Self {
+        struct NoDisk;
+        impl Disk for NoDisk {
+            fn write(&self, _: Arc<[Change]>) -> BoxFuture<'_, io::Result<()>> {
+                Box::pin(async { Err(io::Error::other("the store is not open")) })
             }
         }
-        let database = Database::builder().set_cache_size(CACHE_BYTES).create(&path)?;
-        claim(&database, roster)?;
-        File::open(directory)?.sync_all()?;
-        Ok(Self { database: Arc::new(database), purgeable: watch::Sender::new(u64::MAX) })
+        let (id, disk) = (random_id(), tokio::sync::Mutex::new(Box::new(NoDisk) as _));
+        let (name, founders, group_id, rows) = Default::default();
+        Self(Arc::new(Inner { name, id, number: id, founders, group_id, rows, disk }))
     }
 
-    pub(super) async fn read<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&ReadTransaction) -> Result<T, StoreError> + Send + 'static,
-    ) -> Stored<T> {
-        let outcome = self.off_the_runtime(|database| work(&database.begin_read()?)).await;
-        outcome.map_err(|error| StorageIOError::read(&error).into())
+    pub fn name(&self) -> &str {
+        &self.0.name
     }
 
-    pub(super) async fn write(
-        &self,
-        work: impl FnOnce(&WriteTransaction) -> Result<(), StoreError> + Send + 'static,
-    ) -> Stored<()> {
-        let outcome = self.off_the_runtime(|database| {
-            let transaction = database.begin_write()?;
-            work(&transaction)?;
-            Ok(transaction.commit()?)
-        });
-        outcome.await.map_err(|error| StorageIOError::write(&error).into())
+    pub fn id(&self) -> StoreId {
+        self.0.id
     }
 
-    /// A slow disk must not delay the brokers' heartbeats.
-    async fn off_the_runtime<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Database) -> Result<T, StoreError> + Send + 'static,
-    ) -> Result<T, StoreError> {
-        let database = Arc::clone(&self.database);
-        tokio::task::spawn_blocking(move || work(&database)).await.map_err(io::Error::from)?
+    pub fn number(&self) -> NodeNumber {
+        self.0.number
     }
-}
 
-fn claim(database: &Database, roster: &mut Roster) -> Result<(), StoreError> {
-    let transaction = database.begin_write()?;
-    let format = get(&transaction.open_table(VALUES)?, "format")?;
-    if let Some(other) = format.filter(|&format| format != FORMAT) {
-        return Err(StoreError::Format(other));
+    /// The names behind the node numbers of format 1. Empty unless this store began in that format.
+    pub fn founders(&self) -> &[String] {
+        &self.0.founders
     }
-    let owner: Option<Owner> = get(&transaction.open_table(VALUES)?, "owner")?;
-    if let Some(found) = &owner {
-        roster.renumber(&found.members);
+
+    pub fn group_id(&self) -> Option<GroupId> {
+        self.0.group_id.get().copied()
     }
-    let expected = Owner { group: roster.group.clone(), members: roster.ids(), id: roster.own().id.clone() };
-    match owner {
-        Some(found) if found == expected => Ok(()),
-        Some(found) => Err(StoreError::Foreign { found: found.into(), expected: expected.into() }),
-        None => {
-            transaction.open_table(LOG)?;
-            put(&transaction, "format", &FORMAT)?;
-            put(&transaction, "owner", &expected)?;
-            Ok(transaction.commit()?)
+
+    /// Until then it has acknowledged nothing that a broker was told, and any group may take it.
+    pub fn has_history(&self) -> bool {
+        self.group_id().is_some() || !self.founders().is_empty()
+    }
+
+    /// Ties the store to a group for good, unless it has one. Gives the group that it then has.
+    pub async fn join(&self, group_id: GroupId) -> io::Result<GroupId> {
+        if let Some(own) = self.group_id() {
+            return Ok(own);
         }
+        self.write(|rows| {
+            let changes = [Change::put(GROUP_ID, &group_id), Change::put(FORMAT, &LATEST_FORMAT)];
+            Ok(if rows.values.contains_key(GROUP_ID) { Vec::new() } else { changes.into() })
+        })
+        .await?;
+        let stored = self.rows().get(GROUP_ID)?.unwrap_or(group_id);
+        Ok(*self.0.group_id.get_or_init(|| stored))
     }
-}
 
-pub(super) fn get<T: DeserializeOwned>(
-    values: &impl ReadableTable<&'static str, &'static [u8]>,
-    name: &str,
-) -> Result<Option<T>, StoreError> {
-    Ok(values.get(name)?.map(|json| serde_json::from_slice(json.value())).transpose()?)
-}
+    pub(super) fn rows(&self) -> MutexGuard<'_, Rows> {
+        self.0.rows.lock()
+    }
 
-pub(super) fn put(
-    transaction: &WriteTransaction,
-    name: &str,
-    value: &impl Serialize,
-) -> Result<(), StoreError> {
-    transaction.open_table(VALUES)?.insert(name, &*encode(value))?;
-    Ok(())
+    /// `plan` sees every earlier write. A disk error stops the node.
+    pub(super) async fn write(&self, plan: impl FnOnce(&Rows) -> io::Result<Vec<Change>>) -> io::Result<()> {
+        let disk = self.0.disk.lock().await;
+        let changes: Arc<[Change]> = plan(&self.rows())?.into();
+        disk.write(Arc::clone(&changes))
+            .await
+            .inspect_err(|error| Tasks::current().fail(error.to_string()))?;
+        self.rows().apply(&changes);
+        Ok(())
+    }
 }

@@ -1,33 +1,46 @@
-use std::time::Duration;
+use std::fs;
+use std::path::{Path, PathBuf};
 
+use futures_util::stream;
 use openraft::storage::{RaftLogStorage, RaftStateMachine};
-use openraft::testing::{StoreBuilder, Suite};
-use openraft::{CommittedLeaderId, EntryPayload, RaftSnapshotBuilder};
+use openraft::testing::log::{StoreBuilder, Suite};
+use openraft::{EntryPayload, RaftSnapshotBuilder, StorageError};
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
-use super::format::{Entry, LogId, encode};
+use super::format::{Entry, LogId, Position, encode};
 use super::message::{AppendAnswer, Call, ProbeAnswer, SnapshotAnswer, VoteAnswer};
-use super::store::{Stored, VALUES, put};
+use super::rows::Change;
 use super::validate::Answer;
 use super::*;
 use crate::Config;
+use crate::controller::peer_list::PeerList;
+use crate::controller::tasks::Tasks;
 
 const GROUP: &str = r#"{"cluster":"c","replicas":{"1":{"address":"a:1","checkCode":"a:1;5"}},"nextId":2,"master":1,"masterEpoch":3,"inSync":[1],"inSyncEpoch":4}"#;
 
-fn roster(peers: &str, id: &str) -> Roster {
+fn list(peers: &str, id: &str) -> PeerList {
     let mut config = Config::default();
     config.set("controllerDLegerPeers", peers).unwrap();
     config.set("controllerDLegerSelfId", id).unwrap();
-    Roster::new(config.settings()).unwrap()
+    PeerList::new(config.settings()).unwrap()
 }
 
-fn open(directory: &TempDir) -> Store {
-    Store::open(directory.path(), &mut roster("n0-a:1;n1-b:1", "n0")).unwrap()
+fn path(directory: &TempDir) -> PathBuf {
+    StoreFile::locate(directory.path(), &list("n0-a:1", "n0")).unwrap()
+}
+
+async fn open_as(path: &Path, list: &PeerList) -> Result<Store, StoreError> {
+    let (file, rows) = StoreFile::open(path)?;
+    Store::open(rows, Box::new(file), list).await
+}
+
+async fn open(directory: &TempDir) -> Store {
+    open_as(&path(directory), &list("n0-a:1;n1-b:1", "n0")).await.unwrap()
 }
 
 fn position(index: u64) -> LogId {
-    LogId::new(CommittedLeaderId::new(1, 0), index)
+    Position { term: 1, leader: 0, index }.into()
 }
 
 fn put_group(index: u64, revision: u64, name: &str) -> Entry {
@@ -35,82 +48,98 @@ fn put_group(index: u64, revision: u64, name: &str) -> Entry {
     Entry { log_id: position(index), payload: EntryPayload::Normal(Proposal { revision, groups }) }
 }
 
+async fn apply<const COUNT: usize>(machine: &mut Machine, entries: [Entry; COUNT]) {
+    machine.apply(stream::iter(entries.map(|entry| Ok((entry, None))))).await.unwrap();
+}
+
 struct Fresh;
 
 impl StoreBuilder<Types, Store, Machine, TempDir> for Fresh {
-    async fn build(&self) -> Stored<(TempDir, Store, Machine)> {
+    async fn build(&self) -> Result<(TempDir, Store, Machine), StorageError<Types>> {
         let directory = TempDir::new().unwrap();
-        let store = open(&directory);
-        Ok((directory, store.clone(), Machine::restore(store).await?))
+        let store = open(&directory).await;
+        Ok((directory, store.clone(), Machine::restore(store).unwrap()))
     }
 }
 
-#[test]
-fn passes_openrafts_storage_suite() {
-    Suite::test_all(Fresh).unwrap();
+#[tokio::test]
+async fn passes_openrafts_storage_suite() {
+    Tasks::on_tokio().spawn(Suite::test_all(Fresh)).await.unwrap().unwrap();
 }
 
 #[tokio::test]
 async fn a_proposal_is_void_on_any_state_but_its_own() {
     let (_directory, _, mut machine) = Fresh.build().await.unwrap();
-    let entries = [put_group(0, 0, "first"), put_group(1, 0, "late"), put_group(2, 1, "second")];
-    assert_eq!(machine.apply(entries).await.unwrap(), [true, false, true]);
+    apply(&mut machine, [put_group(0, 0, "first"), put_group(1, 0, "late"), put_group(2, 1, "second")]).await;
     assert_eq!(Vec::from_iter(machine.subscribe().borrow().groups.keys()), ["first", "second"]);
 }
 
 #[tokio::test]
-async fn a_received_snapshot_is_saved_before_the_purge_and_outlives_an_older_one() {
+async fn a_received_snapshot_outlives_an_older_one() {
     let (_leader_directory, _, mut leader) = Fresh.build().await.unwrap();
-    leader.apply([put_group(0, 0, "first"), put_group(1, 1, "second")]).await.unwrap();
+    apply(&mut leader, [put_group(0, 0, "first"), put_group(1, 1, "second")]).await;
     let snapshot = leader.get_snapshot_builder().await.build_snapshot().await.unwrap();
 
-    let (directory, mut store, mut follower) = Fresh.build().await.unwrap();
-    follower.apply([put_group(0, 0, "first")]).await.unwrap();
+    let (directory, store, mut follower) = Fresh.build().await.unwrap();
+    apply(&mut follower, [put_group(0, 0, "first")]).await;
     let mut older = follower.get_snapshot_builder().await;
-    follower.begin_receiving_snapshot().await.unwrap();
-    assert!(tokio::time::timeout(Duration::from_millis(100), store.purge(position(1))).await.is_err());
     follower.install_snapshot(&snapshot.meta, snapshot.snapshot).await.unwrap();
-    store.purge(position(1)).await.unwrap();
     older.build_snapshot().await.unwrap();
 
     drop((store, follower, older));
-    let restarted = Machine::restore(open(&directory)).await.unwrap();
+    let restarted = Machine::restore(open(&directory).await).unwrap();
     assert_eq!(*restarted.subscribe().borrow(), *leader.subscribe().borrow());
 }
 
 #[tokio::test]
-async fn a_store_opens_only_for_its_node_and_in_its_format() {
+async fn a_store_opens_only_for_its_node_and_in_a_known_format() {
     let directory = TempDir::new().unwrap();
-    let refusal = |peers, id| {
-        Store::open(directory.path(), &mut roster(peers, id)).err().map(|error| error.to_string())
+    let refusal = async |peers, id| {
+        open_as(&path(&directory), &list(peers, id)).await.err().map(|error| error.to_string())
     };
-    drop(open(&directory));
-    assert_eq!(refusal("n1-moved:2;n0-moved:1", "n0"), None);
-    for (peers, id) in [("n0-a:1;n1-b:1", "n1"), ("n0-a:1", "n0")] {
-        assert!(refusal(peers, id).unwrap().contains(r#"belongs to node "n0" of ["n0", "n1"]"#));
-    }
-    open(&directory).write(|transaction| put(transaction, "format", &2)).await.unwrap();
-    assert!(refusal("n0-a:1;n1-b:1", "n0").unwrap().contains("has format 2"));
+    let id = open(&directory).await.id();
+    assert_eq!(open(&directory).await.id(), id);
+    assert_eq!(refusal("n2-new:2;n0-moved:1", "n0").await, None);
+    assert!(refusal("n0-a:1;n1-b:1", "n1").await.unwrap().contains(r#"belongs to node "n0""#));
+    let renamed = StoreFile::locate(directory.path(), &list("m0-a:1", "m0"));
+    assert!(renamed.unwrap_err().to_string().contains("waypost-n0"));
+    open(&directory).await.write(|_| Ok(vec![Change::put("format", &3)])).await.unwrap();
+    assert!(refusal("n0-a:1;n1-b:1", "n0").await.unwrap().contains("has format 3"));
 }
 
 #[tokio::test]
-async fn the_stores_list_of_members_numbers_the_nodes() {
-    let directory = TempDir::new().unwrap();
-    let owner = serde_json::json!({"group": "", "members": ["n1", "n0"], "id": "n0"});
-    open(&directory).write(move |transaction| put(transaction, "owner", &owner)).await.unwrap();
-    let mut roster = roster("n0-a:1;n1-b:1", "n0");
-    Store::open(directory.path(), &mut roster).unwrap();
-    assert_eq!((roster.own_number, &*roster.own().id, &*roster.member(0).address), (1, "n0", "b:1"));
+async fn damage_anywhere_in_the_file_is_reported_or_harmless() {
+    let (directory, mut store, mut machine) = Fresh.build().await.unwrap();
+    apply(&mut machine, [put_group(0, 0, "g")]).await;
+    machine.get_snapshot_builder().await.build_snapshot().await.unwrap();
+    store.save_vote(&openraft::Vote::new(13, 0)).await.unwrap();
+    let expected = store.rows().clone();
+    drop((store, machine));
+    let (path, mut reported) = (path(&directory), 0);
+    let whole = fs::read(&path).unwrap();
+    let in_use = (0..whole.len()).filter(|&at| whole[at] != 0);
+    let flips = in_use.step_by(23).map(|at| (at, vec![whole[at] ^ 1]));
+    let pages = whole.chunks(4096).enumerate().filter(|(_, page)| page.iter().any(|&byte| byte != 0));
+    for (at, bytes) in flips.chain(pages.map(|(number, page)| (number * 4096, vec![0; page.len()]))) {
+        fs::write(&path, [&whole[..at], &bytes, &whole[at + bytes.len()..]].concat()).unwrap();
+        match StoreFile::open(&path) {
+            Ok((_, rows)) => assert_eq!(rows, expected, "at {at}"),
+            Err(error) => {
+                assert!(error.is_fault(), "at {at}: {error}");
+                reported += 1;
+            }
+        }
+    }
+    assert!(reported > 10, "{reported}");
 }
 
 #[test]
-fn an_answer_must_fit_the_group_and_the_call() {
+fn an_answer_must_fit_the_call() {
     fn flaw<T: Answer>(json: &str) -> String {
         let ballot = format::Ballot { term: 2, candidate: 0, won: true };
         let call =
             Call::Append { ballot, after: None, records: vec![put_group(0, 0, "g").into()], committed: None };
-        let checked =
-            serde_json::from_str::<T>(json).unwrap().validate(&roster("n0-a:1;n1-b:1", "n0"), &call);
+        let checked = serde_json::from_str::<T>(json).unwrap().validate(&call);
         checked.map_or_else(|flaw| flaw.0.to_owned(), |()| "none".to_owned())
     }
     let ballot = |term: u64, candidate| format!(r#"{{"term":{term},"candidate":{candidate},"won":false}}"#);
@@ -120,14 +149,12 @@ fn an_answer_must_fit_the_group_and_the_call() {
     let vote = |ballot| flaw::<VoteAnswer>(&format!(r#"{{"ballot":{ballot},"granted":false,"last":null}}"#));
     for (found, expected) in [
         (outvoted(ballot(3, 1)), "none"),
-        (outvoted(ballot(3, 9)), "no member"),
         (outvoted(ballot(1, 1)), "not a higher one"),
         (stored(0), "none"),
         (stored(1), "not sent"),
         (flaw::<AppendAnswer>(r#""conflict""#), "start of the log"),
         (vote(ballot(u64::MAX, 1)), "out of range"),
-        (flaw::<SnapshotAnswer>(&format!(r#"{{"seen":{}}}"#, ballot(3, 2))), "no member"),
-        (flaw::<ProbeAnswer>(&format!(r#"{{"last":{}}}"#, at(u64::MAX))), "out of range"),
+        (flaw::<SnapshotAnswer>(&format!(r#"{{"seen":{}}}"#, ballot(u64::MAX, 2))), "out of range"),
     ] {
         assert!(found.contains(expected), "{found}, not {expected}");
     }
@@ -135,37 +162,36 @@ fn an_answer_must_fit_the_group_and_the_call() {
 
 /// If this fails, a release can no longer read what an earlier one wrote.
 #[tokio::test]
-async fn the_store_keeps_format_1() {
+async fn the_store_keeps_format_2() {
     let (_directory, mut store, mut machine) = Fresh.build().await.unwrap();
     store.save_vote(&openraft::Vote::new_committed(7, 1)).await.unwrap();
-    machine.apply([put_group(0, 0, "g")]).await.unwrap();
+    apply(&mut machine, [put_group(0, 0, "g")]).await;
+    store.join(9).await.unwrap();
     machine.get_snapshot_builder().await.build_snapshot().await.unwrap();
     store.purge(position(0)).await.unwrap();
-    let values = store.read(|transaction| {
-        let table = transaction.open_table(VALUES)?;
-        let rows = redb::ReadableTable::iter(&table)?.map(Result::unwrap);
-        Ok(rows
-            .map(|(name, json)| format!("{} {}", name.value(), str::from_utf8(json.value()).unwrap()))
-            .collect::<Vec<_>>())
-    });
+    let values = store.rows().values.clone().into_iter();
+    let values = values.map(|(name, json)| format!("{name} {}", String::from_utf8(json).unwrap()));
     let expected = [
-        "format 1",
-        r#"owner {"group":"","members":["n0","n1"],"id":"n0"}"#,
+        "format 2",
+        "groupId 9",
+        r#"owner {"group":"","members":[],"id":"n0"}"#,
         r#"purged {"term":1,"leader":0,"index":0}"#,
         &format!(r#"snapshot {{"revision":1,"groups":{{"g":{GROUP}}}}}"#),
         r#"snapshotHeader {"id":"1","through":{"term":1,"leader":0,"index":0},"voters":[],"votersSince":null}"#,
+        &format!("storeId {}", store.id()),
         r#"vote {"term":7,"candidate":1,"won":true}"#,
     ];
-    assert_eq!(values.await.unwrap(), expected);
+    assert_eq!(Vec::from_iter(values), expected);
 }
 
 /// If this fails, a group can no longer be upgraded one node at a time. Records are stored as they are sent.
 #[test]
-fn messages_keep_version_1() {
+fn messages_keep_their_form() {
     fn assert_stable<T: Serialize + DeserializeOwned>(templates: &[&str]) {
         for template in templates {
             let json = (template.replace("BALLOT", r#"{"term":2,"candidate":1,"won":true}"#))
                 .replace("AT", r#"{"term":2,"leader":1,"index":9}"#)
+                .replace("NODES", r#"{"7":{"name":"n0","address":"a:1","store":7}}"#)
                 .replace("GROUP", GROUP);
             assert_eq!(String::from_utf8(encode(&serde_json::from_str::<T>(&json).unwrap())).unwrap(), json);
         }
@@ -176,6 +202,22 @@ fn messages_keep_version_1() {
         r#"{"vote":{"ballot":BALLOT,"last":AT}}"#,
         r#"{"append":{"ballot":BALLOT,"after":AT,"records":[{"at":AT,"content":"blank"},{"at":AT,"content":{"voters":[[0,1,2]]}},{"at":AT,"content":{"proposal":{"revision":5,"groups":{"a":GROUP,"b":null}}}}],"committed":null}}"#,
         r#"{"snapshot":{"ballot":BALLOT,"header":{"id":"10","through":AT,"voters":[[0]],"votersSince":AT},"offset":0,"base64":"e30=","done":true}}"#,
+    ]);
+    // Since version 2.
+    assert_stable::<Call>(&[
+        r#""brokerLost""#,
+        r#"{"sightings":{"broker-a":"c"}}"#,
+        r#"{"preVote":{"ballot":BALLOT,"last":AT}}"#,
+        r#"{"vote":{"ballot":BALLOT,"last":AT,"transfer":true}}"#,
+        r#"{"transferLeader":{"ballot":BALLOT,"to":7,"last":AT}}"#,
+        r#"{"append":{"ballot":BALLOT,"after":AT,"records":[{"at":AT,"content":{"members":{"voters":[[7]],"nodes":NODES}}}],"committed":null}}"#,
+        r#"{"snapshot":{"ballot":BALLOT,"header":{"id":"10","through":AT,"voters":[[7]],"votersSince":AT,"nodes":NODES},"offset":0,"base64":"e30=","done":true}}"#,
+    ]);
+    assert_stable::<ProbeAnswer>(&[
+        r#"{"last":AT,"node":{"store":7,"number":7,"groupId":9,"hasHistory":true,"list":["n0"],"members":{"n0":"a:1"},"leadsIn":2,"holdsElections":false,"failure":null}}"#,
+    ]);
+    assert_stable::<crate::controller::rules::Sightings>(&[
+        r#"{"groups":{"a":{"1":{"heard":{"epoch":1,"maxOffset":2,"priority":3}},"2":{"lost":"closed"},"3":{"lost":"expired"}}},"isComplete":true}"#,
     ]);
     assert_stable::<VoteAnswer>(&[r#"{"ballot":BALLOT,"granted":true,"last":AT}"#]);
     assert_stable::<AppendAnswer>(&[

@@ -3,7 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use super::{BrokerId, Conditions, Election, Group, Refusal};
+use super::{Alive, BrokerId, Conditions, Election, Group, Refusal};
+
+/// Brokers ignore a set whose epoch is not above their own, and do not report that one. So a state that is behind
+/// them skips more epochs than it can have lost.
+const SET_EPOCHS_SKIPPED: i32 = 1 << 16;
 
 impl Group {
     pub(super) fn elect(
@@ -12,28 +16,37 @@ impl Group {
         election: Election,
         conditions: &Conditions,
     ) -> Result<(), Refusal> {
+        let later_epoch = self.later_epoch(&conditions.alive);
+        let keeps_master = self.master.is_some() && conditions.master_may_live && !election.designated;
         let winner = match election.broker {
             // Nothing has been written yet, and the broker's first heartbeat may still be on its way.
             Some(id) if self.master_epoch == 0 && self.replicas.contains_key(&id) => Some(id),
             Some(id) if self.master_epoch == 0 => return Err(Refusal::UnknownId(id, name.into())),
+            _ if let Some(epoch) = later_epoch => {
+                let winner = self.choose_while_behind(election, conditions).filter(|_| !keeps_master);
+                Some(winner.ok_or(Refusal::Behind { held: self.master_epoch, reported: epoch })?)
+            }
+            _ if keeps_master => self.master,
             _ => self.choose(self.in_sync.iter(), election, conditions).or_else(|| {
                 self.choose(self.replicas.keys(), election, conditions).filter(|_| conditions.allow_unclean)
             }),
         };
         match winner {
-            Some(id) if winner == self.master => Err(Refusal::MasterStillExists(id, name.into())),
+            Some(id) if winner == self.master && later_epoch.is_none() => {
+                Err(Refusal::MasterStillExists(id, name.into()))
+            }
             Some(id) => {
                 self.master = winner;
-                self.master_epoch += 1;
+                self.raise_epoch(&conditions.alive);
                 self.in_sync = BTreeSet::from([id]);
-                self.in_sync_epoch += 1;
+                self.in_sync_epoch = self.in_sync_epoch.saturating_add(1);
                 Ok(())
             }
             None if election.broker.is_some() => Err(Refusal::NoCandidate),
             None => {
                 // Leaving epoch 0 with an empty set would rule out every later election.
                 if self.master_epoch > 0 {
-                    self.vacate();
+                    self.vacate(&conditions.alive);
                 }
                 Err(Refusal::MasterNotAvailable)
             }
@@ -41,9 +54,29 @@ impl Group {
     }
 
     /// A higher epoch with no master makes each broker that sees it ask for an election.
-    pub(super) fn vacate(&mut self) {
+    pub(super) fn vacate(&mut self, alive: &Alive) {
         self.master = None;
+        self.raise_epoch(alive);
+    }
+
+    fn raise_epoch(&mut self, alive: &Alive) {
+        if let Some(later) = self.later_epoch(alive) {
+            self.master_epoch = later;
+            self.in_sync_epoch = self.in_sync_epoch.saturating_add(SET_EPOCHS_SKIPPED);
+        }
         self.master_epoch += 1;
+    }
+
+    /// The set may be out of date. So an admin may name any live replica, and otherwise a member of the set wins
+    /// only if no live replica is ahead of it.
+    fn choose_while_behind(&self, election: Election, conditions: &Conditions) -> Option<BrokerId> {
+        let best = self.choose(self.replicas.keys(), election, conditions)?;
+        if election.designated {
+            return Some(best);
+        }
+        let progress = |id| conditions.alive.get(&id).map(|rank| (rank.epoch, rank.max_offset));
+        self.choose(self.in_sync.iter(), election, conditions)
+            .filter(|&member| progress(member) == progress(best))
     }
 
     /// As `DefaultElectPolicy`. Ties go to the lowest id.
@@ -91,7 +124,7 @@ impl Group {
             return Err(Refusal::SetLacksMaster(caller));
         }
         self.in_sync.clone_from(members);
-        self.in_sync_epoch += 1;
+        self.in_sync_epoch = self.in_sync_epoch.saturating_add(1);
         Ok(())
     }
 }

@@ -61,7 +61,7 @@ pub(super) fn clean(
     group.replicas.retain(|id, _| !ids.contains(id));
     group.in_sync.retain(|id| !ids.contains(id));
     if group.master.is_some_and(|master| ids.contains(&master)) {
-        group.vacate();
+        group.vacate(&conditions.alive);
     }
     // While a replica remains, so do the epochs that it has seen.
     if ids.is_empty() || group.replicas.is_empty() {

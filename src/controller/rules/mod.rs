@@ -4,17 +4,20 @@
 //! log holds results rather than requests, and means the same whichever release replays it.
 
 mod election;
+mod evidence;
 mod liveness;
 mod membership;
 mod refusal;
 #[cfg(test)]
 mod tests;
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-pub use self::liveness::{Heartbeat, Identity, Liveness, Rank};
+pub use self::evidence::{Absence, Evidence, Loss, Sighting, Sightings};
+pub use self::liveness::{Heartbeat, Identity, Liveness};
 pub use self::refusal::Refusal;
 
 /// A replica's permanent identity within its group, from 1. Only in a route is a master's id 0.
@@ -23,6 +26,18 @@ pub const FIRST_ID: BrokerId = 1;
 
 /// By broker name.
 pub type Groups = BTreeMap<String, Group>;
+
+/// Leaves room for a billion elections.
+pub const EPOCH_MAX: i32 = i32::MAX / 2;
+
+/// How good a master a replica would make: the greater, the better.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Rank {
+    pub epoch: i32,
+    pub max_offset: i64,
+    pub priority: Reverse<i32>,
+}
 
 /// The live replicas of one group.
 pub type Alive = BTreeMap<BrokerId, Rank>;
@@ -53,12 +68,24 @@ impl Group {
     pub fn master_address(&self) -> Option<&str> {
         Some(&self.replicas.get(&self.master?)?.address)
     }
+
+    /// The highest epoch that a live broker reports, if this state has not reached it, as after a restore from a
+    /// backup. The master and the set are then out of date too.
+    pub fn later_epoch(&self, alive: &Alive) -> Option<i32> {
+        alive
+            .values()
+            .map(|rank| rank.epoch)
+            .filter(|&epoch| self.master_epoch < epoch && epoch < EPOCH_MAX)
+            .max()
+    }
 }
 
 /// What a decision depends on besides the group itself.
 #[derive(Clone, Debug, Default)]
 pub struct Conditions {
     pub alive: Alive,
+    /// Nothing shows that the master is dead, even if it is not among the live.
+    pub master_may_live: bool,
     pub allow_unclean: bool,
     /// `maxBrokers` is reached.
     pub is_full: bool,
@@ -115,6 +142,10 @@ pub struct Decision {
 impl Command {
     pub fn only_reads(&self) -> bool {
         matches!(self, Self::NextId { .. } | Self::Describe)
+    }
+
+    pub fn depends_on_who_is_alive(&self) -> bool {
+        !self.only_reads() && !matches!(self, Self::ApplyId { .. })
     }
 
     pub fn decide(&self, name: &str, mut group: Option<Group>, conditions: Conditions) -> Decision {

@@ -30,6 +30,10 @@ pub enum Refusal {
     MasterNotAvailable,
     #[error("Failed to elect a new master")]
     NoCandidate,
+    #[error(
+        "the Controller holds epoch {held}, but a broker reports {reported}: an admin must name the master"
+    )]
+    Behind { held: i32, reported: i32 },
 
     #[error("Broker metadata is not existed")]
     NoSetToAlter,
@@ -70,7 +74,7 @@ impl Refusal {
             }
             Self::MasterStillExists(..) => MASTER_STILL_EXIST,
             Self::MasterNotAvailable => MASTER_NOT_AVAILABLE,
-            Self::NoCandidate => ELECT_MASTER_FAILED,
+            Self::NoCandidate | Self::Behind { .. } => ELECT_MASTER_FAILED,
             Self::NoSetToAlter | Self::SetUnchanged | Self::SetLacksMaster(_) => ALTER_SYNC_STATE_SET_FAILED,
             Self::NotMaster { .. } => INVALID_MASTER,
             Self::StaleMasterEpoch { .. } => FENCED_MASTER_EPOCH,

@@ -1,9 +1,10 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use proptest::collection::{btree_map, btree_set, vec};
 use proptest::prelude::*;
+use tokio::time::Instant;
 
 use super::*;
 
@@ -35,7 +36,7 @@ impl Sim {
     /// Three live replicas, all in sync with master 1.
     fn running() -> Self {
         let mut sim = Self::default();
-        sim.conditions.alive = (1..=3).map(|id| (id, rank(1, 0, 0))).collect();
+        sim.conditions.alive = (1..=3).map(|id| (id, rank(0, 0, 0))).collect();
         let widen =
             Command::AlterInSync { master: 1, master_epoch: 1, members: [1, 2, 3].into(), in_sync_epoch: 1 };
         for command in [apply_id(1), apply_id(2), apply_id(3), elect(Some(1)), widen] {
@@ -64,6 +65,7 @@ fn candidates_rank_by_epoch_then_offset_then_priority() {
         (rank(1, 0, 0), rank(1, 3 << 30, 0), 3),
     ] {
         let mut sim = Sim::running();
+        sim.slot.as_mut().unwrap().master_epoch = 2;
         sim.conditions.alive = [(2, second), (3, third)].into();
         sim.run(&elect(None)).unwrap();
         assert_eq!(sim.group().master, Some(winner), "{second:?} against {third:?}");
@@ -120,41 +122,123 @@ fn beat(id: BrokerId, rank: Rank) -> Heartbeat {
     }
 }
 
+fn sightings(liveness: &mut Liveness, cluster: &str, now: Instant) -> BTreeMap<BrokerId, Sighting> {
+    liveness.sightings(&[(NAME.into(), cluster.into())].into(), now).groups.remove(NAME).unwrap()
+}
+
+/// Lets time pass for a node that runs. Gives the brokers that it lost.
+fn pass(liveness: &mut Liveness, now: &mut Instant, millis: u64, is_connected: bool) -> usize {
+    let tick = |_| {
+        *now += Duration::from_millis(100);
+        liveness.tick(*now, is_connected).len()
+    };
+    (0..millis / 100).map(tick).sum()
+}
+
 #[test]
 fn only_its_latest_connection_ends_a_lease_and_ends_all_on_it() {
-    let (mut liveness, now) = (Liveness::default(), Instant::now());
+    let now = Instant::now();
+    let mut liveness = Liveness::new(now);
     for (id, connection) in [(1, 1), (1, 2), (1, 1), (2, 2), (3, 3)] {
         liveness.hear(beat(id, rank(1, 0, 0)), connection, now, 3).unwrap();
     }
     assert_eq!(liveness.hear(beat(4, rank(1, 0, 0)), 3, now, 3), Err(Refusal::Full));
-    assert_eq!(liveness.disconnect(1), []);
-    assert_eq!(liveness.disconnect(2).len(), 2);
-    assert_eq!(Vec::from_iter(liveness.alive("c", NAME, now).into_keys()), [3]);
-    assert!(liveness.alive("another cluster", NAME, now).is_empty());
+    assert_eq!(liveness.disconnect(1, now), []);
+    assert_eq!(liveness.disconnect(2, now).len(), 2);
+    let closed = Sighting::Lost(Loss::Closed);
+    assert_eq!(
+        sightings(&mut liveness, "c", now),
+        [(1, closed), (2, closed), (3, Sighting::Heard(rank(1, 0, 0)))].into()
+    );
+    assert!(sightings(&mut liveness, "another cluster", now).is_empty());
 }
 
 #[test]
 fn progress_falls_back_only_on_a_new_connection() {
-    let (mut liveness, now) = (Liveness::default(), Instant::now());
+    let now = Instant::now();
+    let mut liveness = Liveness::new(now);
     for (heard, connection, held) in [
         (rank(2, 500, 1), 1, rank(2, 500, 1)),
         (rank(2, 400, 7), 1, rank(2, 500, 7)),
         (rank(1, 0, 7), 2, rank(1, 0, 7)),
     ] {
         liveness.hear(beat(1, heard), connection, now, 1).unwrap();
-        assert_eq!(liveness.alive("c", NAME, now)[&1], held);
+        assert_eq!(sightings(&mut liveness, "c", now)[&1], Sighting::Heard(held));
     }
 }
 
 #[test]
-fn a_silent_broker_expires_at_its_deadline() {
-    let (mut liveness, now) = (Liveness::default(), Instant::now());
+fn a_silent_broker_expires_at_its_deadline_and_is_later_forgotten() {
+    let mut now = Instant::now();
+    let mut liveness = Liveness::new(now);
     liveness.hear(beat(1, rank(1, 0, 0)), 1, now, 1).unwrap();
-    let deadline = liveness.next_deadline().unwrap();
-    assert_eq!(deadline, now + Duration::from_secs(10));
-    assert_eq!(liveness.expire(deadline - Duration::from_millis(1)), []);
-    assert!(liveness.alive("c", NAME, deadline).is_empty());
-    assert_eq!(liveness.expire(deadline).len(), 1);
+    assert_eq!(liveness.next_deadline(), Some(now + Duration::from_secs(10)));
+    assert_eq!(pass(&mut liveness, &mut now, 9900, true), 0);
+    assert_eq!(pass(&mut liveness, &mut now, 100, true), 1);
+    assert_eq!(sightings(&mut liveness, "c", now)[&1], Sighting::Lost(Loss::Expired));
+    pass(&mut liveness, &mut now, 10_000, true);
+    assert!(sightings(&mut liveness, "c", now).is_empty());
+}
+
+#[test]
+fn after_an_outage_only_a_connection_in_use_is_evidence() {
+    let mut now = Instant::now();
+    let mut liveness = Liveness::new(now);
+    pass(&mut liveness, &mut now, 100, true);
+    liveness.hear(beat(1, rank(1, 0, 0)), 1, now, 3).unwrap();
+    pass(&mut liveness, &mut now, 5000, false);
+    (2..=3).for_each(|id| liveness.hear(beat(id, rank(1, 0, 0)), id as u64, now, 3).unwrap());
+    liveness.disconnect(2, now);
+    assert_eq!(pass(&mut liveness, &mut now, 6000, true), 1);
+    liveness.disconnect(3, now);
+    assert_eq!(sightings(&mut liveness, "c", now), [(3, Sighting::Lost(Loss::Closed))].into());
+}
+
+#[test]
+fn a_master_is_seen_dead_only_if_every_node_is_sure() {
+    let node = |sighting: Option<Sighting>, is_complete| Sightings {
+        groups: [(NAME.into(), sighting.map(|sighting| (1, sighting)).into_iter().collect())].into(),
+        is_complete,
+    };
+    let (heard, lost) =
+        (node(Some(Sighting::Heard(rank(1, 0, 0))), true), node(Some(Sighting::Lost(Loss::Closed)), false));
+    let (silent, just_started) = (node(None, true), node(None, false));
+    for (one, other, expected) in [
+        (&lost, &heard, None),
+        (&just_started, &heard, None),
+        (&lost, &silent, Some(Absence::Lost(Loss::Closed))),
+        (&lost, &just_started, Some(Absence::Unsure)),
+        (&silent, &silent, Some(Absence::Unexplained)),
+    ] {
+        for names in [["a", "b"], ["b", "a"]] {
+            let evidence =
+                Evidence(names.map(String::from).into_iter().zip([one.clone(), other.clone()]).collect());
+            assert_eq!(evidence.absence(NAME, 1), expected);
+        }
+    }
+}
+
+#[test]
+fn a_master_that_may_live_is_replaced_only_by_an_admin() {
+    let mut sim = Sim::running();
+    sim.conditions.alive.remove(&1);
+    sim.conditions.master_may_live = true;
+    assert_eq!(sim.run(&elect(Some(2))), Err(Refusal::MasterStillExists(1, NAME.into())));
+    sim.run(&Command::Elect(Election { broker: Some(2), designated: true })).unwrap();
+}
+
+#[test]
+fn a_state_that_is_behind_the_brokers_elects_above_them_and_never_a_laggard() {
+    let mut sim = Sim::running();
+    sim.run(&apply_id(4)).unwrap();
+    sim.conditions.alive = [(2, rank(4, 100, 0)), (4, rank(4, 900, 0))].into();
+    assert_eq!(sim.run(&elect(None)), Err(Refusal::Behind { held: 1, reported: 4 }));
+    sim.conditions.alive.insert(3, rank(4, 900, 5));
+    sim.run(&elect(None)).unwrap();
+    assert_eq!(
+        (sim.group().master, sim.group().master_epoch, sim.group().in_sync_epoch),
+        (Some(3), 5, 65_539)
+    );
 }
 
 fn any_command() -> impl Strategy<Value = Command> {
@@ -182,8 +266,13 @@ fn catch_up(command: &mut Command, group: &Group) {
 
 fn any_conditions() -> impl Strategy<Value = Conditions> {
     let rank = (0..3, 0..3_i64, 0..3).prop_map(|(epoch, offset, priority)| rank(epoch, offset, priority));
-    (btree_map(1..=4_i64, rank, 0..=4), proptest::bool::weighted(0.2))
-        .prop_map(|(alive, allow_unclean)| Conditions { alive, allow_unclean, is_full: false })
+    (btree_map(1..=4_i64, rank, 0..=4), proptest::bool::weighted(0.2), proptest::bool::weighted(0.2))
+        .prop_map(|(alive, allow_unclean, master_may_live)| Conditions {
+            alive,
+            master_may_live,
+            allow_unclean,
+            is_full: false,
+        })
 }
 
 proptest! {
@@ -194,6 +283,7 @@ proptest! {
             let before = sim.slot.clone();
             before.iter().for_each(|group| catch_up(&mut command, group));
             sim.conditions = conditions;
+            let reported = sim.conditions.alive.values().map(|rank| rank.epoch).max();
             let verdict = sim.run(&command);
             if verdict.is_err_and(|refusal| refusal != Refusal::MasterNotAvailable) {
                 prop_assert_eq!(&sim.slot, &before);
@@ -211,9 +301,10 @@ proptest! {
             let Some(before) = before else { continue };
             prop_assert!(after.master_epoch >= before.master_epoch && after.in_sync_epoch >= before.in_sync_epoch);
             prop_assert!(after.in_sync.is_subset(&before.in_sync) || after.in_sync_epoch > before.in_sync_epoch);
+            prop_assert!(after.master_epoch == before.master_epoch || Some(after.master_epoch) > reported);
             if let Some(winner) = after.master.filter(|_| after.master != before.master && before.master_epoch > 0) {
                 prop_assert!(sim.conditions.alive.contains_key(&winner));
-                prop_assert!(before.in_sync.contains(&winner) || sim.conditions.allow_unclean);
+                prop_assert!(before.in_sync.contains(&winner) || sim.conditions.allow_unclean || Some(before.master_epoch) < reported);
             }
         }
     }

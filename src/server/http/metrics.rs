@@ -118,13 +118,37 @@ fn controller(status: &crate::controller::Status, out: &mut PrometheusText) {
     let (leader, elections) = (status.leader.as_ref(), &status.elections);
     out.gauge("controller_is_leader", "1 while this node leads.").value(u8::from(leader == Some(&status.id)));
     out.gauge("controller_has_leader", "1 while this node knows a leader.").value(u8::from(leader.is_some()));
-    out.gauge("controller_stopped", "1 after a failure of its store.").value(u8::from(status.stopped));
+    out.gauge("controller_stopped", "1 after a fault of its store, or a panic.")
+        .value(u8::from(status.stopped));
     out.gauge("controller_term", "Raft's term.").value(status.term);
     out.counter("controller_elections_total", "Elections of a broker group's master that this node decided.")
         .by(
             "result",
             [("elected", elections.elected), ("kept", elections.kept), ("failed", elections.failed)],
         );
+    let unreachable = status.nodes.iter().filter(|node| !node.reachable).count();
+    for (name, help, value) in [
+        ("controller_peers_unreachable", "Members that this node cannot reach.", unreachable),
+        ("controller_elections_held", "1 while electMasterMaxRetryCount is 0.", status.elections_held.into()),
+        (
+            "controller_groups_without_master",
+            "Broker groups with no live master.",
+            status.groups_without_master.len(),
+        ),
+        (
+            "controller_groups_with_set_of_one",
+            "Broker groups whose master alone is in sync.",
+            status.groups_with_set_of_one.len(),
+        ),
+        (
+            "controller_groups_behind_brokers",
+            "Broker groups that report a later epoch than the Controller has.",
+            status.groups_behind_brokers.len(),
+        ),
+        ("controller_warnings", "The Controller's warnings in /api/v1/status.", status.warnings.len()),
+    ] {
+        out.gauge(name, help).value(value);
+    }
 }
 
 /// Only Linux tells.

@@ -61,18 +61,22 @@ pub struct Changes {
 
 pub fn status(context: &HttpContext, topics: usize) -> Status {
     let (groups, readiness) = (context.source.routes.view().groups(), health::readiness(context));
-    let clashes = groups.iter().filter_map(|group| group.name_clash());
+    let problems = groups.iter().filter_map(|group| group.name_clash());
+    #[cfg(feature = "controller")]
+    let controller = context.controller.as_ref().map(|monitor| monitor.status());
+    #[cfg(feature = "controller")]
+    let problems = problems.chain(controller.iter().flat_map(|status| status.warnings.clone()));
     Status {
         version: env!("CARGO_PKG_VERSION"),
         uptime_seconds: context.lifecycle.uptime().as_secs(),
         ready: readiness.is_ok(),
-        warnings: readiness.err().into_iter().chain(clashes).collect(),
+        warnings: readiness.err().into_iter().chain(problems).collect(),
         connections: context.budgets.connections.used(),
         topics,
         groups: groups.iter().map(|group| describe(group, context)).collect(),
         drains: context.drains.list(),
         #[cfg(feature = "controller")]
-        controller: context.controller.as_ref().map(|monitor| monitor.status()),
+        controller,
     }
 }
 

@@ -20,6 +20,7 @@ _CLUSTER = "walk"
 _NAMES = ("broker-a", "broker-b")
 _IDS = (1, 2, 3, 4)
 _JAVA_ELECTION_SECONDS = 3
+_CLOSE_SECONDS = 0.2
 
 
 class ControllerWalk:
@@ -80,17 +81,19 @@ class ControllerWalk:
         address = f"127.0.{self._rng.randint(1, 2)}.{broker_id}:10911"
         self._ask(Ask.REGISTER, name, brokerId=broker_id, brokerAddress=address)
 
-    def _heartbeat(self, name: str, broker_id: int, _: Any) -> None:
+    def _heartbeat(self, name: str, broker_id: int, group: Any) -> None:
         if (name, broker_id) not in self._heartbeat_lines:
             self._heartbeat_lines[name, broker_id] = self._connect()
         pick = self._rng.choice
+        # No broker reports an epoch that the Controller has not issued.
+        issued = min(group.get("masterEpoch", 0), 2)
         beat = request(
             Ask.HEARTBEAT,
             clusterName=_CLUSTER,
             brokerName=name,
             brokerAddr="127.0.1.1:10911",
             brokerId=pick([broker_id] * 19 + [None]),
-            epoch=pick([None, 1, 1, 2]),
+            epoch=pick([None, min(issued, 1), min(issued, 1), issued]),
             maxOffset=pick([None, 100, 100, 200]),
             electionPriority=pick([None, 1, 2]),
             heartbeatTimeoutMills=86_400_000,
@@ -121,6 +124,8 @@ class ControllerWalk:
     def _elect(self, name: str, broker_id: int, group: Any) -> None:
         if group and group["masterEpoch"] == 0:
             broker_id = self._rng.choice(sorted(_replicas(group)))
+            # The two differ in when they take a master that they do not hear for dead.
+            self._heartbeat(name, broker_id, group)
         elif self._rng.random() < 0.25:
             broker_id = -1
         self._ask(Ask.ELECT, name, brokerId=broker_id, designateElect=self._rng.random() < 0.4)
@@ -149,7 +154,19 @@ class ControllerWalk:
             ids = str(broker_id)
             self._ask(Ask.CLEAN, name, brokerControllerIdsToClean=ids, isCleanLivingBroker=False)
         else:
-            self._ask(Ask.CLEAN, name, isCleanLivingBroker=self._rng.random() < 0.3)
+            reply = self._ask(Ask.CLEAN, name, isCleanLivingBroker=self._rng.random() < 0.3)
+            if reply.code == 0:
+                self._forget_epochs(name)
+
+    def _forget_epochs(self, name: str) -> None:
+        """The brokers of a group that was cleaned start over, as with new stores."""
+        members = [broker_id for other, broker_id in self._heartbeat_lines if other == name]
+        for broker_id in members:
+            for line in self._heartbeat_lines.pop((name, broker_id)):
+                line.close()
+        if members:
+            # The death of a broker that has no id shows nowhere, so nothing could wait for it.
+            time.sleep(_CLOSE_SECONDS)
 
     def _configure(self, _name: str, broker_id: int, _: Any) -> None:
         line = ("enableElectUncleanMaster=true", "enableElectUncleanMaster=false")[broker_id % 2]

@@ -1,6 +1,7 @@
 """Name servers that each run a Controller, and the requests that those answer."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
@@ -12,6 +13,7 @@ from harness.jvm import Settings
 from harness.nameserver import NameServer
 from harness.requests import Status, request
 from harness.sandbox import LOOPBACK, Sandbox
+from harness.toolchain import waypost_binary
 from harness.wire import Frame, compact_json
 
 NOT_LEADER = 2007
@@ -32,6 +34,7 @@ class Ask(IntEnum):
     CLEAN = 1011
     NEXT_ID = 1012
     APPLY_ID = 1013
+    STATUS = 23010
 
 
 def sync_state(*names: str) -> Frame:
@@ -69,12 +72,17 @@ class Node:
 class Controllers:
     """The places of a group's nodes. `start` fills one, with either program."""
 
-    def __init__(self, sandbox: Sandbox, size: int) -> None:
+    def __init__(self, sandbox: Sandbox, size: int, hosts: Mapping[str, str] | None = None) -> None:
         self._sandbox = sandbox
         self._ports = {f"n{index}": sandbox.port() for index in range(size)}
         self._nodes: dict[str, Node] = {}
         self.ids = list(self._ports)
-        self.addresses = ";".join(f"{LOOPBACK}:{port}" for port in self._ports.values())
+        self._hosts = hosts or {}
+        self.addresses = ";".join(map(self.address, self.ids))
+        self.peers = ";".join(f"{node_id}-{self.address(node_id)}" for node_id in self.ids)
+
+    def address(self, node_id: str) -> str:
+        return f"{self._hosts.get(node_id, LOOPBACK)}:{self._ports[node_id]}"
 
     @classmethod
     def of(
@@ -105,9 +113,7 @@ class Controllers:
         own: Settings = {
             "enableControllerInNamesrv": True,
             "controllerDLegerGroup": "interop",
-            "controllerDLegerPeers": ";".join(
-                f"{n}-{LOOPBACK}:{p}" for n, p in self._ports.items()
-            ),
+            "controllerDLegerPeers": self.peers,
             "controllerDLegerSelfId": node_id,
             "controllerStorePath": "controller",
             "mappedFileSize": 1 << 20,
@@ -130,6 +136,22 @@ class Controllers:
 
         wait_until(search, "a Controller leads")
         return found[0]
+
+    def command(self, *words: str) -> str:
+        """Runs `waypost controller`, which must succeed."""
+        command = [str(waypost_binary()), "controller", *words, "-a", self.addresses]
+        return self._sandbox.start(command, self._sandbox.folder("command")).finish()
+
+    def status(self) -> Any:
+        """As Waypost's leader has it."""
+        return json.loads(self.leader().call(request(Ask.STATUS)).body)
+
+    def await_voters(self) -> None:
+        def are_well() -> bool:
+            nodes = self.status()["nodes"]
+            return [node["id"] for node in nodes if not node["problem"]] == self.ids
+
+        wait_until(are_well, "every node is in reach and votes")
 
     def followers(self) -> list[Node]:
         leader = self.leader()

@@ -30,7 +30,7 @@ class ReplicaPair:
             "allAckInSyncStateSet": True,
             **_PROMPT,
         }
-        servers = controllers.servers
+        servers = self._servers = controllers.servers
         self.brokers = [Broker(sandbox, V5, servers, settings, -1, [TOPIC]) for _ in range(2)]
         for broker in self.brokers:
             broker.process.wait_for_output("boot success")
@@ -77,11 +77,12 @@ class ReplicaPair:
         )
         self.await_acknowledgement(time.time())
 
-    def fail_over(self) -> None:
+    def fail_over(self, meanwhile: Callable[[], object] = lambda: None) -> None:
         """Kills the master, sees the slave take over, and brings the old master back as a slave."""
         master, slave = self.master_and_slave()
         epoch = self.settled_state()["masterEpoch"]
         master.process.kill()
+        meanwhile()
         self.await_master(slave)
         master.start()
         self.await_both_in_sync()
@@ -107,7 +108,7 @@ class ReplicaPair:
         program = java_command(
             V5, folder, "Survivor", {"rocketmq.client.rebalance.waitInterval": 500}
         )
-        servers = address_list(self._controllers.servers)
+        servers = address_list(self._servers)
         return self._sandbox.start([*program, servers, TOPIC, folder.name], folder)
 
     def expect_nothing_lost(self, consumer: Process) -> int:

@@ -8,6 +8,7 @@ from harness.trial import Trial
 from scenarios.admin_tool import admin_tool
 from scenarios.beside_java import beside_java
 from scenarios.cluster_test import cluster_test
+from scenarios.controller_changes import controller_changes, controller_upgrade
 from scenarios.controller_differential import controller_differential
 from scenarios.controller_failover import controller_failover
 from scenarios.controller_move import controller_move
@@ -64,5 +65,7 @@ SCENARIOS: dict[str, Callable[[Trial], None]] = {
     "controller-differential": controller_differential,
     "controller-failover": controller_failover,
     "controller-move": controller_move,
+    "controller-changes": controller_changes,
+    "controller-upgrade": controller_upgrade,
     "controller-timing": controller_timing,
 }

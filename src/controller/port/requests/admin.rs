@@ -11,7 +11,6 @@ use crate::controller::rules::{BrokerId, Command, Election};
 use crate::net::reply::{Body, Outcome, Reply};
 use crate::net::{Access, IncomingRequest};
 use crate::wire::code::controller::response::INVALID_CLEAN_BROKER_METADATA;
-use crate::wire::code::response::SUCCESS;
 use crate::wire::{Fields, Header};
 
 /// Stands for no broker in an election request.
@@ -29,22 +28,12 @@ fn is_designated(fields: &Fields) -> bool {
 pub async fn elect_master(port: &Port, request: &IncomingRequest<'_>, _: &Sender) -> Outcome {
     let broker = request.fields().number("brokerId")?.filter(|&id| id != NO_BROKER);
     let election = Election { broker, designated: is_designated(request.fields()) };
-    let reply = execute(port, request, Command::Elect(election)).await?;
-    if reply.code == SUCCESS {
-        request.log_change(format_args!("had a master of {:?} elected", request.name("brokerName")?));
-    }
-    Ok(reply)
+    execute(port, request, Command::Elect(election)).await
 }
 
 pub async fn clean_broker_data(port: &Port, request: &IncomingRequest<'_>, _: &Sender) -> Outcome {
     let even_if_alive = request.fields().switch("isCleanLivingBroker") == Some(true);
-    let reply =
-        execute(port, request, Command::Clean { ids: ids_to_clean(request.fields())?, even_if_alive })
-            .await?;
-    if reply.code == SUCCESS {
-        request.log_change(format_args!("cleaned the broker data of {:?}", request.name("brokerName")?));
-    }
-    Ok(reply)
+    execute(port, request, Command::Clean { ids: ids_to_clean(request.fields())?, even_if_alive }).await
 }
 
 fn ids_to_clean(fields: &Fields) -> Result<BTreeSet<BrokerId>, Reply> {
@@ -61,9 +50,10 @@ pub async fn sync_state_data(port: &Port, request: &IncomingRequest<'_>, _: &Sen
         return Err(Reply::error("the body names no broker group"));
     }
     port.node.confirm_reading().await?;
+    let evidence = port.node.evidence(&names).await;
     let state = port.node.state.borrow();
     let known = names.iter().filter_map(|name| state.groups.get_key_value(name));
-    Ok(protocol::describe_groups(known.map(|(name, group)| (name, group, port.node.alive(name, group)))))
+    Ok(protocol::describe_groups(known.map(|(name, group)| (name, group, evidence.alive(name)))))
 }
 
 pub async fn settings(port: &Port, _: &IncomingRequest<'_>, _: &Sender) -> Outcome {

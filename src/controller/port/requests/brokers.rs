@@ -1,7 +1,7 @@
 //! The requests of brokers.
 
 use std::cmp::Reverse;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::{execute, parse_body};
 use crate::controller::port::Port;
@@ -18,12 +18,10 @@ const SET_BYTES_MAX: usize = 16 << 10;
 
 pub async fn heartbeat(port: &Port, request: &IncomingRequest<'_>, sender: &Sender) -> Outcome {
     let (beat, max_brokers) = (parse_heartbeat(request)?, port.node.config.current().max_brokers);
-    port.node.liveness.lock().hear(beat, sender.connection, Instant::now(), max_brokers).map_err(
-        |refusal| {
-            throttled!(WARN, "the Controller ignored a heartbeat from {}: {refusal}", request.peer);
-            Reply::new(refusal.code(), refusal)
-        },
-    )?;
+    port.node.view.hear(beat, sender.connection, max_brokers).map_err(|refusal| {
+        throttled!(WARN, "the Controller ignored a heartbeat from {}: {refusal}", request.peer);
+        Reply::new(refusal.code(), refusal)
+    })?;
     Ok(Reply::new(SUCCESS, "Heart beat success"))
 }
 

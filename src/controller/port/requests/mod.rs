@@ -2,7 +2,7 @@
 
 mod admin;
 mod brokers;
-mod raft;
+mod nodes;
 
 use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
@@ -30,13 +30,17 @@ macro_rules! boxed {
 
 requests! {
     Handler;
-    RAFT_MESSAGE             = 23000, ControllerPeer, Always(boxed!(raft::message));
+    RAFT_MESSAGE             = 23000, ControllerPeer, Always(boxed!(nodes::message));
+    GET_CONTROLLER_STATUS    = 23010, Anyone,         UnlessBusy(boxed!(nodes::overview));
+    TRANSFER_LEADER          = 23011, Admin,          UnlessBusy(boxed!(nodes::transfer_leader));
+    ADD_CONTROLLER           = 23012, Admin,          UnlessBusy(boxed!(nodes::add));
+    REMOVE_CONTROLLER        = 23013, Admin,          UnlessBusy(boxed!(nodes::remove));
     BROKER_HEARTBEAT         = 904,   Broker,         Always(boxed!(brokers::heartbeat));
     ALTER_SYNC_STATE_SET     = 1001,  Broker,         UnlessBusy(boxed!(brokers::alter_sync_state_set));
     ELECT_MASTER             = 1002,  ByHeader(admin::who_may_elect), UnlessBusy(boxed!(admin::elect_master));
     REGISTER_BROKER          = 1003,  Broker,         UnlessBusy(boxed!(brokers::register));
     GET_REPLICA_INFO         = 1004,  Anyone,         UnlessBusy(boxed!(brokers::replica_info));
-    GET_METADATA_INFO        = 1005,  Anyone,         Always(boxed!(raft::metadata));
+    GET_METADATA_INFO        = 1005,  Anyone,         Always(boxed!(nodes::metadata));
     GET_SYNC_STATE_DATA      = 1006,  Anyone,         UnlessBusy(boxed!(admin::sync_state_data));
     UPDATE_CONTROLLER_CONFIG = 1009,  Admin,          UnlessBusy(boxed!(admin::update_settings));
     GET_CONTROLLER_CONFIG    = 1010,  Admin,          UnlessBusy(boxed!(admin::settings));
@@ -65,7 +69,7 @@ pub async fn answer(port: &Port, request: &IncomingRequest<'static>, sender: &Se
 /// Runs a command on the broker group that the request names.
 async fn execute(port: &Port, request: &IncomingRequest<'_>, command: Command) -> Outcome {
     let name = request.name("brokerName")?;
-    Ok(protocol::reply_to(name, &command, &port.node.execute(name, &command).await?))
+    Ok(protocol::reply_to(name, &command, &port.node.execute(name, &command, request.peer).await?))
 }
 
 /// Bodies are parsed on the thread that runs Raft, where a long one would hold up its heartbeats.

@@ -29,6 +29,7 @@ const CHANGE_TONES = {
   joined: "good",
   undrained: "good",
   drained: "warn",
+  election: "warn",
   topicReturned: "warn",
   outranked: "warn",
   nameClash: "warn",

@@ -1,0 +1,225 @@
+//! `controller`: looking at a group of Controllers and changing it, while it serves.
+
+mod tables;
+
+use std::error::Error;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::time::{Instant, sleep};
+
+use super::settings::Overrides;
+use crate::controller::status::{Overview, Role};
+use crate::net::remoting::{self, Remoting, Request, Response};
+use crate::wire::code::controller::request::*;
+use crate::wire::code::controller::response::{MASTER_STILL_EXIST, NOT_LEADER};
+use crate::{controller, net};
+
+/// The status of `status` when there are warnings.
+const WARNS: u8 = 1;
+const STATUS_TIME: Duration = Duration::from_secs(3);
+/// Above the time after which a Controller gives up itself.
+const CHANGE_TIME: Duration = Duration::from_secs(15);
+/// For a leader to be elected, or a new node to catch up.
+const PATIENCE: Duration = Duration::from_secs(15);
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
+
+type Outcome<T> = Result<T, Box<dyn Error>>;
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Show the nodes, the broker groups and any warnings; exits 1 if there are warnings
+    Status {
+        /// Print standard JSON, on one line
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Make a replica the master of its broker group
+    Elect {
+        /// The group's brokerName
+        broker_name: String,
+        /// The replica's id, as `status` shows it
+        id: i64,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Hand the lead to another node
+    Transfer {
+        /// The new leader's id [default: any that is up to date]
+        id: Option<String>,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Add a node that runs with an empty store, and wait until it votes
+    Add {
+        /// Its controllerDLegerSelfId, or its jRaftServerId
+        id: String,
+        /// Where brokers and peers reach it, as host:port
+        address: String,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Take a node out of the group
+    Remove {
+        /// The node's id
+        id: String,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Make a stopped node's store the start of a new group, after a majority of the stores is lost
+    Recover {
+        /// The node's config file
+        #[arg(short = 'c', long = "configFile", value_name = "FILE")]
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        overrides: Overrides,
+    },
+}
+
+#[derive(clap::Args)]
+pub(super) struct Target {
+    /// One Controller or more, as 'host1:9878;host2:9878'
+    #[arg(short = 'a', long = "controllerAddress", value_name = "ADDRS")]
+    controllers: String,
+    #[command(flatten)]
+    overrides: Overrides,
+}
+
+pub(super) fn run(command: Command) -> Outcome<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(perform(command));
+    runtime.shutdown_background(); // A name look-up may still hang.
+    let (text, status) = outcome?;
+    writeln!(io::stdout(), "{}", text.trim_end())?;
+    Ok(status)
+}
+
+async fn perform(command: Command) -> Outcome<(String, ExitCode)> {
+    let text = match command {
+        Command::Status { json, target } => {
+            let overview = Controllers::new(&target)?.overview().await?;
+            let text = if json { serde_json::to_string(&overview)? } else { tables::overview(&overview) };
+            return Ok((text, ExitCode::from(if overview.status.warnings.is_empty() { 0 } else { WARNS })));
+        }
+        Command::Elect { broker_name, id, target } => {
+            let request = Request::new(ELECT_MASTER).field("brokerName", &broker_name).field("brokerId", id);
+            let reply = Controllers::new(&target)?.ask_leader(request.field("designateElect", true)).await?;
+            let reply = if reply.code == MASTER_STILL_EXIST { reply } else { reply.success()? };
+            format!("{id} is the master of {broker_name} in epoch {}", reply.field::<i32>("masterEpoch")?)
+        }
+        Command::Transfer { id, target } => {
+            let request =
+                id.iter().fold(Request::new(TRANSFER_LEADER), |request, id| request.field("id", id));
+            let reply = Controllers::new(&target)?.ask_leader(request).await?.success()?;
+            format!("{} leads", reply.field::<String>("id")?.escape_debug())
+        }
+        Command::Add { id, address, target } => {
+            let controllers = Controllers::new(&target)?;
+            controllers
+                .ask_leader(Request::new(ADD_CONTROLLER).field("id", &id).field("address", address))
+                .await?
+                .success()?;
+            controllers.wait_for_vote(&id).await?;
+            format!("{id} votes. Put it in every node's peer list, and in the brokers' controllerAddr")
+        }
+        Command::Remove { id, target } => {
+            Controllers::new(&target)?
+                .ask_leader(Request::new(REMOVE_CONTROLLER).field("id", &id))
+                .await?
+                .success()?;
+            format!(
+                "{id} is removed. Stop it, and take it out of every peer list and the brokers' controllerAddr"
+            )
+        }
+        Command::Recover { file, overrides } => {
+            let config = overrides.config(file.as_deref())?;
+            let groups = controller::recover(config.settings()).await.map_err(|error| error.to_string())?;
+            format!(
+                "the store has {} broker groups, and is the only voter. Start this node, and the others with empty directories",
+                groups.len()
+            )
+        }
+    };
+    Ok((text, ExitCode::SUCCESS))
+}
+
+struct Controllers {
+    remoting: Remoting,
+    addresses: Vec<String>,
+}
+
+impl Controllers {
+    fn new(target: &Target) -> Outcome<Self> {
+        let remoting = Remoting::new(net::client_tls(target.overrides.config(None)?.settings())?, None);
+        Ok(Self { remoting, addresses: net::parse_list(&target.controllers)? })
+    }
+
+    async fn ask(&self, address: &str, with_groups: bool) -> Result<Overview, remoting::Error> {
+        let request = Request::new(GET_CONTROLLER_STATUS).field("groups", with_groups);
+        self.remoting.call(address, request, STATUS_TIME).await?.success()?.json()
+    }
+
+    /// The view of a node that knows the leader, or else of any that answers.
+    async fn best_view(&self) -> Outcome<Overview> {
+        let (mut views, mut failures) = (Vec::new(), Vec::new());
+        for answer in join_all(self.addresses.iter().map(|address| self.ask(address, false))).await {
+            match answer {
+                Ok(view) => views.push(view),
+                Err(error) => failures.push(error.to_string()),
+            }
+        }
+        let best = views.into_iter().max_by_key(|view| (leader_address(view).is_some(), view.status.term));
+        best.ok_or_else(|| format!("no Controller answers: {}", failures.join("; ")).into())
+    }
+
+    async fn overview(&self) -> Outcome<Overview> {
+        let view = self.best_view().await?;
+        let Some(leader) = leader_address(&view) else { return Ok(view) };
+        Ok(self.ask(leader, true).await?)
+    }
+
+    /// Only a refusal to lead is tried again. After any other failure, the change may have been made.
+    async fn ask_leader(&self, request: Request) -> Outcome<Response> {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let view = self.best_view().await?;
+            if let Some(leader) = leader_address(&view) {
+                let reply = self.remoting.call(leader, request.clone(), CHANGE_TIME).await?;
+                if reply.code != NOT_LEADER {
+                    return Ok(reply);
+                }
+            }
+            if Instant::now() > deadline {
+                return Err(format!("there is no leader: {}", view.status.warnings.join("; ")).into());
+            }
+            sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    async fn wait_for_vote(&self, id: &str) -> Outcome<()> {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let nodes = self.overview().await?.status.nodes;
+            match nodes.into_iter().find(|node| node.id == id) {
+                Some(node) if node.role != Role::Learner => return Ok(()),
+                node if Instant::now() > deadline => {
+                    let problem = node.and_then(|node| node.problem).unwrap_or_default();
+                    return Err(format!(
+                        "{id} {problem}. It stays a learner until it has caught up or is removed"
+                    )
+                    .into());
+                }
+                _ => sleep(RETRY_PAUSE).await,
+            }
+        }
+    }
+}
+
+fn leader_address(view: &Overview) -> Option<&str> {
+    view.status.nodes.iter().find(|node| node.role == Role::Leader).map(|node| &*node.address)
+}

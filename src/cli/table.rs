@@ -1,0 +1,20 @@
+//! Aligned columns for a terminal.
+
+use std::io::Write;
+
+use tabwriter::TabWriter;
+
+pub(super) const NOTHING: &str = "-";
+
+/// Any peer can register a name, so none may start a line, a column or a terminal's escape sequence.
+pub(super) fn cell(text: &str) -> String {
+    if text.is_empty() { NOTHING.to_owned() } else { text.escape_debug().to_string() }
+}
+
+pub(super) fn table<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let mut aligned = TabWriter::new(Vec::new());
+    for row in [titles.map(str::to_owned)].into_iter().chain(rows) {
+        writeln!(aligned, "{}", row.join("\t")).expect("a Vec takes any bytes");
+    }
+    String::from_utf8_lossy(&aligned.into_inner().expect("a Vec takes any bytes")).into_owned()
+}

@@ -1,0 +1,267 @@
+//! The other nodes by name: where they are, how to call them, and what each last said of itself.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use openraft::async_runtime::WatchReceiver;
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use super::envelope::Envelope;
+use super::format::{Member, Members, StoreId, encode};
+use super::message::{Call, NodeReport, ProbeAnswer};
+use super::{Metrics, Store};
+use crate::controller::peer_list::PeerList;
+use crate::controller::tasks;
+use crate::net::remoting::{Error, Remoting, Request, Response};
+use crate::util::throttled;
+use crate::wire::code::response::NO_PERMISSION;
+
+/// Upstream's limit for a call.
+pub const CALL_TIME: Duration = Duration::from_secs(3);
+
+/// The network, or the simulation's.
+pub trait Transport: Send + Sync {
+    fn call<'a>(&'a self, address: &'a str, request: Request) -> BoxFuture<'a, Result<Response, Error>>;
+    fn send_oneway<'a>(&'a self, address: &'a str, request: Request) -> BoxFuture<'a, Result<(), Error>>;
+}
+
+impl Transport for Remoting {
+    fn call<'a>(&'a self, address: &'a str, request: Request) -> BoxFuture<'a, Result<Response, Error>> {
+        Box::pin(self.call(address, request, CALL_TIME))
+    }
+
+    fn send_oneway<'a>(&'a self, address: &'a str, request: Request) -> BoxFuture<'a, Result<(), Error>> {
+        Box::pin(self.send_oneway(address, request, CALL_TIME))
+    }
+}
+
+pub struct Peers {
+    pub list: PeerList,
+    pub store: Store,
+    pub transport: Arc<dyn Transport>,
+    pub election_timeout: Duration,
+    /// Set once Raft runs, which needs this to start.
+    pub(super) metrics: OnceLock<Metrics>,
+    contacts: Mutex<BTreeMap<String, Contact>>,
+    /// The last node of a running group that called without being known here, and when.
+    unlisted_caller: Mutex<Option<(String, Instant)>>,
+    /// Marked when a probe has brought news.
+    pub news: watch::Sender<()>,
+}
+
+#[derive(Clone, Default)]
+pub struct Contact {
+    /// To the last probe, unless that failed.
+    pub answer: Option<ProbeAnswer>,
+    /// Why the last probe failed.
+    pub error: Option<String>,
+    /// The node runs, but takes this one for a stranger.
+    pub refuses: bool,
+    /// Why it last turned down one of Raft's calls, until it takes one.
+    pub objection: Option<String>,
+    answered_at: Option<Instant>,
+    is_probing: bool,
+}
+
+impl Contact {
+    pub fn report(&self) -> Option<&NodeReport> {
+        self.answer.as_ref()?.node.as_ref()
+    }
+
+    /// It runs a release without pre-vote, sightings and store ids.
+    pub fn speaks_only_version_1(&self) -> bool {
+        self.answer.as_ref().is_some_and(|answer| answer.node.is_none())
+    }
+}
+
+impl Peers {
+    pub fn new(
+        list: PeerList,
+        store: Store,
+        transport: Arc<dyn Transport>,
+        election_timeout: Duration,
+    ) -> Self {
+        let (metrics, contacts, unlisted_caller, news) = Default::default();
+        Self { list, store, transport, election_timeout, metrics, contacts, unlisted_caller, news }
+    }
+
+    /// The latest in this node's log. A member of format 1 gets its name here, and has store 0.
+    pub fn members(&self) -> Members {
+        let Some(metrics) = self.metrics.get() else { return Members::default() };
+        let mut members = Members::from(metrics.borrow_watched().membership_config.membership());
+        if members.nodes.is_empty() {
+            for (number, name) in (0..).zip(self.store.founders()) {
+                let address = self.list.addresses.get(name).cloned().unwrap_or_default();
+                members.nodes.insert(number, Member { name: name.clone(), address, store: 0 });
+            }
+        }
+        members
+    }
+
+    /// The members' addresses by name. This node's list has the last word, so that a node can move.
+    pub fn member_addresses(&self) -> BTreeMap<String, String> {
+        let locate = |Member { name, address, .. }| {
+            let address = self.list.addresses.get(&name).cloned().unwrap_or(address);
+            (name, address)
+        };
+        self.members().nodes.into_values().map(locate).collect()
+    }
+
+    /// The members, or the list while this node knows none.
+    pub fn group_addresses(&self) -> BTreeMap<String, String> {
+        Some(self.member_addresses())
+            .filter(|members| !members.is_empty())
+            .unwrap_or_else(|| self.list.addresses.clone())
+    }
+
+    /// Every other node that the list, the log or a node of the same group names.
+    pub fn addresses(&self) -> BTreeMap<String, String> {
+        let mut addresses = BTreeMap::new();
+        for report in self.contacts.lock().values().filter_map(Contact::report) {
+            if self.may_share_a_group(report) {
+                addresses.extend(report.members.clone());
+            }
+        }
+        addresses.extend(self.member_addresses());
+        addresses.extend(self.list.addresses.clone());
+        addresses.remove(&self.list.own_name);
+        addresses
+    }
+
+    pub fn address(&self, name: &str) -> Option<String> {
+        self.list.addresses.get(name).cloned().or_else(|| self.addresses().remove(name))
+    }
+
+    /// Succeeds if the sender is another node that this one knows of.
+    pub fn recognize(&self, Envelope { from, group_id, .. }: &Envelope) -> Result<(), String> {
+        if *from != self.list.own_name && self.address(from).is_some() {
+            return Ok(());
+        }
+        if group_id.is_some() {
+            *self.unlisted_caller.lock() = Some((format!("{from:.100}"), Instant::now()));
+        }
+        Err("its sender is not another member".into())
+    }
+
+    pub fn unlisted_caller(&self) -> Option<String> {
+        let (name, at) = self.unlisted_caller.lock().clone()?;
+        (at.elapsed() < self.election_timeout * 2).then_some(name)
+    }
+
+    pub fn may_share_a_group(&self, report: &NodeReport) -> bool {
+        let founders = self.store.founders().len() as u64;
+        match (self.store.group_id(), report.group_id) {
+            (Some(own), Some(theirs)) => own == theirs,
+            // Until a group of format 1 has its id, only its founders are in it.
+            (None, Some(_)) if founders > 0 => report.number < founders,
+            _ => true,
+        }
+    }
+
+    /// Of those that have been called.
+    pub fn contacts(&self) -> BTreeMap<String, Contact> {
+        self.contacts.lock().clone()
+    }
+
+    pub fn with_contact<T>(&self, name: &str, read: impl FnOnce(&Contact) -> T) -> T {
+        read(self.contacts.lock().get(name).unwrap_or(&Contact::default()))
+    }
+
+    pub fn is_in_touch(&self, name: &str) -> bool {
+        name == self.list.own_name || self.with_contact(name, |contact| self.has_answered_lately(contact))
+    }
+
+    pub fn reaches_a_majority(&self) -> bool {
+        let group = self.group_addresses();
+        group.keys().filter(|name| self.is_in_touch(name)).count() > group.len() / 2
+    }
+
+    /// The names of the other nodes that are in touch and pass the test.
+    pub fn in_touch(&self, test: impl Fn(&str, &Contact) -> bool) -> Vec<String> {
+        let contacts = self.contacts.lock();
+        let passing = contacts
+            .iter()
+            .filter(|(name, contact)| self.has_answered_lately(contact) && test(name, contact));
+        passing.map(|(name, _)| name.clone()).collect()
+    }
+
+    /// Three probes fit in this time, and electing a new leader takes longer.
+    fn has_answered_lately(&self, contact: &Contact) -> bool {
+        contact.answered_at.is_some_and(|at| at.elapsed() < self.election_timeout * 3 / 2)
+    }
+
+    /// Asks a node about itself in the background, unless that is under way.
+    pub fn probe(self: &Arc<Self>, name: String) {
+        if self.edit(&name, |contact| std::mem::replace(&mut contact.is_probing, true)) {
+            return;
+        }
+        let peers = Arc::clone(self);
+        tasks::spawn(async move {
+            let outcome = peers.call::<ProbeAnswer>(&name, None, &Call::Probe).await;
+            if let Some(report) = outcome.as_ref().ok().and_then(|answer| answer.node.as_ref()) {
+                peers.learn_group_id(report).await;
+            }
+            let has_news = peers.edit(&name, |contact| {
+                contact.is_probing = false;
+                contact.refuses = matches!(outcome, Err(Error::Refused { code: NO_PERMISSION, .. }));
+                let had_error =
+                    std::mem::replace(&mut contact.error, outcome.as_ref().err().map(Error::to_string))
+                        .is_some();
+                let before = std::mem::replace(&mut contact.answer, outcome.ok());
+                before != contact.answer || had_error != contact.error.is_some()
+            });
+            if has_news {
+                peers.news.send_replace(());
+            }
+        });
+    }
+
+    /// A leader may die before all know the id, and those that know it would refuse the others their votes.
+    async fn learn_group_id(&self, report: &NodeReport) {
+        if let (None, Some(group_id)) = (self.store.group_id(), report.group_id)
+            && self.members().nodes.values().any(|member| member.store == report.store)
+        {
+            // A disk error is reported where it happens.
+            let _ = self.store.join(group_id).await;
+        }
+    }
+
+    pub fn probe_all(self: &Arc<Self>) {
+        let addresses = self.addresses();
+        self.contacts.lock().retain(|name, _| addresses.contains_key(name));
+        addresses.into_keys().for_each(|name| self.probe(name));
+    }
+
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        name: &str,
+        store: Option<StoreId>,
+        call: &Call,
+    ) -> Result<T, Error> {
+        let address = self.address(name).ok_or_else(|| Error::Connection {
+            address: name.to_owned(),
+            cause: std::io::Error::other("the peer list has no address for it"),
+        })?;
+        let request = Envelope::seal(&self.list, &self.store, name, store).body(encode(call));
+        let start = Instant::now();
+        let answer = self.transport.call(&address, request).await?.success()?.json()?;
+        self.edit(name, |contact| contact.answered_at = Some(Instant::now()));
+        if start.elapsed() > self.election_timeout / 2 {
+            throttled!(
+                WARN,
+                "Controller {name} took {} ms to answer: if that lasts, raise jRaftElectionTimeoutMs above twice as much",
+                start.elapsed().as_millis()
+            );
+        }
+        Ok(answer)
+    }
+
+    pub(super) fn edit<T>(&self, name: &str, change: impl FnOnce(&mut Contact) -> T) -> T {
+        change(self.contacts.lock().entry(name.to_owned()).or_default())
+    }
+}

@@ -1,0 +1,45 @@
+//! A disk that takes time, may keep a write that was never confirmed, and fails on demand.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use tokio::time::sleep;
+
+use super::world::World;
+use crate::controller::raft::rows::{Change, Disk};
+
+/// A disk error hits the next write of a kind.
+pub type WriteFilter = fn(&Change) -> bool;
+
+pub struct SimulatedDisk {
+    pub world: World,
+    pub node: usize,
+}
+
+impl Disk for SimulatedDisk {
+    fn write(&self, changes: Arc<[Change]>) -> BoxFuture<'_, io::Result<()>> {
+        Box::pin(async move {
+            for change in &*changes {
+                if let Change::Append(_, json) = change {
+                    self.world.check_entry(self.node, json);
+                }
+            }
+            if self.world.machine(self.node, |machine| machine.is_disk_hung) {
+                std::future::pending::<()>().await;
+            }
+            let wait = || sleep(Duration::from_millis(fastrand::u64(..4)));
+            wait().await;
+            self.world.machine(self.node, |machine| {
+                if machine.failing_writes.take_if(|fails| changes.iter().any(*fails)).is_some() {
+                    return Err(io::Error::other("the disk is broken"));
+                }
+                machine.disk.apply(&changes);
+                Ok(())
+            })?;
+            wait().await;
+            Ok(())
+        })
+    }
+}

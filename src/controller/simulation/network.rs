@@ -1,0 +1,154 @@
+//! Links that lose and delay messages. While one is cut, messages wait, as they do under TCP.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::executor::NETWORK;
+use super::world::World;
+use crate::controller::peer_calls;
+use crate::controller::raft::format::{Ballot, encode};
+use crate::controller::raft::message::{Call, VoteAnswer};
+use crate::controller::raft::{Envelope, Transport};
+use crate::controller::rules::Sightings;
+use crate::net::remoting::{Error, Request, Response};
+use crate::wire::code::response::{NO_PERMISSION, SUCCESS, SYSTEM_ERROR};
+
+pub const CALL_TIME: Duration = Duration::from_secs(3);
+/// A message may arrive long after its sender has given up.
+const RETRANSMIT_TIME: Duration = Duration::from_secs(8);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Host {
+    Node(usize),
+    Broker(usize),
+    Operator,
+}
+
+#[derive(Default)]
+pub struct Links {
+    /// By sender and receiver: when the link was mended, or `None` while it is cut.
+    cuts: BTreeMap<(Host, Host), Option<Instant>>,
+    /// The share of messages that are lost, and the longest delay in milliseconds.
+    noise: Option<(f64, u64)>,
+    calm_since: Option<Instant>,
+}
+
+impl Links {
+    pub fn cut(&mut self, from: Host, to: Host) {
+        self.cuts.insert((from, to), None);
+    }
+
+    pub fn disturb(&mut self, loss: f64, delay_millis: u64) {
+        self.noise = Some((loss, delay_millis));
+    }
+
+    pub fn heal(&mut self) {
+        self.cuts.values_mut().for_each(|mended| _ = mended.get_or_insert_with(Instant::now));
+        if self.noise.take().is_some() {
+            self.calm_since = Some(Instant::now());
+        }
+    }
+
+    pub fn is_cut(&self, from: Host, to: Host) -> bool {
+        self.cuts.get(&(from, to)).is_some_and(Option::is_none)
+    }
+
+    pub fn were_sound(&self, one: Host, other: Host, since: Instant) -> bool {
+        let was_whole = |link| self.cuts.get(&link).is_none_or(|mended| mended.is_some_and(|at| at < since));
+        was_whole((one, other))
+            && was_whole((other, one))
+            && self.noise.is_none()
+            && self.calm_since < Some(since)
+    }
+}
+
+impl World {
+    /// Waits while a message travels. `None`: it is lost.
+    pub async fn carry(&self, from: Host, to: Host) -> Option<()> {
+        let (loss, delay) = self.links().noise.unwrap_or((0.0, 2));
+        let start = Instant::now();
+        sleep(Duration::from_millis(fastrand::u64(..=delay))).await;
+        while self.links().is_cut(from, to) {
+            (start.elapsed() < RETRANSMIT_TIME).then_some(())?;
+            sleep(Duration::from_millis(fastrand::u64(500..2500))).await;
+        }
+        (fastrand::f64() >= loss).then_some(())
+    }
+
+    /// Has a node do something, as a request over the network would.
+    pub async fn ask<T, Work>(
+        &self,
+        from: Host,
+        node: usize,
+        work: impl FnOnce(std::sync::Arc<crate::controller::node::Node>) -> Work + Send + 'static,
+    ) -> Option<T>
+    where
+        T: Send + 'static,
+        Work: Future<Output = T> + Send + 'static,
+    {
+        let (world, (sender, answer)) = (self.clone(), oneshot::channel());
+        self.spawn(NETWORK, async move {
+            world.carry(from, Host::Node(node)).await?;
+            let outcome = match world.node(node) {
+                Some(running) => running.leadership.tasks.clone().spawn(work(running)).await.ok(),
+                None => None,
+            };
+            world.carry(Host::Node(node), from).await?;
+            sender.send(outcome).ok()
+        });
+        // The sender of a lost message learns nothing until its time-out.
+        let answer =
+            async { if let Ok(outcome) = answer.await { outcome } else { std::future::pending().await } };
+        timeout(CALL_TIME, answer).await.ok().flatten()
+    }
+}
+
+pub struct SimulatedTransport {
+    pub world: World,
+    pub node: usize,
+}
+
+impl Transport for SimulatedTransport {
+    fn call<'a>(&'a self, address: &'a str, request: Request) -> BoxFuture<'a, Result<Response, Error>> {
+        Box::pin(async move {
+            let to = address.trim_start_matches("node-").trim_end_matches(":1").parse().unwrap();
+            let lacks_safeguards = self.world.options.without_pre_vote_and_shared_view;
+            let answer = self.world.ask(Host::Node(self.node), to, move |node| async move {
+                let envelope =
+                    Envelope::open(&node.peers.list, |name| request.fields.get(name).map(|value| &**value));
+                let envelope =
+                    envelope.and_then(|envelope| node.peers.recognize(&envelope).map(|()| envelope));
+                let envelope = envelope.map_err(|cause| (NO_PERMISSION, cause))?;
+                match lacks_safeguards.then(|| serde_json::from_slice(&request.body).unwrap()) {
+                    Some(Call::PreVote { .. }) => {
+                        Ok(encode(&VoteAnswer { ballot: Ballot::default(), granted: true, last: None }))
+                    }
+                    Some(Call::Sightings(_)) => {
+                        Ok(encode(&Sightings { is_complete: true, ..Sightings::default() }))
+                    }
+                    _ => peer_calls::answer(&node, &envelope, &request.body)
+                        .await
+                        .map_err(|error| (SYSTEM_ERROR, error.to_string())),
+                }
+            });
+            let (address, fields) = (address.to_owned(), BTreeMap::new());
+            match answer.await {
+                Some(Ok(body)) => {
+                    Ok(Response { address, code: SUCCESS, remark: None, fields, body: body.into() })
+                }
+                Some(Err((code, remark))) => Err(Error::Refused { address, code, remark }),
+                None => Err(Error::Connection { address, cause: io::ErrorKind::NotConnected.into() }),
+            }
+        })
+    }
+
+    /// The made-up brokers learn their roles by polling.
+    fn send_oneway<'a>(&'a self, _: &'a str, _: Request) -> BoxFuture<'a, Result<(), Error>> {
+        Box::pin(async { Ok(()) })
+    }
+}

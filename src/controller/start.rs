@@ -1,0 +1,51 @@
+//! Putting a node together, on a real machine or in the simulation.
+
+use std::sync::Arc;
+
+use openraft::async_runtime::WatchReceiver;
+
+use super::leadership::{Import, Leadership};
+use super::node::{ElectionLog, Node};
+use super::raft::{self, Peers};
+use super::{Failure, failover, founding, peer_calls, status, tasks};
+use crate::config::LiveConfig;
+
+/// Runs in one of the node's tasks, and starts the others.
+pub async fn node(
+    config: Arc<LiveConfig>,
+    peers: Peers,
+    import: Import,
+    election_log: ElectionLog,
+) -> Result<Arc<Node>, Failure> {
+    let peers = Arc::new(peers);
+    let (raft, state) = raft::start(&peers).await?;
+    let node = Arc::new(Node::new(config, Leadership::new(raft, peers), state, election_log));
+    spawn(&node, |node| async move { peer_calls::keep_probing(&node).await });
+    spawn(&node, |node| async move { node.view.expire_leases().await });
+    spawn(&node, |node| async move { status::log_changes(&node).await });
+    spawn(&node, |node| async move { failover::run(&node).await });
+    spawn(&node, |node| async move { node.members.run().await });
+    spawn(&node, |node| async move { founding::run(&node.leadership.raft, &node.peers).await });
+    spawn(&node, |node| async move { node.leadership.prepare_each_term(import, node.state.clone()).await });
+    spawn(&node, |node| async move { stop_on_failure(&node.leadership).await });
+    Ok(node)
+}
+
+fn spawn<Work: Future<Output = ()> + Send + 'static>(node: &Arc<Node>, work: impl FnOnce(Arc<Node>) -> Work) {
+    tasks::spawn(work(Arc::clone(node)));
+}
+
+/// Only Raft stops. The node still hears brokers for the leader, and says what has happened.
+async fn stop_on_failure(Leadership { raft, tasks, .. }: &Leadership) {
+    let mut roles = raft.server_metrics();
+    tokio::select! {
+        biased;
+        () = tasks.failed() => {}
+        // The channel closes when openraft gives up.
+        _ = roles.wait_until(|_| false) => {
+            let fatal = raft.metrics().borrow_watched().running_state.clone().err();
+            tasks.fail(fatal.map_or("Raft has ended".to_owned(), |fatal| fatal.to_string()));
+        }
+    }
+    let _ = raft.shutdown().await;
+}
