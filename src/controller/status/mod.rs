@@ -1,5 +1,7 @@
 //! What a node can tell an operator: for the status page, the metrics, the log and `waypost controller`.
 
+mod warnings;
+
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -9,16 +11,12 @@ use tokio::time::sleep;
 use tracing::info;
 
 use super::node::{Elections, Node, Undecided};
+use super::peer_calls;
 use super::raft::Contact;
-use super::raft::format::Members;
 use super::rules::{BrokerId, Group};
-use super::{founding, peer_calls};
 use crate::util::throttled;
 
 const LOG_INTERVAL: Duration = Duration::from_secs(1);
-const STUCK_AFTER: Duration = Duration::from_secs(10);
-/// A warning names this many groups, and counts the rest.
-const NAMES_SHOWN: usize = 5;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -127,7 +125,8 @@ pub fn status(node: &Node) -> Status {
     let is_left_out = leaders_report.is_some_and(|report| !report.members.contains_key(own_name));
     status.warnings = match failure {
         Some(cause) => vec![format!("the Controller has stopped: {cause}")],
-        None => [warnings(node, &status, is_left_out), warnings_of_settings(&status, &contacts)].concat(),
+        None => [warnings::of_group(node, &status, is_left_out), warnings::of_settings(&status, &contacts)]
+            .concat(),
     };
     status
 }
@@ -148,7 +147,7 @@ fn nodes(node: &Node, contacts: &BTreeMap<String, Contact>, leader: Option<&str>
             false => Role::Learner,
         };
         let problem = if reachable {
-            problem(node, &members, &name, &contact, role)
+            warnings::problem(node, &members, &name, &contact, role)
         } else {
             Some(format!(
                 "is out of reach: {}",
@@ -165,103 +164,6 @@ fn nodes(node: &Node, contacts: &BTreeMap<String, Contact>, leader: Option<&str>
         }
     };
     addresses.into_iter().map(describe).collect()
-}
-
-fn problem(node: &Node, members: &Members, name: &str, contact: &Contact, role: Role) -> Option<String> {
-    let Some(report) = contact.report() else { return Some("runs an earlier release".into()) };
-    let (store, is_leading) = (&node.peers.store, node.leadership.is_leading());
-    let is_member =
-        members.nodes.get(&report.number).is_some_and(|member| [0, report.store].contains(&member.store));
-    let is_foreign = match (store.group_id(), report.group_id) {
-        (Some(own), Some(theirs)) => own != theirs,
-        _ => store.has_history() && report.has_history && !is_member,
-    };
-    if let Some(cause) = &report.failure {
-        Some(format!("has stopped: {cause}"))
-    } else if is_foreign {
-        Some("has a store of another group: find out which group has the brokers' state before you empty either".into())
-    } else if let Some(objection) = contact.objection.as_ref().filter(|_| is_leading) {
-        Some(format!("refuses the leader's messages: {objection}"))
-    } else if role == Role::Learner {
-        (name != store.name() && !members.nodes.is_empty()).then(|| "does not vote yet".into())
-    } else {
-        (is_leading && !node.leadership.is_followed_by(report.number))
-            .then(|| "does not confirm the leader's messages".into())
-    }
-}
-
-/// An operator often sees only the leader's warnings, so these speak for every node.
-fn warnings_of_settings(status: &Status, contacts: &BTreeMap<String, Contact>) -> Vec<String> {
-    let (members, mut warnings) =
-        (Vec::from_iter(status.nodes.iter().map(|node| node.id.clone())), Vec::new());
-    for (name, report) in members.iter().filter_map(|name| Some((name, contacts.get(name)?.report()?))) {
-        if report.list != members {
-            warnings.push(format!(
-                "Controller {name} was started with the list {:?}, but the members are {members:?}",
-                report.list
-            ));
-        }
-        if report.holds_elections {
-            warnings.push(format!(
-                "electMasterMaxRetryCount is 0 on Controller {name}, so as leader it replaces no dead master"
-            ));
-        }
-    }
-    warnings
-}
-
-fn warnings(node: &Node, status: &Status, is_left_out: bool) -> Vec<String> {
-    let mut warnings = Vec::new();
-    let is_learner = !status.nodes.iter().any(|other| other.id == status.id && other.role != Role::Learner);
-    if is_left_out {
-        warnings.push(
-            "this Controller is not a member of its group: add it with `waypost controller add`, or stop it"
-                .into(),
-        );
-    } else if !node.peers.store.has_history()
-        && let Err(obstacle) = founding::founders(&node.peers)
-    {
-        warnings.push(format!(
-            "this Controller has an empty store, and waits for a leader to take it in: {obstacle}"
-        ));
-    } else if is_learner {
-        warnings.push("this Controller does not vote yet".into());
-    }
-    if node.view.liveness.lock().last_tick().elapsed() > STUCK_AFTER {
-        warnings.push("the Controller's thread is stuck".into());
-    }
-    if status.leader.is_none() {
-        warnings.push("the Controller has no leader with a majority, so no master can be replaced".into());
-    }
-    warnings.extend(
-        status
-            .nodes
-            .iter()
-            .filter_map(|other| Some(format!("Controller {} {}", other.id, other.problem.as_ref()?))),
-    );
-    if let Some(address) = node.peers.list.misleading_address(node.has_remote_callers.load(Relaxed)) {
-        warnings
-            .push(format!("the Controller's peer list advertises {address}, which other hosts cannot dial"));
-    }
-    for (names, trouble) in [
-        (
-            &status.groups_behind_brokers,
-            "the Controller's state is behind the brokers, so name the master with `waypost controller elect`",
-        ),
-        (&status.groups_without_master, "there is no live master"),
-        (&status.groups_with_set_of_one, "the master alone is in sync, so it cannot be replaced"),
-    ] {
-        match names.len() {
-            0 => {}
-            1..=NAMES_SHOWN => warnings.push(format!("in {names:?}, {trouble}")),
-            count => warnings.push(format!(
-                "in {:?} and {} more, {trouble}",
-                &names[..NAMES_SHOWN],
-                count - NAMES_SHOWN
-            )),
-        }
-    }
-    warnings
 }
 
 /// Only the leader answers.
