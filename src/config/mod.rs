@@ -82,6 +82,11 @@ impl Settings {
         Some(Duration::from_secs(self.server_channel_max_idle_time_seconds)).filter(|time| !time.is_zero())
     }
 
+    /// The inflater holds a body both inflated and parsed, while the writer may hold the one before it.
+    pub(crate) fn inflation_limit(&self) -> usize {
+        self.max_inflated_bytes.min(self.max_buffered_bytes / 4)
+    }
+
     pub(crate) fn frame_timeout(&self) -> Duration {
         Duration::from_secs(self.frame_timeout_seconds)
     }

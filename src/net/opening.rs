@@ -37,7 +37,10 @@ impl Opening {
             }
             Preamble::Proxy { .. } | Preamble::BadProxy => Err(CloseReason::BadProxy),
             Preamble::Foreign(client) => Err(CloseReason::Foreign(client)),
-            Preamble::Tls => tls.current().map(OpeningStep::Tls).ok_or(CloseReason::Forbidden("TLS")),
+            Preamble::Tls => {
+                let configs = tls.current().ok_or(CloseReason::Forbidden("TLS"))?;
+                Ok(configs.choose(input).map_or(OpeningStep::ReadMore, OpeningStep::Tls))
+            }
             Preamble::Frames if tls.mode() == TlsMode::Enforcing => Err(CloseReason::Forbidden("plain text")),
             Preamble::Frames => Ok(OpeningStep::Plain),
         }

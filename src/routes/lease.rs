@@ -99,6 +99,14 @@ impl Leases {
         (lease.last_seen_millis.fetch_max(millis(now), Relaxed) != ENDED).then_some(lease.data_version)
     }
 
+    /// Takes a time off the silence of each lease: that in which the server did not listen to its connection.
+    pub fn excuse(&self, now: Duration, unheard: impl Fn(ConnectionId) -> Duration) {
+        for lease in self.0.pin().values() {
+            let silence = lease.silence(now).saturating_sub(unheard(lease.connection));
+            lease.last_seen_millis.fetch_max(millis(now - silence), Relaxed);
+        }
+    }
+
     pub fn get(&self, cluster: &str, address: &str) -> Option<Arc<Lease>> {
         self.0.pin().get(&BorrowedKey(cluster, address)).cloned()
     }

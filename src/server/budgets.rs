@@ -8,6 +8,8 @@ pub struct Budgets {
     pub buffered_bytes: Budget,
     /// Requests that wait for a thread. They have the other half, so neither kind can starve the other.
     pub queued_bytes: Budget,
+    /// The large frames that are being read. Admission keeps them few.
+    pub admitted_bytes: Budget,
     /// Route watches, from their parking to their reply.
     pub watches: Budget,
 }

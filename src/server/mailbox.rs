@@ -22,6 +22,8 @@ pub enum WorkerMessage {
     AnswerWatches(Vec<ParkedWatch>),
     /// The last lease on this connection has expired.
     Close(ConnectionId),
+    /// This connection's large frame may be read.
+    Admitted(Token),
     /// The buffers are over their budget, and this worker may have the oldest.
     ShedOldest,
 }

@@ -4,6 +4,7 @@
 //! the threads for whatever may take time, and [`http`] is the port for operators. [`startup`] joins them.
 
 mod budgets;
+mod held_back;
 mod held_drains;
 mod http;
 mod journal;

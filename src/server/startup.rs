@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::thread;
 
 use super::budgets::Budgets;
+use super::held_back::HeldBackTimes;
 use super::held_drains::HeldDrains;
 use super::http::{HttpContext, HttpPort};
 use super::journal::Journal;
@@ -22,7 +23,7 @@ use super::tasks::writer::Writer;
 use super::tasks::{TopicListCache, disk, job, run_jobs};
 use super::threads::Threads;
 use super::warm_start;
-use super::workers::{Acceptor, BufferAges, Worker, WorkerServices};
+use super::workers::{Acceptor, Admission, BufferAges, Worker, WorkerServices};
 use crate::config::{Config, LiveConfig};
 #[cfg(feature = "controller")]
 use crate::controller::Controller;
@@ -67,7 +68,8 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
     let warm_start = warm_start::run(&settings, &mut registry, &kv, &journal)?;
     let (listener, address) = listen(settings.listen_port, &settings)?;
 
-    let (mailboxes, budgets) = (Mailboxes::from(mailboxes), Budgets::default());
+    let (mailboxes, budgets, held_back) =
+        (Mailboxes::from(mailboxes), Budgets::default(), HeldBackTimes::default());
     let (tasks, queues) = job::channels();
     let metrics = Arc::new(Metrics::new(worker_count, REQUESTS.rows.len()));
     let source = RouteSource { routes: registry.reader(), kv: kv.clone() };
@@ -86,6 +88,8 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
         mailboxes: mailboxes.clone(),
         budgets: budgets.clone(),
         buffer_ages: BufferAges::new(worker_count, threads.lifecycle.started),
+        admission: Admission::default(),
+        held_back: held_back.clone(),
         metrics: metrics.clone(),
     });
     let pins = settings.pin_worker_threads.then(core_affinity::get_core_ids).flatten().unwrap_or_default();
@@ -98,12 +102,12 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
     }
     threads.spawn("acceptor", move |_| acceptor.run(&services))?;
 
-    for index in 0..cores.min(MAX_DECODERS) {
+    let decoders =
+        (0..cores.min(MAX_DECODERS)).map(|index| (format!("decoder-{index}"), queues.decodes.clone()));
+    for (name, jobs) in decoders.chain([("inflater".to_owned(), queues.inflations.clone())]) {
         let context = DecoderContext { config: config.clone(), leases: leases.clone() };
-        let (jobs, tasks) = (queues.decodes.clone(), tasks.clone());
-        threads.spawn(&format!("decoder-{index}"), move |lifecycle| {
-            run_jobs(context, &jobs, &tasks, lifecycle)
-        })?;
+        let tasks = tasks.clone();
+        threads.spawn(&name, move |lifecycle| run_jobs(context, &jobs, &tasks, lifecycle))?;
     }
     let context = WriterContext {
         registry,
@@ -113,7 +117,7 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
         journal: journal.clone(),
         metrics: metrics.clone(),
     };
-    let writer = Writer::new(context, tasks.clone(), mailboxes.clone());
+    let writer = Writer::new(context, tasks.clone(), mailboxes.clone(), held_back);
     threads.spawn("writer", move |lifecycle| writer.run(&queues.writes, &queues.registrations, lifecycle))?;
     for (name, jobs) in [("queries", queues.queries), ("lists", queues.lists)] {
         let (topic_lists, tasks) = (TopicListCache::new(budgets.buffered_bytes.clone()), tasks.clone());

@@ -1,8 +1,10 @@
 //! Small tools that know nothing of RocketMQ.
 
 pub(crate) mod durable;
+mod pause;
 pub(crate) mod throttle;
 
+pub(crate) use self::pause::PauseDetector;
 pub(crate) use self::throttle::throttled;
 
 /// A tokio task that is aborted when its owner drops it.

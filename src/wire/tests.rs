@@ -82,7 +82,7 @@ fn a_compressed_body_cannot_claim_or_inflate_more_than_it_may() {
         zlib.write_all(content).unwrap();
         RegistrationBody::decode(&zlib.finish().unwrap(), version::OWN, 1000).unwrap_err().to_string()
     };
-    assert_eq!(refusal(&[0; 1001]), "it inflates beyond maxInflatedBytes (1000)");
+    assert!(refusal(&[0; 1001]).starts_with("it inflates beyond 1000 bytes: maxInflatedBytes"));
     assert_eq!(refusal(b"\x7f\xff\xff\xff{}"), "it ends within the data version");
     assert_eq!(refusal(b"\0\0\0\x02{}\x7f\xff\xff\xff"), "it ends within the topics");
 }

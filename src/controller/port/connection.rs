@@ -1,6 +1,7 @@
 //! One connection: frames in, replies out, and the end of its brokers' leases when it closes.
 
 use std::convert::Infallible;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,13 +10,14 @@ use futures_util::FutureExt;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::mpsc;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout};
 
 use super::sender::Sender;
 use super::{PORT_NAME, Port, opening, requests};
 use crate::controller::{raft, tasks};
 use crate::net::budget::{Charge, Held};
 use crate::net::{CloseReason, IncomingRequest, Peer};
+use crate::util::PauseDetector;
 use crate::wire::code::controller::request::RAFT_MESSAGE;
 use crate::wire::{Frame, Header, frame};
 
@@ -50,9 +52,9 @@ impl Connection {
     }
 
     async fn open(&mut self, socket: TcpStream) -> Result<Box<dyn opening::Stream>, CloseReason> {
-        within(self.idle_deadline(), socket.peek(&mut [0])).await.ok_or(CloseReason::Idle)??;
+        within(&mut self.idle_timeout(), socket.peek(&mut [0])).await.ok_or(CloseReason::Idle)??;
         let opening = opening::open(socket, &mut self.peer, &self.port.tls);
-        within(frame_deadline(&self.port), opening).await.ok_or(CloseReason::Stalled)?
+        within(&mut frame_timeout(&self.port), opening).await.ok_or(CloseReason::Stalled)?
     }
 
     /// A stopping Controller drops this unfinished, and so deposes nobody.
@@ -73,11 +75,11 @@ impl Connection {
         outbox: &mpsc::Sender<Held>,
     ) -> Result<Infallible, CloseReason> {
         let (mut input, mut charge) = (Vec::new(), self.port.buffered_bytes.charge(0));
-        let mut deadline = None;
+        let mut time_left = None;
         loop {
             if input.is_empty() {
                 input.shrink_to(READ_BYTES);
-                deadline = self.idle_deadline();
+                time_left = self.idle_timeout();
             }
             input.reserve(READ_BYTES);
             charge.set(input.capacity());
@@ -86,7 +88,7 @@ impl Connection {
             }
             let was_empty = input.is_empty();
             let lapse = if was_empty { CloseReason::Idle } else { CloseReason::Stalled };
-            if within(deadline, reader.read_buf(&mut input)).await.ok_or(lapse)?? == 0 {
+            if within(&mut time_left, reader.read_buf(&mut input)).await.ok_or(lapse)?? == 0 {
                 return Err(CloseReason::Closed);
             }
             let (limit, mut used) = (raft::frame_limit(&self.port.node.config.current()), 0);
@@ -96,7 +98,7 @@ impl Connection {
             }
             input.drain(..used);
             if was_empty || used > 0 {
-                deadline = frame_deadline(&self.port);
+                time_left = frame_timeout(&self.port);
             }
         }
     }
@@ -135,11 +137,11 @@ impl Connection {
         Ok(())
     }
 
-    fn idle_deadline(&self) -> Option<Instant> {
+    fn idle_timeout(&self) -> Option<Duration> {
         if self.is_spare && !self.sender.is_verified_peer() {
-            return Some(Instant::now() + SPARE_IDLE_TIME);
+            return Some(SPARE_IDLE_TIME);
         }
-        self.port.node.config.current().idle_timeout().map(|timeout| Instant::now() + timeout)
+        self.port.node.config.current().idle_timeout()
     }
 }
 
@@ -154,17 +156,25 @@ async fn write_replies(
             writer.write_all(reply.as_ref()).await?;
             writer.flush().await
         };
-        within(frame_deadline(port), send).await.ok_or(CloseReason::Stalled)??;
+        within(&mut frame_timeout(port), send).await.ok_or(CloseReason::Stalled)??;
     }
 }
 
-fn frame_deadline(port: &Port) -> Option<Instant> {
-    Some(Instant::now() + port.node.config.current().frame_timeout())
+fn frame_timeout(port: &Port) -> Option<Duration> {
+    Some(port.node.config.current().frame_timeout())
 }
 
-async fn within<T>(deadline: Option<Instant>, work: impl Future<Output = T>) -> Option<T> {
-    match deadline {
-        Some(deadline) => timeout_at(deadline, work).await.ok(),
-        None => Some(work.await),
+/// The clock stands still while the process does not run, since a broker's heartbeats may be waiting in its socket.
+async fn within<T>(time_left: &mut Option<Duration>, work: impl Future<Output = T>) -> Option<T> {
+    let Some(time_left) = time_left else { return Some(work.await) };
+    let mut work = pin!(work);
+    while !time_left.is_zero() {
+        let (step, start) = (PauseDetector::INTERVAL, Instant::now());
+        let outcome = timeout(step, &mut work).await;
+        *time_left = time_left.saturating_sub(start.elapsed().min(step));
+        if let Ok(value) = outcome {
+            return Some(value);
+        }
     }
+    None
 }

@@ -9,6 +9,7 @@ use rustls::ServerConfig;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tracing::{info, warn};
 
+use super::key_exchange::ServerConfigs;
 use super::suites::Suites;
 use super::trust::TrustStore;
 use super::verifier::CertificateVerifier;
@@ -35,7 +36,7 @@ enum ClientAuth {
 pub(crate) struct TlsAcceptor {
     mode: TlsMode,
     /// Empty while TLS is disabled.
-    config: ArcSwapOption<ServerConfig>,
+    config: ArcSwapOption<ServerConfigs>,
     /// `None` if no file is in use.
     files: Option<Files>,
 }
@@ -63,7 +64,7 @@ impl TlsAcceptor {
     }
 
     /// `None` while TLS is disabled.
-    pub(crate) fn current(&self) -> Option<Arc<ServerConfig>> {
+    pub(crate) fn current(&self) -> Option<Arc<ServerConfigs>> {
         self.config.load_full()
     }
 
@@ -98,7 +99,7 @@ struct Files {
 }
 
 impl Files {
-    fn load(&self) -> Result<ServerConfig, TlsError> {
+    fn load(&self) -> Result<ServerConfigs, TlsError> {
         let Self { settings, client_auth, .. } = self;
         let when = "when tls.test.mode.enable is false";
         let identity = identity::load(
@@ -132,17 +133,19 @@ fn server_config(
     suites: &Suites,
     identity: CertifiedKey,
     verifier: Option<CertificateVerifier>,
-) -> Result<ServerConfig, TlsError> {
+) -> Result<ServerConfigs, TlsError> {
     if !suites.can_sign_with(identity.key.algorithm()) {
         return Err(TlsError::NoSuite);
     }
-    let builder =
-        ServerConfig::builder_with_provider(suites.provider()?).with_safe_default_protocol_versions()?;
-    let builder = match verifier {
-        Some(verifier) => builder.with_client_cert_verifier(Arc::new(verifier)),
-        None => builder.with_no_client_auth(),
-    };
-    Ok(builder.with_cert_resolver(Arc::new(SingleCertAndKey::from(identity))))
+    let (verifier, resolver) = (verifier.map(Arc::new), Arc::new(SingleCertAndKey::from(identity)));
+    ServerConfigs::new(suites.provider()?, |provider| {
+        let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+        let builder = match &verifier {
+            Some(verifier) => builder.with_client_cert_verifier(verifier.clone()),
+            None => builder.with_no_client_auth(),
+        };
+        Ok(builder.with_cert_resolver(resolver.clone()))
+    })
 }
 
 /// Upstream's `TlsMode.parse` is case-sensitive, and takes whatever it does not know as permissive.

@@ -4,6 +4,7 @@ mod acceptor;
 mod client;
 mod encrypted_key;
 mod identity;
+mod key_exchange;
 mod suites;
 #[cfg(test)]
 mod tests;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use rustls::crypto::{CryptoProvider, ring};
+use rustls::crypto::CryptoProvider;
+use rustls::crypto::ring::{self, kx_group};
 use rustls::{ProtocolVersion, SignatureAlgorithm, SupportedCipherSuite};
 use tracing::warn;
 
@@ -37,7 +38,9 @@ impl Suites {
 
 #[allow(deprecated, reason = "the other provider adds post-quantum key exchange, and a large C build")]
 pub(super) fn ring_provider() -> CryptoProvider {
-    ring::default_provider()
+    // A client sends a key for its first group, so that should be the cheapest.
+    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    CryptoProvider { kx_groups, ..ring::default_provider() }
 }
 
 fn keep_listed(

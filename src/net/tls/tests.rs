@@ -44,7 +44,13 @@ fn client_with(name: &str) -> Arc<ClientConfig> {
 /// The client's end of a finished handshake, or the error of the side that gave up.
 fn handshake(server: &TlsAcceptor, client: Arc<ClientConfig>) -> Result<Connection, Error> {
     let mut client = Connection::from(ClientConnection::new(client, "elsewhere".try_into().unwrap())?);
-    let mut server = Connection::from(rustls::ServerConnection::new(server.current().unwrap())?);
+    let mut hello = Vec::new();
+    client.write_tls(&mut hello).unwrap();
+    let configs = server.current().unwrap();
+    assert!(configs.choose(&hello[..hello.len() - 1]).is_none());
+    let mut server = Connection::from(rustls::ServerConnection::new(configs.choose(&hello).unwrap())?);
+    server.read_tls(&mut &hello[..]).unwrap();
+    server.process_new_packets()?;
     while client.wants_write() || server.wants_write() {
         transfer(&mut client, &mut server)?;
         transfer(&mut server, &mut client)?;
@@ -62,6 +68,25 @@ fn transfer(from: &mut Connection, to: &mut Connection) -> Result<(), Error> {
         to.process_new_packets()?;
     }
     Ok(())
+}
+
+#[test]
+fn the_group_that_a_client_offers_first_is_taken_at_once() {
+    use rustls::crypto::ring::kx_group::{SECP256R1, SECP384R1, X25519};
+    for kx_groups in
+        [vec![X25519, SECP384R1], vec![SECP256R1, SECP384R1], vec![SECP384R1, X25519], vec![SECP384R1]]
+    {
+        let first = kx_groups[0].name();
+        let provider = rustls::crypto::CryptoProvider { kx_groups, ..suites::ring_provider() };
+        let builder =
+            ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions();
+        let verifier = Arc::new(verifier::CertificateVerifier::new(None, true));
+        let config =
+            builder.unwrap().dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth();
+        let client = handshake(&server(&[]), config.into()).unwrap();
+        assert_eq!(client.negotiated_key_exchange_group().unwrap().name(), first);
+        assert_eq!(client.handshake_kind(), Some(rustls::HandshakeKind::Full));
+    }
 }
 
 #[test]

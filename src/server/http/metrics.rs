@@ -74,13 +74,14 @@ fn load(context: &HttpContext, out: &mut PrometheusText) {
         .value(context.config.current().max_connections);
     out.counter("connections_accepted_total", "Connections accepted.")
         .value(context.metrics.accepted_connections.get());
-    out.gauge("route_watches", "ParkedWatch route watches.").value(context.budgets.watches.used());
+    out.gauge("route_watches", "Parked route watches.").value(context.budgets.watches.used());
     out.gauge("queue_depth", "Requests that wait for a thread.").by("queue", context.tasks.depths());
-    out.gauge("buffered_bytes", "Bytes held for peers. Each use may take half of maxBufferedBytes.").by(
+    out.gauge("buffered_bytes", "Bytes held for peers, against maxBufferedBytes.").by(
         "use",
         [
             ("connections", context.budgets.buffered_bytes.used()),
             ("queues", context.budgets.queued_bytes.used()),
+            ("admitted", context.budgets.admitted_bytes.used()),
         ],
     );
 }

@@ -45,9 +45,6 @@ impl Histogram {
 pub struct LastProgress(AtomicU64);
 
 impl LastProgress {
-    /// A thread that is checked in this way wakes at least this often.
-    pub const INTERVAL: Duration = Duration::from_secs(1);
-
     pub fn mark(&self, now: Duration) {
         self.0.store(now.as_millis() as u64, Relaxed);
     }

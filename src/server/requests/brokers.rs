@@ -21,6 +21,9 @@ use crate::wire::{FieldError, Fields, json};
 /// A worker parses a data version itself, so it has to be small.
 const MAX_DATA_VERSION_BYTES: usize = 4096;
 
+/// A body that inflates beyond this goes to the inflater. It has some 100,000 topics.
+const MAX_DECODER_INFLATED_BYTES: usize = 4 << 20;
+
 pub fn heartbeat(context: &InlineContext, request: &IncomingRequest) -> Outcome {
     renew_lease(context, request)?;
     Ok(Reply::success())
@@ -91,7 +94,7 @@ struct Registration {
 }
 
 impl Registration {
-    /// A body that is the same as this broker's last goes to the writer unparsed.
+    /// A body that is the same as this broker's last goes to the writer unparsed, and ahead of the parsed ones.
     fn check(self, decoder: &DecoderContext, expected_checksum: Option<i32>) -> Result<Step, Reply> {
         if expected_checksum.is_some_and(|expected| checksum(&self.body) != expected) {
             return Err(log_refusal(self.peer, Reply::error("crc32 not match").fields([])));
@@ -102,7 +105,7 @@ impl Registration {
         let last =
             decoder.leases.get(&self.broker.cluster, &self.broker.address).and_then(|lease| lease.digest);
         match digest.filter(|_| digest == last) {
-            Some(digest) => Ok(Step::Register(Box::new(move |writer| Ok(self.repeat(writer, digest))))),
+            Some(digest) => Ok(Step::Write(Box::new(move |writer| Ok(self.repeat(writer, digest))))),
             None => self.parse(decoder, digest),
         }
     }
@@ -119,9 +122,23 @@ impl Registration {
     }
 
     fn parse(self, decoder: &DecoderContext, digest: Option<BodyDigest>) -> Result<Step, Reply> {
-        let Self { broker, version, body, peer } = self;
-        let body = RegistrationBody::decode(&body, version, decoder.config.current().max_inflated_bytes)
-            .map_err(|error| log_refusal(peer, undecodable(error)))?;
+        let limit = decoder.config.current().inflation_limit();
+        match RegistrationBody::decode(&self.body, self.version, limit.min(MAX_DECODER_INFLATED_BYTES)) {
+            Err(BodyError::InflatesTooFar(_)) => Ok(Step::Inflate(Box::new(move |_| {
+                let parsed = RegistrationBody::decode(&self.body, self.version, limit);
+                self.register(parsed, digest)
+            }))),
+            parsed => self.register(parsed, digest),
+        }
+    }
+
+    fn register(
+        self,
+        parsed: Result<RegistrationBody, BodyError>,
+        digest: Option<BodyDigest>,
+    ) -> Result<Step, Reply> {
+        let Self { broker, peer, .. } = self;
+        let body = parsed.map_err(|error| log_refusal(peer, undecodable(error)))?;
         Ok(Step::Register(Box::new(move |writer| {
             match writer.registry.register(&broker, body, digest, writer.origin, &writer.config.current()) {
                 Ok(accepted) => Ok(Step::Reply(accept(writer, accepted))),

@@ -11,13 +11,12 @@ use crate::routes::LowestIdNotice;
 use crate::server::lookup::Lookup;
 use crate::server::mailbox::{JobOrder, ParkedWatch, Responder};
 
-/// A parsed body may be far larger than the compressed one that was budgeted, so few may wait.
-const PARSED_REGISTRATIONS: usize = 2;
-
 /// What happens to a request next, and on which thread.
 pub enum Step {
     Reply(Reply),
     Decode(Action<DecoderContext>),
+    /// Decoding a body that inflates far. One thread does that, so that no other registration waits for it.
+    Inflate(Action<DecoderContext>),
     /// On the writer.
     Write(Action<WriterContext>),
     /// On the writer, after all [`Step::Write`]s that wait.
@@ -62,6 +61,7 @@ pub enum OutgoingCall {
 #[derive(Clone)]
 pub struct TaskSenders {
     decodes: Sender<Job<DecoderContext>>,
+    inflations: Sender<Job<DecoderContext>>,
     writes: Sender<Job<WriterContext>>,
     registrations: Sender<Job<WriterContext>>,
     queries: Sender<Job<QueryContext>>,
@@ -74,6 +74,7 @@ pub struct TaskSenders {
 
 pub struct TaskReceivers {
     pub decodes: Receiver<Job<DecoderContext>>,
+    pub inflations: Receiver<Job<DecoderContext>>,
     pub writes: Receiver<Job<WriterContext>>,
     pub registrations: Receiver<Job<WriterContext>>,
     pub queries: Receiver<Job<QueryContext>>,
@@ -93,8 +94,9 @@ pub fn channels() -> (TaskSenders, TaskReceivers) {
     }
     both_ends!(
         decodes = unbounded(),
+        inflations = unbounded(),
         writes = unbounded(),
-        registrations = bounded(PARSED_REGISTRATIONS),
+        registrations = bounded(0),
         queries = unbounded(),
         lists = unbounded(),
         disk = unbounded(),
@@ -105,11 +107,13 @@ pub fn channels() -> (TaskSenders, TaskReceivers) {
 }
 
 impl TaskSenders {
-    /// [`Step::Register`] blocks while the writer is behind, so only a decoder may give it.
+    /// [`Step::Register`] blocks until the writer takes it, so only a decoder may give it. A parsed body can be far
+    /// larger than the compressed one that was budgeted, and in this way each thread holds at most one.
     pub fn submit(&self, step: Step, responder: Responder) {
         match step {
             Step::Reply(reply) => responder.reply(reply),
             Step::Decode(action) => drop(self.decodes.send(Job { action, responder })),
+            Step::Inflate(action) => drop(self.inflations.send(Job { action, responder })),
             Step::Write(action) => drop(self.writes.send(Job { action, responder })),
             Step::Register(action) => drop(self.registrations.send(Job { action, responder })),
             Step::Query(_, action) => drop(self.queries.send(Job { action, responder })),
@@ -135,10 +139,10 @@ impl TaskSenders {
     /// How many jobs wait, under the released label values of `waypost_queue_depth`.
     pub fn depths(&self) -> [(&'static str, usize); 4] {
         [
-            ("decoder", self.decodes.len()),
+            ("decoder", self.decodes.len() + self.inflations.len()),
             ("keeper", self.disk.len()),
             ("reporter", self.queries.len() + self.lists.len()),
-            ("writer", self.writes.len() + self.registrations.len()),
+            ("writer", self.writes.len()),
         ]
     }
 }

@@ -10,9 +10,10 @@ use super::memory_trim::MemoryTrimmer;
 use super::route_events;
 use super::runner::lower_priority;
 use crate::routes::{Origin, Reader};
+use crate::server::held_back::HeldBackTimes;
 use crate::server::lifecycle::Lifecycle;
 use crate::server::mailbox::{Mailboxes, Responder};
-use crate::server::metrics::LastProgress;
+use crate::util::PauseDetector;
 
 /// The pause between two steps of a sweep, which leaves the core to others.
 const TIDY_INTERVAL: Duration = Duration::from_millis(2);
@@ -22,6 +23,7 @@ pub struct Writer {
     routes: Reader,
     tasks: TaskSenders,
     mailboxes: Mailboxes,
+    held_back: HeldBackTimes,
     /// Jobs whose next step waits until their changes are published.
     unpublished: Vec<(Step, Responder)>,
     /// Of the routes that the watcher was last told of.
@@ -29,12 +31,18 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(context: WriterContext, tasks: TaskSenders, mailboxes: Mailboxes) -> Self {
+    pub fn new(
+        context: WriterContext,
+        tasks: TaskSenders,
+        mailboxes: Mailboxes,
+        held_back: HeldBackTimes,
+    ) -> Self {
         Self {
             routes: context.registry.reader(),
             context,
             tasks,
             mailboxes,
+            held_back,
             unpublished: Vec::new(),
             generation: 0,
         }
@@ -54,19 +62,24 @@ impl Writer {
 
         let mut last_scan = Instant::now();
         let (mut next_tidy, mut trimmer) = (None, MemoryTrimmer::default());
+        let mut pauses = PauseDetector::new(last_scan);
         lower_priority();
         while !lifecycle.is_stopped() {
             let next_scan = last_scan
                 + Duration::from_millis(self.context.config.current().scan_not_active_broker_interval);
             self.context.metrics.writer.progress.mark(lifecycle.uptime());
-            let next_wake = next_tidy.unwrap_or_else(|| Instant::now() + LastProgress::INTERVAL);
+            let next_wake = next_tidy.unwrap_or_else(|| Instant::now() + PauseDetector::INTERVAL);
             let _ = work.ready_deadline(next_scan.min(next_wake));
 
             // Small changes go first and are published by themselves: a dead broker's routes should go at once.
             let now = Instant::now();
+            let (uptime, pause) = (now - lifecycle.started, pauses.check(now));
+            if !pause.is_zero() {
+                self.context.registry.leases().excuse(uptime, |_| pause);
+            }
             if now >= next_scan {
                 last_scan = now;
-                self.context.registry.expire(lifecycle.uptime());
+                self.expire(uptime);
             }
             self.context.registry.expire_copy(lifecycle.uptime());
             for job in writes.try_iter().take(writes.len()) {
@@ -89,6 +102,12 @@ impl Writer {
                 None => Some(Instant::now() + TIDY_INTERVAL),
             };
         }
+    }
+
+    fn expire(&mut self, now: Duration) {
+        let (registry, held_back) = (&mut self.context.registry, self.held_back.take());
+        registry.leases().excuse(now, |connection| held_back.get(&connection).copied().unwrap_or_default());
+        registry.expire(now);
     }
 
     fn apply(&mut self, Job { action, responder }: Job<WriterContext>, now: Duration) {

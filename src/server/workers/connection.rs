@@ -1,12 +1,14 @@
 //! One open connection and its turn. An idle one holds no buffer.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use mio::Token;
 
-use super::context::WorkerContext;
+use super::context::{TURN_INPUT_BYTES, WorkerContext};
 use super::dispatch::{Dispatcher, TURN_OUTPUT_BYTES};
 use super::input_buffer::InputBuffer;
+use super::large_frame::LargeFrame;
+use super::large_header::LargeHeader;
 use super::output_queue::OutputQueue;
 use super::pending_jobs::PendingJobs;
 use super::transport::Transport;
@@ -15,19 +17,30 @@ use crate::net::CloseReason;
 use crate::net::budget::Charge;
 use crate::net::reply::Reply;
 use crate::routes::ConnectionId;
+use crate::server::held_back::HeldBack;
 use crate::server::mailbox::{ConnectionHandle, NewConnection, ParkedWatch};
 use crate::server::watch::Watch;
+
+/// A frame that grows by this much has made progress.
+const PROGRESS_BYTES: usize = 64 << 10;
+
+/// Makes a connection that the server holds back count as younger than any that is stuck by itself.
+const SHED_LAST: Duration = Duration::from_secs(365 * 86_400);
 
 pub struct Connection {
     pub id: ConnectionId,
     pub transport: Transport,
     input: InputBuffer,
+    large_frame: Option<Box<LargeFrame>>,
+    large_header: Option<Box<LargeHeader>>,
     output: OutputQueue,
     pub jobs: Option<Box<PendingJobs>>,
+    /// The server does not read it for now, through no fault of the peer.
+    held_back: Option<HeldBack>,
     last_active: Instant,
-    /// When it last completed a frame, sent held output, or held no buffer.
+    /// When it last got on with a frame, sent held output, or held no buffer.
     last_progress: Instant,
-    /// It is in the worker's list for another turn.
+    /// It is in one of the worker's lists for another turn.
     pub is_scheduled: bool,
     _charge: Charge,
 }
@@ -38,8 +51,11 @@ impl Connection {
             id,
             transport: Transport::new(socket, peer),
             input: InputBuffer::new(&context.services.budgets.buffered_bytes),
+            large_frame: None,
+            large_header: None,
             output: OutputQueue::default(),
             jobs: None,
+            held_back: None,
             last_active: context.now,
             last_progress: context.now,
             is_scheduled: false,
@@ -49,33 +65,44 @@ impl Connection {
 
     /// Reads once, answers what it can in one write, and says whether it could go on at once.
     pub fn take_turn(&mut self, token: Token, context: &mut WorkerContext) -> Result<bool, CloseReason> {
-        if self.holding_since().is_none() && !self.transport.is_half_open() {
+        if self.input.is_empty() && self.output.is_empty() && !self.transport.is_half_open() {
             self.last_progress = context.now;
         }
         if self.output.flush(&mut self.transport)? {
             (self.last_active, self.last_progress) = (context.now, context.now);
+            self.hold_back_or_release(token, context);
         }
-        let mut settings = context.services.config.current();
-        if !self.is_paused(&settings) {
-            let has_frame = self.input.has_frame(settings.frame_max_length);
-            let (buffer, tls) = (&mut context.read_buffer, &context.services.tls);
-            let count = if has_frame { 0 } else { self.transport.read(buffer, tls)? };
+        if !self.is_paused() {
+            let has_frame = self.has_frame(context);
+            let limit = if self.is_admitted() { TURN_INPUT_BYTES } else { context.read_limit };
+            let count = if has_frame {
+                0
+            } else {
+                self.transport.read(&mut context.read_buffer, limit, context.services)?
+            };
             if has_frame || count > 0 {
                 self.last_active = context.now;
-                // Loaded again after the read, to show every change that the peer can have heard of.
-                settings = context.services.config.current();
-                self.dispatch(count, token, &settings, context)?;
+                self.dispatch(count, token, context)?;
             }
         }
         self.transport.flush()?;
-        if let Some(jobs) = &mut self.jobs {
-            jobs.start_next(self.output.is_empty(), context.services);
-            if !jobs.watches_to_answer.is_empty() && self.output.is_empty() && self.answer_watches(context)? {
-                return Ok(true);
+        let mut has_more = false;
+        if self.jobs.is_some() || !self.input.is_empty() {
+            if let Some(jobs) = &mut self.jobs {
+                jobs.start_next(self.output.is_empty(), context.services);
+                has_more = !jobs.watches_to_answer.is_empty()
+                    && self.output.is_empty()
+                    && self.answer_watches(context)?;
             }
+            self.hold_back_or_release(token, context);
         }
-        Ok((self.transport.is_readable() || self.input.has_frame(settings.frame_max_length))
-            && !self.is_paused(&settings))
+        Ok(has_more || (self.transport.is_readable() || self.has_frame(context)) && !self.is_paused())
+    }
+
+    fn has_frame(&self, context: &WorkerContext) -> bool {
+        self.large_header.is_some()
+            || !self.input.is_empty()
+                && self.input.has_frame(context.services.config.current().frame_max_length)
     }
 
     /// Handles the buffered input and the `count` bytes just read. As a rule none is buffered, and nothing is copied.
@@ -83,24 +110,49 @@ impl Connection {
         &mut self,
         count: usize,
         token: Token,
-        settings: &Settings,
         context: &mut WorkerContext,
     ) -> Result<(), CloseReason> {
-        let mut held = None;
-        if !self.input.is_empty() {
+        let &mut WorkerContext { services, mailbox, metrics, .. } = context;
+        // Loaded after the read, to show every change that the peer can have heard of.
+        let settings = &*services.config.current();
+        let (id, peer) = (self.id, self.transport.peer);
+        let new_handle = &|| ConnectionHandle::new(id, peer, token, mailbox);
+        let (mut held, mut parsed) = (None, None);
+        if let Some(header) = self.large_header.take() {
+            let (input, header) = header.finish();
+            (held, parsed) = (Some(input), header);
+        } else if !self.input.is_empty() {
+            let steps_before = self.input.len() / PROGRESS_BYTES;
             self.input.append(&context.read_buffer[..count]);
+            if self.input.len() / PROGRESS_BYTES > steps_before {
+                self.last_progress = context.now;
+            }
             if !self.input.has_frame(settings.frame_max_length) {
                 return Ok(());
             }
-            held = Some(self.input.take());
+            let input = self.input.take();
+            if LargeHeader::is_first_in(&input) {
+                let jobs = self.jobs.get_or_insert_with(|| Box::new(PendingJobs::new(new_handle())));
+                self.large_header = Some(Box::new(LargeHeader::parse(input, jobs, services)));
+                return Ok(());
+            }
+            held = Some(input);
         }
         let input = held.as_deref().unwrap_or(&context.read_buffer[..count]);
-        let (id, peer, jobs) = (self.id, self.transport.peer, &mut self.jobs);
-        let &mut WorkerContext { services, mailbox, metrics, write_buffer: ref mut out, .. } = context;
-        let new_handle = &|| ConnectionHandle::new(id, peer, token, mailbox);
+        let (jobs, out) = (&mut self.jobs, &mut context.write_buffer);
         out.clear();
-        let used =
-            Dispatcher { services, metrics, settings, peer, jobs, new_handle, out }.run(input, held.as_ref());
+        let mut dispatcher = Dispatcher { services, metrics, settings, peer, jobs, new_handle, out };
+        let used = match (parsed, &held) {
+            (Some(header), Some(input)) => dispatcher.run_parsed(header?, input),
+            _ => dispatcher.run(input, held.as_ref()),
+        };
+        if let Some(frame) = self.large_frame.take() {
+            self.input.count_against(&services.budgets.buffered_bytes);
+            self.jobs
+                .iter_mut()
+                .zip([frame.into_permit()])
+                .for_each(|(jobs, permit)| jobs.keep_for_decoding(permit));
+        }
 
         // The requests before a bad frame still get their replies.
         self.output.send(context, &mut self.transport)?;
@@ -110,6 +162,62 @@ impl Connection {
         }
         self.input.append(&input[used..]);
         Ok(())
+    }
+
+    /// Decides whether the next turn may read: not while a large frame waits, nor while the connection's jobs are full.
+    fn hold_back_or_release(&mut self, token: Token, context: &mut WorkerContext) {
+        context.update_read_limit();
+        let size = self.input.announced_size();
+        if size > context.read_limit.max(self.input.len()) && self.large_frame.is_none() {
+            self.large_frame = Some(Box::new(LargeFrame::new(size, (context.now, self.id), context)));
+        }
+        let is_writing = self.jobs.as_ref().is_some_and(|jobs| jobs.is_writing());
+        self.update_large_frame(context, |frame, received, context| {
+            frame.advance(received, is_writing, token, context)
+        });
+
+        let frame_limit = context.services.config.current().frame_max_length;
+        // A peer that has closed is read to its end, so that its routes go at once.
+        let must_wait = self
+            .large_frame
+            .as_ref()
+            .is_some_and(|frame| frame.is_held_back() && !self.transport.is_ending())
+            || self.large_header.as_ref().is_some_and(|header| !header.is_parsed())
+            || self.jobs.as_ref().is_some_and(|jobs| jobs.is_full(frame_limit));
+        // A peer that does not read its replies holds itself back.
+        if must_wait && self.output.is_empty() {
+            self.held_back.get_or_insert_with(|| context.services.held_back.begin(self.id));
+        } else if self.held_back.take().is_some() {
+            (self.last_active, self.last_progress) = (context.now, context.now);
+        }
+    }
+
+    /// Takes the permit from a large frame whose sender is slow.
+    pub fn check_pace(&mut self, context: &mut WorkerContext) {
+        if !self.is_scheduled && self.large_header.is_none() {
+            self.update_large_frame(context, |frame, received, context| frame.check_pace(received, context));
+        }
+    }
+
+    fn update_large_frame(
+        &mut self,
+        context: &mut WorkerContext,
+        update: impl FnOnce(&mut LargeFrame, usize, &mut WorkerContext),
+    ) {
+        let Some(frame) = &mut self.large_frame else { return };
+        let (was_admitted, budgets) = (frame.is_admitted(), &context.services.budgets);
+        update(frame, self.input.len(), context);
+        if frame.is_admitted() != was_admitted {
+            self.input.count_against(if was_admitted {
+                &budgets.buffered_bytes
+            } else {
+                &budgets.admitted_bytes
+            });
+        }
+    }
+
+    pub fn is_admitted(&self) -> bool {
+        self.large_frame.as_ref().is_some_and(|frame| frame.is_admitted())
     }
 
     /// Sends a turn's worth of replies to watches, and says whether it could go on at once.
@@ -151,22 +259,41 @@ impl Connection {
         Ok(())
     }
 
-    /// A peer that does not read, or is far ahead with its requests, is not read: TCP then holds it back.
-    fn is_paused(&self, settings: &Settings) -> bool {
-        !self.output.is_empty()
-            || self.jobs.as_ref().is_some_and(|jobs| jobs.is_full(settings.frame_max_length))
+    /// TCP holds back a peer that is not read, and nothing is lost.
+    fn is_paused(&self) -> bool {
+        !self.output.is_empty() || self.held_back.is_some()
     }
 
+    fn holds_buffers(&self) -> bool {
+        !self.input.is_empty() && !self.is_admitted()
+            || !self.output.is_empty()
+            || self.transport.holds_buffers()
+    }
+
+    /// Since when it has held buffers without progress.
     pub fn holding_since(&self) -> Option<Instant> {
-        (!self.input.is_empty() || !self.output.is_empty()).then_some(self.last_progress)
+        let delay = if self.waits_for_server() { SHED_LAST } else { Duration::ZERO };
+        self.holds_buffers().then(|| self.last_progress + delay)
+    }
+
+    fn waits_for_server(&self) -> bool {
+        self.held_back.is_some() || self.is_scheduled && self.transport.is_handshaking()
+    }
+
+    /// Leaves a wait for the server out of its time-outs.
+    pub fn excuse(&mut self, wait: Duration) {
+        self.last_active += wait;
+        self.last_progress += wait;
     }
 
     pub fn check_timeouts(&self, now: Instant, settings: &Settings) -> Result<(), CloseReason> {
+        if self.waits_for_server() {
+            return Ok(());
+        }
         if settings.idle_timeout().is_some_and(|timeout| now - self.last_active >= timeout) {
             return Err(CloseReason::Idle);
         }
-        let awaits_frame =
-            (!self.input.is_empty() || self.transport.is_half_open()) && !self.is_paused(settings);
+        let awaits_frame = (!self.input.is_empty() || self.transport.is_half_open()) && !self.is_paused();
         if awaits_frame && now - self.last_progress >= settings.frame_timeout() {
             return Err(CloseReason::Stalled);
         }

@@ -3,16 +3,27 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use hashbrown::HashSet;
+use mio::Token;
+
+use super::admission::Admission;
 use super::buffer_ages::BufferAges;
 use crate::config::LiveConfig;
 use crate::net::TlsAcceptor;
 use crate::routes::Leases;
 use crate::server::budgets::Budgets;
+use crate::server::held_back::HeldBackTimes;
 use crate::server::lifecycle::Lifecycle;
 use crate::server::lookup::RouteSource;
 use crate::server::mailbox::{Mailbox, Mailboxes};
 use crate::server::metrics::{Metrics, WorkerMetrics};
 use crate::server::tasks::job::TaskSenders;
+
+/// What a turn reads at most. It also holds the longest PROXY header.
+pub const TURN_INPUT_BYTES: usize = 80 << 10;
+
+/// The same while memory is short, since each frame that waits for admission holds its first read.
+const SHORT_TURN_INPUT_BYTES: usize = 4 << 10;
 
 /// The parts of the server that all workers use.
 pub struct WorkerServices {
@@ -25,6 +36,8 @@ pub struct WorkerServices {
     pub mailboxes: Mailboxes,
     pub budgets: Budgets,
     pub buffer_ages: BufferAges,
+    pub admission: Admission,
+    pub held_back: HeldBackTimes,
     pub metrics: Arc<Metrics>,
 }
 
@@ -35,6 +48,22 @@ pub struct WorkerContext<'a> {
     pub metrics: &'a WorkerMetrics,
     pub read_buffer: Box<[u8]>,
     pub write_buffer: Vec<u8>,
-    /// Read once for each round of events.
+    /// What a turn may read, unless its frame is admitted. A longer frame needs admission.
+    pub read_limit: usize,
+    /// The connections whose large frames have to show progress.
+    pub admitted: HashSet<Token>,
+    /// Read once for each round of events. It leaves out the times when the worker did not run.
     pub now: Instant,
+}
+
+impl WorkerContext<'_> {
+    /// Whether the buffers or the queues have used half of their budget.
+    pub fn is_short_of_memory(&self) -> bool {
+        let Budgets { buffered_bytes, queued_bytes, .. } = &self.services.budgets;
+        buffered_bytes.used().max(queued_bytes.used()) > self.services.config.current().max_buffered_bytes / 4
+    }
+
+    pub fn update_read_limit(&mut self) {
+        self.read_limit = if self.is_short_of_memory() { SHORT_TURN_INPUT_BYTES } else { TURN_INPUT_BYTES };
+    }
 }

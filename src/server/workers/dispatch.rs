@@ -79,6 +79,18 @@ impl Dispatcher<'_> {
         }
     }
 
+    /// Handles the first frame, whose header a decoder has parsed, and gives its size.
+    #[cold]
+    pub fn run_parsed(&mut self, header: Header, input: &Bytes) -> Result<usize, FrameError> {
+        let frame = frame::split(input, usize::MAX)?.expect("the input starts with a frame");
+        if let Some(lookup) = self.plain_lookup(&header) {
+            self.answer_lookups(&mut LookupBatch::from_iter([(lookup, header.opaque, frame.size())]));
+        } else if !header.is_response() {
+            self.handle(header, &frame, Some(input));
+        }
+        Ok(frame.size())
+    }
+
     fn is_full(&self) -> bool {
         self.out.len() >= TURN_OUTPUT_BYTES
             || self.jobs.as_ref().is_some_and(|jobs| jobs.is_full(self.settings.frame_max_length))

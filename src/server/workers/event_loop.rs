@@ -1,25 +1,28 @@
 //! A worker's event loop: its connections take turns, and none can hold the thread.
 
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
+use hashbrown::HashSet;
 use mio::{Events, Interest, Poll, Token};
 use slab::Slab;
 
 use super::acceptor::wait;
 use super::connection::Connection;
-use super::context::{WorkerContext, WorkerServices};
+use super::context::{TURN_INPUT_BYTES, WorkerContext, WorkerServices};
 use super::dispatch::TURN_OUTPUT_BYTES;
+use super::large_frame::PACE_INTERVAL;
 use super::pending_jobs::PendingJobs;
 use crate::net::CloseReason;
 use crate::net::reply::Reply;
 use crate::server::mailbox::{Mailbox, NewConnection, ParkedWatch, Responder, WorkerMessage};
 use crate::server::metrics::{RefusalReason, RoundTimer};
-use crate::util::throttled;
+use crate::util::{PauseDetector, throttled};
 
-/// What a turn reads at most. It also holds the longest PROXY header.
-const TURN_INPUT_BYTES: usize = 80 << 10;
 const EVENTS_PER_POLL: usize = 256;
+/// A step of a TLS handshake costs as much as a hundred look-ups, so a crowd of them must not fill a round.
+const HANDSHAKES_PER_ROUND: usize = 4;
 const TIMEOUT_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 #[expect(clippy::large_enum_variant, reason = "nearly every slot is open, and a box would cost a cache miss")]
@@ -37,6 +40,8 @@ pub struct Worker<'a> {
     slots: Slab<ConnectionSlot>,
     /// Connections whose last turn left work.
     scheduled: Vec<Token>,
+    /// Connections whose TLS handshake waits for a turn, and since when.
+    handshakes: VecDeque<(Token, Instant)>,
 }
 
 impl<'a> Worker<'a> {
@@ -47,22 +52,34 @@ impl<'a> Worker<'a> {
             metrics: &services.metrics.workers[index],
             read_buffer: vec![0; TURN_INPUT_BYTES].into(),
             write_buffer: Vec::with_capacity(2 * TURN_OUTPUT_BYTES),
+            read_limit: TURN_INPUT_BYTES,
+            admitted: HashSet::new(),
             now: Instant::now(),
         };
-        Self { index, poll, context, slots: Slab::new(), scheduled: Vec::with_capacity(EVENTS_PER_POLL) }
+        let scheduled = Vec::with_capacity(EVENTS_PER_POLL);
+        Self { index, poll, context, slots: Slab::new(), scheduled, handshakes: VecDeque::new() }
     }
 
     pub fn run(mut self, messages: &Receiver<WorkerMessage>) {
         let mut events = Events::with_capacity(EVENTS_PER_POLL);
         let mut next_check = self.context.now;
         let mut timer = RoundTimer::new(self.context.metrics, self.context.now);
+        let (mut pauses, mut paused) = (PauseDetector::new(self.context.now), Duration::ZERO);
         let lifecycle = &self.context.services.lifecycle;
         while !lifecycle.is_stopped() {
-            let has_work = !self.scheduled.is_empty() || !messages.is_empty();
-            let timeout = if has_work { Duration::ZERO } else { TIMEOUT_CHECK_INTERVAL };
+            let timeout = if !self.scheduled.is_empty() || !self.handshakes.is_empty() || !messages.is_empty()
+            {
+                Duration::ZERO
+            } else if self.context.admitted.is_empty() {
+                PauseDetector::INTERVAL
+            } else {
+                PACE_INTERVAL / 2
+            };
             wait(&mut self.poll, &mut events, Some(timeout));
-            self.context.now = Instant::now();
-            timer.begin(self.context.now);
+            let woke = Instant::now();
+            paused += pauses.check(woke);
+            self.context.now = woke - paused;
+            timer.begin(woke);
 
             let left_over = self.scheduled.len();
             for event in events.iter().filter(|event| event.token() != Mailbox::TOKEN) {
@@ -76,10 +93,16 @@ impl<'a> Worker<'a> {
                 self.handle_message(message);
             }
             self.resume(left_over);
-            timer.end(self.context.now);
+            timer.end(woke);
+            self.continue_handshakes();
+            // With more events waiting, a frame may seem slow only because it has not been read.
+            if !self.context.admitted.is_empty() && events.iter().count() < EVENTS_PER_POLL {
+                self.check_paces();
+            }
             if self.context.now >= next_check {
                 next_check = self.context.now + TIMEOUT_CHECK_INTERVAL;
                 self.close_overdue();
+                self.context.update_read_limit();
                 self.context.metrics.progress.mark(lifecycle.uptime());
             }
         }
@@ -105,6 +128,16 @@ impl<'a> Worker<'a> {
         if connection.is_scheduled {
             return;
         }
+        if connection.transport.is_handshaking() {
+            connection.is_scheduled = true;
+            return self.handshakes.push_back((token, self.context.now));
+        }
+        self.run_turn(token);
+    }
+
+    #[inline]
+    fn run_turn(&mut self, token: Token) {
+        let Some(ConnectionSlot::Open(connection)) = self.slots.get_mut(token.0) else { return };
         match connection.take_turn(token, &mut self.context) {
             Ok(has_more) => {
                 if has_more {
@@ -131,6 +164,32 @@ impl<'a> Worker<'a> {
         self.scheduled.drain(..count);
     }
 
+    fn continue_handshakes(&mut self) {
+        for _ in 0..HANDSHAKES_PER_ROUND {
+            let Some((token, since)) = self.handshakes.pop_front() else { return };
+            let wait = self.context.now - since;
+            if let Some(connection) = self.open(token) {
+                connection.is_scheduled = false;
+                connection.excuse(wait);
+                self.run_turn(token);
+            }
+        }
+    }
+
+    #[cold]
+    fn check_paces(&mut self) {
+        for token in std::mem::take(&mut self.context.admitted) {
+            let Some(ConnectionSlot::Open(connection)) = self.slots.get_mut(token.0) else { continue };
+            connection.check_pace(&mut self.context);
+            if connection.is_admitted() {
+                self.context.admitted.insert(token);
+            } else if let Some(since) = connection.holding_since() {
+                self.context.services.buffer_ages.record(self.index, since);
+                self.shed_over_budget();
+            }
+        }
+    }
+
     fn handle_message(&mut self, message: WorkerMessage) {
         match message {
             WorkerMessage::Accepted(new) => self.add(new),
@@ -145,6 +204,7 @@ impl<'a> Worker<'a> {
                     self.close(token, &CloseReason::LeaseExpired);
                 }
             }
+            WorkerMessage::Admitted(token) => self.give_turn(token),
             WorkerMessage::ShedOldest => self.shed_over_budget(),
         }
     }

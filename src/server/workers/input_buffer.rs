@@ -2,11 +2,12 @@
 
 use bytes::{Bytes, BytesMut};
 
+use super::context::TURN_INPUT_BYTES;
 use crate::net::budget::{Budget, Charge};
 use crate::wire::frame;
 
 /// A buffer grows by this factor, so it follows the bytes received and not the length announced.
-const GROWTH: usize = 4;
+const GROWTH: usize = 16;
 
 pub struct InputBuffer {
     bytes: BytesMut,
@@ -22,21 +23,40 @@ impl InputBuffer {
         self.bytes.is_empty()
     }
 
+    pub fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
     /// Whether it starts with a whole frame, or with what can never become one.
     pub fn has_frame(&self, frame_limit: usize) -> bool {
         !matches!(frame::split(&self.bytes, frame_limit), Ok(None))
     }
 
+    /// The size of the first frame, or zero while that is unknown.
+    pub fn announced_size(&self) -> usize {
+        frame::announced_size(&self.bytes, usize::MAX).ok().flatten().unwrap_or(0)
+    }
+
+    #[inline]
     pub fn append(&mut self, input: &[u8]) {
+        if input.is_empty() {
+            return;
+        }
         let needed = self.bytes.len() + input.len();
         if needed > self.bytes.capacity() {
-            let announced = frame::announced_size(&self.bytes, usize::MAX).ok().flatten().unwrap_or(0);
-            let mut grown = BytesMut::with_capacity(announced.clamp(needed, needed * GROWTH));
+            // The last read of a long frame may bring what follows it too.
+            let announced = self.announced_size();
+            let wanted = if announced > TURN_INPUT_BYTES { announced + TURN_INPUT_BYTES } else { announced };
+            let mut grown = BytesMut::with_capacity(wanted.clamp(needed, needed * GROWTH));
             grown.extend_from_slice(&self.bytes);
             self.bytes = grown;
         }
         self.bytes.extend_from_slice(input);
         self.charge.set(needed);
+    }
+
+    pub fn count_against(&mut self, budget: &Budget) {
+        self.charge = budget.charge(self.bytes.len());
     }
 
     /// Leaves it empty and without a buffer.

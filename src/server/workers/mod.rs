@@ -4,17 +4,22 @@
 //! turn, in which [`dispatch`] answers its requests or makes jobs of them.
 
 mod acceptor;
+mod admission;
 mod buffer_ages;
 mod connection;
 mod context;
 mod dispatch;
 mod event_loop;
 mod input_buffer;
+mod large_frame;
+mod large_header;
 mod output_queue;
 mod pending_jobs;
+mod tls_session;
 mod transport;
 
 pub use self::acceptor::Acceptor;
+pub use self::admission::Admission;
 pub use self::buffer_ages::BufferAges;
 pub use self::context::WorkerServices;
 pub use self::event_loop::Worker;

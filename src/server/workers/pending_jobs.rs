@@ -4,6 +4,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::admission::Permit;
 use super::context::WorkerServices;
 use crate::net::reply::Reply;
 use crate::server::mailbox::{ConnectionHandle, JobOrder, ParkedWatch, Responder};
@@ -25,6 +26,8 @@ pub struct PendingJobs {
     waiting_bytes: usize,
     /// It has sent a body to a decoder, as every registration does.
     may_have_leases: bool,
+    /// Of the large body that is on its way through a decoder and the writer.
+    permit: Option<Permit>,
 }
 
 #[derive(Default)]
@@ -41,6 +44,7 @@ impl PendingJobs {
             queues: Default::default(),
             waiting_bytes: 0,
             may_have_leases: false,
+            permit: None,
         }
     }
 
@@ -55,6 +59,15 @@ impl PendingJobs {
 
     pub fn is_writing(&self) -> bool {
         self.queues[JobOrder::InOrder as usize].one_is_running
+    }
+
+    /// Keeps a frame's permit until its job is done, if that is the next write and a decoder has it first.
+    /// Any other job may wait for the disk or the peer, and must not keep other frames out meanwhile.
+    pub fn keep_for_decoding(&mut self, permit: Option<Permit>) {
+        let queue = &self.queues[JobOrder::InOrder as usize];
+        if !queue.one_is_running && matches!(queue.waiting.front(), Some((Step::Decode(_), _))) {
+            self.permit = permit;
+        }
     }
 
     pub fn push(
@@ -87,6 +100,7 @@ impl PendingJobs {
 
     pub fn finish(&mut self, order: JobOrder) {
         self.queues[order as usize].one_is_running = false;
+        self.permit.take_if(|_| order == JobOrder::InOrder);
     }
 
     /// Drops the queries, whose replies nobody would read. The writes still apply, and then the brokers go.

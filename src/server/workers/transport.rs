@@ -5,10 +5,9 @@ use std::io::{self, ErrorKind, Read, Write};
 use mio::net::TcpStream;
 use rustls::ServerConnection;
 
-use crate::net::{CloseReason, Opening, OpeningStep, Peer, TlsAcceptor};
-
-/// TLS records read in one turn. It bounds the turn of a peer whose records hold no data.
-const TLS_READS_PER_TURN: usize = 16;
+use super::context::WorkerServices;
+use super::tls_session::TlsSession;
+use crate::net::{CloseReason, Opening, OpeningStep, Peer};
 
 pub struct Transport {
     socket: TcpStream,
@@ -23,7 +22,7 @@ pub struct Transport {
 enum TransportState {
     Opening { begun: bool, opening: Opening },
     Plain,
-    Tls(Box<ServerConnection>),
+    Tls(Box<TlsSession>),
 }
 
 impl Transport {
@@ -55,19 +54,39 @@ impl Transport {
         }
     }
 
-    /// Gives the number of bytes read, which may be none.
     #[inline]
-    pub fn read(&mut self, buffer: &mut [u8], tls: &TlsAcceptor) -> Result<usize, CloseReason> {
+    pub fn is_handshaking(&self) -> bool {
+        matches!(&self.state, TransportState::Tls(session) if session.is_handshaking())
+    }
+
+    #[inline]
+    pub fn holds_buffers(&self) -> bool {
+        matches!(&self.state, TransportState::Tls(session) if session.holds_buffers())
+    }
+
+    /// The peer has closed, so all that it sent has arrived.
+    pub fn is_ending(&self) -> bool {
+        self.ending
+    }
+
+    /// Gives the number of bytes read, from none to `limit`.
+    #[inline]
+    pub fn read(
+        &mut self,
+        buffer: &mut [u8],
+        limit: usize,
+        services: &WorkerServices,
+    ) -> Result<usize, CloseReason> {
         if !self.readable {
             return Ok(0);
         }
         let outcome = match &mut self.state {
-            TransportState::Plain => read_plain(&mut self.socket, buffer).inspect(|&count| {
+            TransportState::Plain => read_plain(&mut self.socket, &mut buffer[..limit]).inspect(|&count| {
                 // A short read has emptied the socket, which saves the system call that would say so.
-                self.readable = count == buffer.len() || self.ending;
+                self.readable = count == limit || self.ending;
             }),
-            TransportState::Tls(session) => read_tls(session, &mut self.socket, buffer),
-            TransportState::Opening { .. } => self.open(buffer, tls).map(|()| 0),
+            TransportState::Tls(session) => session.read(&mut self.socket, &mut buffer[..limit]),
+            TransportState::Opening { .. } => self.open(buffer, services).map(|()| 0),
         };
         match outcome {
             Err(CloseReason::Broken(error)) if error.kind() == ErrorKind::WouldBlock => {
@@ -84,7 +103,7 @@ impl Transport {
         let mut taken = 0;
         while self.flush()? && taken < bytes.len() {
             let outcome = match &mut self.state {
-                TransportState::Tls(session) => session.writer().write(&bytes[taken..]),
+                TransportState::Tls(session) => session.write(&bytes[taken..]),
                 _ => self.socket.write(&bytes[taken..]),
             };
             match unless_blocked(outcome)? {
@@ -98,22 +117,16 @@ impl Transport {
     /// Sends what TLS holds back, and says whether all of it went.
     #[inline]
     pub fn flush(&mut self) -> Result<bool, CloseReason> {
-        while let TransportState::Tls(session) = &mut self.state
-            && session.wants_write()
-        {
-            if unless_blocked(session.write_tls(&mut self.socket))?.is_none() {
-                return Ok(false);
-            }
-        }
-        Ok(true)
+        let TransportState::Tls(session) = &mut self.state else { return Ok(true) };
+        Ok(unless_blocked(session.flush(&mut self.socket))?.is_some())
     }
 
     /// Peeks, so that the bytes stay in the socket until it is clear whose they are.
     #[cold]
-    fn open(&mut self, buffer: &mut [u8], tls: &TlsAcceptor) -> Result<(), CloseReason> {
+    fn open(&mut self, buffer: &mut [u8], services: &WorkerServices) -> Result<(), CloseReason> {
         let TransportState::Opening { begun, opening } = &mut self.state else { return Ok(()) };
         let count = self.socket.peek(buffer)?;
-        match opening.step(&buffer[..count], &mut self.peer, tls)? {
+        match opening.step(&buffer[..count], &mut self.peer, &services.tls)? {
             OpeningStep::ReadMore if self.ending || count == 0 => return Err(CloseReason::Closed),
             OpeningStep::ReadMore => (*begun, self.readable) = (true, false),
             OpeningStep::Skip(length) => {
@@ -121,7 +134,11 @@ impl Transport {
                 *begun = false;
             }
             OpeningStep::Tls(config) => {
-                self.state = TransportState::Tls(Box::new(ServerConnection::new(config)?))
+                let session = TlsSession::new(
+                    ServerConnection::new(config)?,
+                    services.budgets.buffered_bytes.charge(0),
+                );
+                self.state = TransportState::Tls(Box::new(session));
             }
             OpeningStep::Plain => self.state = TransportState::Plain,
         }
@@ -137,28 +154,8 @@ fn read_plain(socket: &mut TcpStream, buffer: &mut [u8]) -> Result<usize, CloseR
     }
 }
 
-fn read_tls(
-    session: &mut ServerConnection,
-    socket: &mut TcpStream,
-    buffer: &mut [u8],
-) -> Result<usize, CloseReason> {
-    for _ in 0..TLS_READS_PER_TURN {
-        match unless_blocked(session.reader().read(buffer))? {
-            Some(0) => return Err(CloseReason::Closed),
-            Some(count) => return Ok(count),
-            None => session.read_tls(socket)?,
-        };
-        if let Err(error) = session.process_new_packets() {
-            // The alert tells the peer why, if the socket takes it.
-            let _ = session.write_tls(socket);
-            return Err(error.into());
-        }
-    }
-    Ok(0)
-}
-
 #[inline]
-fn unless_blocked(outcome: io::Result<usize>) -> io::Result<Option<usize>> {
+fn unless_blocked<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     match outcome {
         Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
         outcome => outcome.map(Some),

@@ -37,7 +37,7 @@ pub enum BodyError {
     Zlib(#[from] std::io::Error),
     #[error("the field compressed is true, but it is no zlib stream")]
     NotCompressed,
-    #[error("it inflates beyond maxInflatedBytes ({0})")]
+    #[error("it inflates beyond {0} bytes: maxInflatedBytes, or a quarter of maxBufferedBytes")]
     InflatesTooFar(usize),
     #[error("it ends within {0}")]
     CutOff(&'static str),

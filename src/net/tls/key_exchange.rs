@@ -1,0 +1,58 @@
+//! Letting the client choose the key exchange.
+//!
+//! rustls takes P-384 from any client that knows it. Most have sent a key for another group, so they would have to
+//! start again, and P-384 costs five times the CPU. They get a configuration that lacks it.
+
+use std::sync::Arc;
+
+use rustls::crypto::CryptoProvider;
+use rustls::server::Acceptor;
+use rustls::{NamedGroup, ServerConfig};
+
+use super::TlsError;
+
+/// A longer hello is not waited for.
+const MAX_HELLO_BYTES: usize = 16 << 10;
+
+pub(crate) struct ServerConfigs {
+    all_groups: Arc<ServerConfig>,
+    without_p384: Arc<ServerConfig>,
+}
+
+impl ServerConfigs {
+    pub(super) fn new(
+        provider: Arc<CryptoProvider>,
+        build: impl Fn(Arc<CryptoProvider>) -> Result<ServerConfig, TlsError>,
+    ) -> Result<Self, TlsError> {
+        let mut fewer = CryptoProvider::clone(&provider);
+        fewer.kx_groups.retain(|group| group.name() != NamedGroup::secp384r1);
+        Ok(Self { all_groups: build(provider)?.into(), without_p384: build(fewer.into())?.into() })
+    }
+
+    /// For the client whose first bytes these are. `None` until its hello is whole.
+    pub(crate) fn choose(&self, mut input: &[u8]) -> Option<Arc<ServerConfig>> {
+        let (mut acceptor, is_long) = (Acceptor::default(), input.len() > MAX_HELLO_BYTES);
+        while !is_long {
+            if acceptor.read_tls(&mut input).ok()? == 0 {
+                return None;
+            }
+            match acceptor.accept() {
+                Ok(None) => {}
+                Ok(Some(hello))
+                    if !self.prefers_p384(hello.client_hello().named_groups().unwrap_or_default()) =>
+                {
+                    return Some(Arc::clone(&self.without_p384));
+                }
+                // A bad hello fails again in the session, which tells the client why.
+                _ => break,
+            }
+        }
+        Some(Arc::clone(&self.all_groups))
+    }
+
+    fn prefers_p384(&self, offered: &[NamedGroup]) -> bool {
+        let known = &self.all_groups.crypto_provider().kx_groups;
+        let first_known = offered.iter().find(|&&name| known.iter().any(|group| group.name() == name));
+        first_known == Some(&NamedGroup::secp384r1)
+    }
+}

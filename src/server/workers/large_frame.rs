@@ -1,0 +1,91 @@
+//! A frame that takes several reads. It is read while it has a [`Permit`], and keeps that while its sender keeps up.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use mio::Token;
+
+use super::admission::{Permit, Seniority};
+use super::context::WorkerContext;
+
+/// How often an admitted frame has to show progress. It is also what a stalled one costs those behind it.
+pub const PACE_INTERVAL: Duration = Duration::from_millis(50);
+
+/// What has to arrive in each interval. A slower frame makes way for others, whose bytes then add to its own.
+const FAST_PACE_BYTES: usize = 256 << 10;
+/// The same when memory is short. No broker can send a large registration in time at a lower pace.
+const SLOW_PACE_BYTES: usize = 4 << 10;
+
+pub struct LargeFrame {
+    pub size: usize,
+    seniority: Seniority,
+    state: State,
+}
+
+enum State {
+    /// It may be read until it has this many bytes, so a sender that trickles seldom joins the line.
+    Unadmitted {
+        up_to: usize,
+    },
+    /// It would only occupy a permit until the connection's earlier write is done.
+    BehindWrite,
+    Waiting(Permit),
+    /// With the time and the bytes received at the last check of its pace.
+    Admitted(Permit, Instant, usize),
+}
+
+impl LargeFrame {
+    pub fn new(size: usize, seniority: Seniority, context: &WorkerContext) -> Self {
+        Self { size, seniority, state: State::Unadmitted { up_to: context.read_limit } }
+    }
+
+    pub fn is_held_back(&self) -> bool {
+        matches!(self.state, State::BehindWrite | State::Waiting(_))
+    }
+
+    pub fn is_admitted(&self) -> bool {
+        matches!(self.state, State::Admitted(..))
+    }
+
+    /// Joins the line when it has to, and notices when it is admitted.
+    pub fn advance(&mut self, received: usize, is_writing: bool, token: Token, context: &mut WorkerContext) {
+        let permit = match std::mem::replace(&mut self.state, State::BehindWrite) {
+            kept @ State::Admitted(..) => return self.state = kept,
+            kept @ State::Unadmitted { up_to } if received < up_to => return self.state = kept,
+            State::Waiting(permit) => permit,
+            _ if is_writing => return,
+            _ => {
+                let class_bytes = context.services.config.current().max_buffered_bytes / 4;
+                let connection = (Arc::clone(context.mailbox), token);
+                context.services.admission.request(self.size, class_bytes, self.seniority, connection)
+            }
+        };
+        self.state = if permit.is_admitted() {
+            context.admitted.insert(token);
+            State::Admitted(permit, context.now, received)
+        } else {
+            State::Waiting(permit)
+        };
+    }
+
+    /// Gives up the permit if the sender is slow. Call it only when the worker has read all that has come.
+    pub fn check_pace(&mut self, received: usize, context: &WorkerContext) {
+        let State::Admitted(_, checked_at, received_then) = &mut self.state else { return };
+        if context.now < *checked_at + PACE_INTERVAL {
+            return;
+        }
+        let pace = if context.is_short_of_memory() { SLOW_PACE_BYTES } else { FAST_PACE_BYTES };
+        if received < *received_then + pace {
+            self.state = State::Unadmitted { up_to: received + context.read_limit };
+        } else {
+            (*checked_at, *received_then) = (context.now, received);
+        }
+    }
+
+    pub fn into_permit(self) -> Option<Permit> {
+        match self.state {
+            State::Admitted(permit, ..) => Some(permit),
+            _ => None,
+        }
+    }
+}
