@@ -136,6 +136,9 @@ settings! {
     max_inflated_bytes: usize = 256 * MIB, "maxInflatedBytes", Now, within(1024..=INT_MAX_BYTES);
     max_name_length: usize = 1024, "maxNameLength", Now, within(1..=65_535);
     max_topics: usize = 5_000_000, "maxTopics", Now, within(1..=INT_MAX_BYTES);
+    max_topic_group_pairs: usize = 50_000_000, "maxTopicGroupPairs", Now, within(1..=INT_MAX_BYTES);
+    max_queue_configs: usize = 1_000_000, "maxQueueConfigs", Now, within(1..=INT_MAX_BYTES);
+    max_queue_mappings: usize = 1_000_000, "maxQueueMappings", Now, within(0..=INT_MAX_BYTES);
     max_brokers: usize = 10_000, "maxBrokers", Now, within(1..=65_535);
     max_kv_bytes: usize = 64 * MIB, "maxKvBytes", Restart;
     max_connections: usize = 100_000, "maxConnections", Now, within(1..=INT_MAX_BYTES);

@@ -10,6 +10,7 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 use hashbrown::{HashMap, HashSet};
 use serde::Serialize;
 
+use super::changes::Changes;
 use super::group::Group;
 use super::store::{Edit, RouteStore};
 use super::{RouteQuery, TopicFilter};
@@ -22,9 +23,11 @@ type Entries = BTreeMap<Arc<str>, QueueConfig>;
 #[derive(Default)]
 pub struct Tables {
     pub(super) generation: u64,
+    pub(super) group_generation: u64,
     pub(super) groups: BTreeMap<String, Arc<Group>>,
     topics: HashMap<String, Entries>,
-    mappings: HashMap<String, BTreeMap<String, QueueMapping>>,
+    mappings: HashMap<String, BTreeMap<String, Arc<QueueMapping>>>,
+    pair_count: usize,
 }
 
 #[derive(Default, Serialize)]
@@ -36,7 +39,7 @@ struct BorrowedRoute<'a> {
     order_topic_conf: Option<&'a str>,
     queue_datas: Vec<BorrowedQueueData<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    topic_queue_mapping_by_broker: Option<&'a BTreeMap<String, QueueMapping>>,
+    topic_queue_mapping_by_broker: Option<&'a BTreeMap<String, Arc<QueueMapping>>>,
 }
 
 #[derive(Serialize)]
@@ -84,37 +87,48 @@ impl Tables {
         admitted.map(|(name, _)| name.as_str())
     }
 
+    pub(super) fn groups_of(&self, topic: &str) -> impl Iterator<Item = &str> {
+        self.topics.get(topic).into_iter().flat_map(Entries::keys).map(|name| &**name)
+    }
+
     fn resolve<'a>(&'a self, entries: &'a Entries) -> impl Iterator<Item = (&'a Group, QueueConfig)> {
         entries.iter().map(|(name, &queues)| (&*self.groups[&**name], queues))
     }
 
-    fn apply(&mut self, edit: Edit) {
+    fn apply(&mut self, edit: Edit, changes: &mut Changes) {
+        changes.note(&edit);
         match edit {
             Edit::PutGroup(group) => {
+                self.group_generation = self.generation;
                 self.groups.insert(group.name().to_owned(), group);
             }
             Edit::RemoveGroup(group) => {
+                self.group_generation = self.generation;
                 self.groups.remove(&group);
-                self.remove_entries(&group, |_| true);
+                self.remove_entries(&group, changes, |_| true);
             }
             Edit::PlaceTopics { group, topics, overwrite, remove_others } => {
                 if remove_others {
                     let kept: HashSet<&str> = topics.iter().map(|(name, _)| name).collect();
-                    self.remove_entries(&group, |topic| !kept.contains(topic));
+                    self.remove_entries(&group, changes, |topic| !kept.contains(topic));
                 }
                 let group = Arc::<str>::from(group);
                 for (topic, queues) in topics.iter() {
                     let entries = self.topics.entry_ref(topic).or_default();
                     match entries.get_mut(&group) {
-                        Some(held) if overwrite => *held = queues,
-                        Some(_) => {}
-                        None => drop(entries.insert(Arc::clone(&group), queues)),
+                        Some(held) if overwrite && *held != queues => *held = queues,
+                        Some(_) => continue,
+                        None => {
+                            entries.insert(Arc::clone(&group), queues);
+                            self.pair_count += 1;
+                        }
                     }
+                    changes.note_topic(topic);
                 }
             }
             Edit::RemoveTopic { topic, groups } => {
                 let Some(entries) = self.topics.get_mut(&topic) else { return };
-                entries.retain(|name, _| !groups.iter().any(|group| **group == **name));
+                self.pair_count -= groups.iter().filter_map(|group| entries.remove(&**group)).count();
                 if entries.is_empty() {
                     self.topics.remove(&topic);
                 }
@@ -124,17 +138,24 @@ impl Tables {
                     *queues = edit.apply(*queues);
                 }
             }
-            Edit::SetMappings { topic, mappings } if mappings.is_empty() => {
-                drop(self.mappings.remove(&topic))
+            Edit::SetMapping { topic, broker_name, mapping } => {
+                let mappings = self.mappings.entry_ref(&topic).or_default();
+                match mapping {
+                    Some(mapping) => mappings.insert(broker_name, mapping),
+                    None => mappings.remove(&broker_name),
+                };
+                if mappings.is_empty() {
+                    self.mappings.remove(&topic);
+                }
             }
-            Edit::SetMappings { topic, mappings } => drop(self.mappings.insert(topic, mappings)),
         }
     }
 
-    fn remove_entries(&mut self, group: &str, from: impl Fn(&str) -> bool) {
+    fn remove_entries(&mut self, group: &str, changes: &mut Changes, from: impl Fn(&str) -> bool) {
         self.topics.retain(|topic, entries| {
-            if from(topic) {
-                entries.remove(group);
+            if from(topic) && entries.remove(group).is_some() {
+                self.pair_count -= 1;
+                changes.note_topic(topic);
             }
             !entries.is_empty()
         });
@@ -142,11 +163,14 @@ impl Tables {
 }
 
 #[derive(Default)]
-pub struct LockedStore(Arc<RwLock<Tables>>);
+pub struct LockedStore {
+    tables: Arc<RwLock<Tables>>,
+    changes: Changes,
+}
 
 impl LockedStore {
     pub fn tables(&self) -> Arc<RwLock<Tables>> {
-        Arc::clone(&self.0)
+        Arc::clone(&self.tables)
     }
 }
 
@@ -156,20 +180,32 @@ pub(super) fn read(tables: &RwLock<Tables>) -> RwLockReadGuard<'_, Tables> {
 
 impl RouteStore for LockedStore {
     fn apply(&mut self, edits: Vec<Edit>) {
-        let mut tables = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut tables = self.tables.write().unwrap_or_else(PoisonError::into_inner);
         tables.generation += 1;
-        edits.into_iter().for_each(|edit| tables.apply(edit));
+        edits.into_iter().for_each(|edit| tables.apply(edit, &mut self.changes));
     }
 
     fn has_topic(&self, topic: &str) -> bool {
-        read(&self.0).topics.contains_key(topic)
+        read(&self.tables).topics.contains_key(topic)
+    }
+
+    fn has_entry(&self, topic: &str, group: &str) -> bool {
+        read(&self.tables).topics.get(topic).is_some_and(|entries| entries.contains_key(group))
     }
 
     fn entry_count(&self, group: &str) -> usize {
-        read(&self.0).topics.values().filter(|entries| entries.contains_key(group)).count()
+        read(&self.tables).topics.values().filter(|entries| entries.contains_key(group)).count()
     }
 
     fn topic_count(&mut self, _exact: bool) -> usize {
-        read(&self.0).topics.len()
+        read(&self.tables).topics.len()
+    }
+
+    fn pair_count(&self) -> usize {
+        read(&self.tables).pair_count
+    }
+
+    fn take_changes(&mut self) -> Changes {
+        std::mem::take(&mut self.changes)
     }
 }

@@ -50,4 +50,16 @@ pub enum Refusal {
     /// The table would hold more than `maxBrokers` brokers.
     #[error("the broker table is full: see maxBrokers")]
     TooManyBrokers,
+    /// The table would hold more than `maxTopicGroupPairs` pairs of a topic and a group that has it.
+    #[error("the route table is full: see maxTopicGroupPairs")]
+    TooManyPairs,
+    /// The groups would have more than `maxQueueConfigs` distinct queue configs.
+    #[error("too many distinct queue counts: see maxQueueConfigs")]
+    TooManyQueueConfigs,
+    /// The distinct queue configs that a group has and those that it announces are more than 16,384 together.
+    #[error("too many distinct queue counts in one group: those held and those sent may come to 16384")]
+    TooManyQueueConfigsInGroup,
+    /// Static topics would map more than `maxQueueMappings` queues.
+    #[error("static topics map too many queues: see maxQueueMappings")]
+    TooManyMappings,
 }

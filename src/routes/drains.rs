@@ -35,6 +35,10 @@ impl Drains {
         self.0.lock().insert(name.to_owned(), Drain::Held);
     }
 
+    pub(super) fn is_held(&self, name: &str) -> bool {
+        self.0.lock().get(name) == Some(&Drain::Held)
+    }
+
     pub(super) fn record(&self, name: &str, edit: PermEdit, topic_count: usize) {
         let mut table = self.0.lock();
         match edit {

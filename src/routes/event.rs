@@ -1,6 +1,7 @@
 //! What the rules report beside their replies, for the server to log or act on.
 
 use std::fmt;
+use std::sync::Arc;
 
 use super::ConnectionId;
 
@@ -25,8 +26,8 @@ pub enum Event {
         address: String,
     },
     LowestIdChanged(LowestIdNotice),
-    /// The last lease on this connection expired.
-    LastLeaseExpired(ConnectionId),
+    /// The last lease on each of these connections expired. They are sorted.
+    LastLeasesExpired(Arc<[ConnectionId]>),
     /// A registration gave a group the write permission that an admin had wiped.
     DrainUndone {
         name: String,

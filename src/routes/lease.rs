@@ -115,12 +115,13 @@ impl Leases {
         self.0.len()
     }
 
-    pub(super) fn insert(&self, key: LeaseKey, lease: Lease) {
-        self.0.pin().insert(key, Arc::new(lease));
+    /// Gives the connection of the lease that it replaces.
+    pub(super) fn insert(&self, key: LeaseKey, lease: Lease) -> Option<ConnectionId> {
+        self.0.pin().insert(key, Arc::new(lease)).map(|lease| lease.connection)
     }
 
-    pub(super) fn remove(&self, key: &LeaseKey) {
-        self.0.pin().remove(key);
+    pub(super) fn remove(&self, key: &LeaseKey) -> Option<ConnectionId> {
+        self.0.pin().remove(key).map(|lease| lease.connection)
     }
 
     /// Sorted, so that what follows from them does not depend on the hash order.

@@ -10,11 +10,13 @@
 mod baseline;
 mod broker;
 mod broker_table;
+mod changes;
 mod deletions;
 mod drains;
 mod event;
 mod group;
 mod lease;
+mod limits;
 mod overlay;
 mod query;
 mod reader;
@@ -24,6 +26,7 @@ mod store;
 mod table;
 
 pub use broker::{Accepted, Broker, Origin, Refusal};
+pub use changes::{ChangeLog, Changes, NameHash};
 pub use drains::{Drain, Drains};
 pub use event::{Cause, Event, LowestIdNotice};
 pub use group::Group;

@@ -4,7 +4,7 @@
 //! it. The *shown* one starts as the copy, and gets those edits laid over it. At the deadline the first takes the
 //! place of the second, so the server is then exactly where a cold start would have led.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -35,15 +35,15 @@ pub struct Overlay {
     pub registered: SnapshotStore,
     readers: Arc<ArcSwap<Snapshot>>,
     /// By broker name.
-    groups: BTreeMap<String, Layers<Group, Option<Arc<Group>>>>,
-    /// By topic.
-    mappings: BTreeMap<String, Layers<Mappings, Mappings>>,
+    groups: BTreeMap<String, Layers>,
+    /// By topic, the broker names of the copied mappings that no registered one has replaced.
+    mappings: BTreeMap<String, BTreeSet<String>>,
 }
 
-struct Layers<Copied, Registered> {
+struct Layers {
     /// Only what no broker has confirmed or contradicted yet.
-    copied: Copied,
-    registered: Registered,
+    copied: Group,
+    registered: Option<Arc<Group>>,
 }
 
 /// Each method gives the edits for the shown store.
@@ -57,8 +57,8 @@ impl Overlay {
             edits.push(Edit::PlaceTopics { group, topics, overwrite: false, remove_others: false });
         }
         for (topic, copied) in copy.mappings {
-            edits.push(Edit::SetMappings { topic: topic.clone(), mappings: copied.clone() });
-            mappings.insert(topic, Layers { copied, registered: Mappings::new() });
+            mappings.insert(topic.clone(), copied.keys().cloned().collect());
+            edits.extend(copied.into_iter().map(|(name, mapping)| set_mapping(&topic, name, Some(mapping))));
         }
         (Self { registered: SnapshotStore::new(SHARD_BITS), readers, groups, mappings }, edits)
     }
@@ -76,9 +76,8 @@ impl Overlay {
     }
 
     pub fn unregister(&mut self, name: &str, address: &str) -> Vec<Edit> {
-        let forget = |layers: &mut Layers<Group, _>| {
-            layers.copied.data.broker_addrs.retain(|_, copied| copied != address)
-        };
+        let forget =
+            |layers: &mut Layers| layers.copied.data.broker_addrs.retain(|_, copied| copied != address);
         self.change_group(name, forget).unwrap_or_default()
     }
 
@@ -91,11 +90,12 @@ impl Overlay {
         let is_meant = |group: &Group| cluster.is_none_or(|cluster| group.clusters.contains(cluster));
         let meant = self.groups.iter().filter(|(_, layers)| is_meant(&layers.copied));
         let groups: Vec<_> = meant.map(|(name, _)| name.clone()).collect();
-        let remapped = self.mappings.get_mut(topic).map(|layers| {
-            layers.copied.retain(|name, _| !groups.contains(name));
-            layers.to_edit(topic)
-        });
-        remapped.into_iter().chain([Edit::RemoveTopic { topic: topic.to_owned(), groups }]).collect()
+        let mut edits = Vec::new();
+        if let Some(names) = self.mappings.get_mut(topic) {
+            edits.extend(groups.iter().filter_map(|name| Some(set_mapping(topic, names.take(name)?, None))));
+        }
+        edits.push(Edit::RemoveTopic { topic: topic.to_owned(), groups });
+        edits
     }
 
     fn lay_over(&mut self, edit: Edit) -> Vec<Edit> {
@@ -106,22 +106,17 @@ impl Overlay {
             Edit::PlaceTopics { group, .. } | Edit::ChangePerm { group, .. } => {
                 self.groups.get(group).is_some_and(Layers::awaits_lowest_member).then(Vec::new)
             }
-            Edit::SetMappings { topic, mappings } => self.mappings.get_mut(topic).map(|layers| {
-                layers.copied.retain(|name, _| !mappings.contains_key(name));
-                layers.registered = mappings.clone();
-                vec![layers.to_edit(topic)]
-            }),
+            Edit::SetMapping { topic, broker_name, .. } => {
+                self.mappings.get_mut(topic).map(|names| names.remove(broker_name));
+                None
+            }
             Edit::RemoveTopic { .. } => None,
         };
         replacement.unwrap_or_else(|| vec![edit])
     }
 
     /// `None` for a group that was not copied.
-    fn change_group(
-        &mut self,
-        name: &str,
-        change: impl FnOnce(&mut Layers<Group, Option<Arc<Group>>>),
-    ) -> Option<Vec<Edit>> {
+    fn change_group(&mut self, name: &str, change: impl FnOnce(&mut Layers)) -> Option<Vec<Edit>> {
         let layers = self.groups.get_mut(name)?;
         let had_master = layers.merged().has_master();
         change(layers);
@@ -129,8 +124,8 @@ impl Overlay {
         if group.data.broker_addrs.is_empty() {
             self.groups.remove(name);
             let remapped = self.mappings.iter_mut();
-            let remapped = remapped
-                .filter_map(|(topic, layers)| layers.copied.remove(name).map(|_| layers.to_edit(topic)));
+            let remapped =
+                remapped.filter_map(|(topic, names)| Some(set_mapping(topic, names.take(name)?, None)));
             return Some(remapped.chain([Edit::RemoveGroup(name.to_owned())]).collect());
         }
         // As in the broker table, a slave that stands in for its master takes no writes.
@@ -140,7 +135,7 @@ impl Overlay {
     }
 }
 
-impl Layers<Group, Option<Arc<Group>>> {
+impl Layers {
     /// A registered member replaces the copied one of its id, and the one at its address.
     fn confirm(&mut self, group: &Arc<Group>) {
         let members = &group.data.broker_addrs;
@@ -170,9 +165,6 @@ impl Layers<Group, Option<Arc<Group>>> {
     }
 }
 
-impl Layers<Mappings, Mappings> {
-    fn to_edit(&self, topic: &str) -> Edit {
-        let mappings = self.copied.clone().into_iter().chain(self.registered.clone()).collect();
-        Edit::SetMappings { topic: topic.to_owned(), mappings }
-    }
+fn set_mapping(topic: &str, broker_name: String, mapping: Option<QueueMapping>) -> Edit {
+    Edit::SetMapping { topic: topic.to_owned(), broker_name, mapping: mapping.map(Arc::new) }
 }

@@ -62,15 +62,23 @@ impl View<'_> {
     /// In name order.
     pub fn groups(&self) -> Vec<Arc<Group>> {
         match self {
-            Self::Snapshot(snapshot) => snapshot.groups.values().cloned().collect(),
+            Self::Snapshot(snapshot) => snapshot.groups().cloned().collect(),
             Self::Locked(tables) => read(tables).groups.values().cloned().collect(),
         }
     }
 
     pub fn group(&self, name: &str) -> Option<Arc<Group>> {
         match self {
-            Self::Snapshot(snapshot) => snapshot.groups.get(name).cloned(),
+            Self::Snapshot(snapshot) => snapshot.group(name).cloned(),
             Self::Locked(tables) => read(tables).groups.get(name).cloned(),
+        }
+    }
+
+    /// Visits the names of the groups that have a topic.
+    pub fn for_each_group_of(&self, topic: &str, visit: impl FnMut(&str)) {
+        match self {
+            Self::Snapshot(snapshot) => snapshot.groups_of(topic).for_each(visit),
+            Self::Locked(tables) => read(tables).groups_of(topic).for_each(visit),
         }
     }
 
@@ -83,6 +91,14 @@ impl View<'_> {
             info.broker_addr_table.insert(group.name().to_owned(), group.data.clone());
         }
         info
+    }
+
+    /// Equal in two views only if they show the same groups.
+    pub fn group_generation(&self) -> u64 {
+        match self {
+            Self::Snapshot(snapshot) => snapshot.group_generation,
+            Self::Locked(tables) => read(tables).group_generation,
+        }
     }
 
     /// Equal in two views only if they show the same table.

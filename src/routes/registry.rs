@@ -1,5 +1,6 @@
 //! The writer's side of the route table.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,12 +8,13 @@ use super::baseline::LockedStore;
 use super::broker_table::BrokerTable;
 use super::deletions::Deletions;
 use super::drains::Drains;
+use super::limits::{check_broker, check_entries, check_names, check_topics};
 use super::overlay::{COPY_LIFETIME, Overlay, RouteCopy};
 use super::snapshot::{SHARD_BITS, SnapshotStore};
 use super::store::{Edit, RouteStore};
-use super::{Accepted, Broker, ConnectionId, Event, Leases, Origin, PermEdit, Reader, Refusal};
+use super::{Accepted, Broker, ChangeLog, ConnectionId, Event, Leases, Origin, PermEdit, Reader, Refusal};
 use crate::config::{EngineKind, Settings};
-use crate::wire::body::{QueueData, QueueMapping};
+use crate::wire::body::{MASTER_ID, QueueData};
 use crate::wire::registration::{BodyDigest, QueueConfig, RegistrationBody, TopicTable};
 
 /// Takes changes one at a time. Readers see each whole, at the latest after [`Registry::publish`].
@@ -23,6 +25,7 @@ pub struct Registry {
     drains: Drains,
     deletions: Deletions,
     overlay: Option<Overlay>,
+    changes: ChangeLog,
 }
 
 impl Registry {
@@ -50,6 +53,7 @@ impl Registry {
             drains: Drains::default(),
             deletions: Deletions::default(),
             overlay: None,
+            changes: ChangeLog::default(),
         }
     }
 
@@ -63,6 +67,10 @@ impl Registry {
 
     pub fn drains(&self) -> &Drains {
         &self.drains
+    }
+
+    pub fn changes(&self) -> &ChangeLog {
+        &self.changes
     }
 
     /// Shows copied routes in a new registry of the snapshot engine, until the time is [`COPY_LIFETIME`].
@@ -87,27 +95,20 @@ impl Registry {
     pub fn register(
         &mut self,
         broker: &Broker,
-        body: RegistrationBody,
+        mut body: RegistrationBody,
         digest: Option<BodyDigest>,
         origin: Origin,
         settings: &Settings,
     ) -> Result<Accepted, Refusal> {
-        let Broker { cluster, name, address, ha_address, zone, .. } = broker;
-        check_names("clusterName", [cluster], settings)?;
-        check_names("brokerName", [name], settings)?;
-        check_names("brokerAddr", [address], settings)?;
-        check_names("haServerAddr", ha_address, settings)?;
-        check_names("__ZONE_NAME", zone, settings)?;
-        check_names("a filter server", &body.filter_servers, settings)?;
-        for (topic, QueueMapping { bname, scope, topic: own_topic, .. }) in &body.mappings {
-            check_names(
-                "a name in a queue mapping",
-                [topic, bname, scope].into_iter().chain(own_topic),
-                settings,
-            )?;
-        }
+        check_broker(broker, &body, settings)?;
         if self.brokers.supplies_topics(broker) {
-            self.check_topics(&body.topics, settings)?;
+            // A slave that stands in for its master takes no writes.
+            let stands_in = broker.id != MASTER_ID && broker.enable_acting_master == Some(true);
+            if stands_in || self.drains.is_held(&broker.name) {
+                body.topics.make_read_only();
+            }
+            check_topics(self.registered(), &body.topics, settings)?;
+            check_entries(self.registered(), [(&*broker.name, &body.topics)].into_iter(), settings)?;
         }
         self.change(|brokers| brokers.register(broker, body, digest, origin, settings))
     }
@@ -152,10 +153,15 @@ impl Registry {
         entries: &[QueueData],
         settings: &Settings,
     ) -> Result<(), Refusal> {
-        self.check_topics(
-            &entries.iter().take(1).map(|entry| (topic, QueueConfig::from(entry))).collect(),
-            settings,
-        )?;
+        let mut by_group = BTreeMap::<&str, TopicTable>::new();
+        for entry in entries {
+            let queues = QueueConfig::from(entry);
+            let queues = if self.drains.is_held(&entry.broker_name) { queues.read_only() } else { queues };
+            by_group.entry(&entry.broker_name).or_default().push(topic, queues);
+        }
+        let once = entries.iter().take(1).map(|entry| (topic, entry.into())).collect();
+        check_topics(self.registered(), &once, settings)?;
+        check_entries(self.registered(), by_group.iter().map(|(&name, topics)| (name, topics)), settings)?;
         let exists = self.registered().has_topic(topic);
         self.change(|brokers| brokers.register_topic(topic, entries, exists));
         Ok(())
@@ -181,6 +187,7 @@ impl Registry {
 
     pub fn publish(&mut self) {
         self.store.publish();
+        self.changes.append(self.store.take_changes());
     }
 
     /// Does one short step of clean-up, and says whether more remains.
@@ -221,28 +228,4 @@ impl Registry {
             None => &mut *self.store,
         }
     }
-
-    fn check_topics(&mut self, topics: &TopicTable, settings: &Settings) -> Result<(), Refusal> {
-        check_names("a topic name", topics.iter().map(|(name, _)| name), settings)?;
-        let store = self.registered();
-        if store.topic_count(false) + topics.count() <= settings.max_topics {
-            return Ok(());
-        }
-        // A limit that was lowered refuses only growth, so the brokers that are there keep their leases.
-        let new = topics.iter().filter(|(name, _)| !store.has_topic(name)).count();
-        if new == 0 || store.topic_count(true) + new <= settings.max_topics {
-            Ok(())
-        } else {
-            Err(Refusal::TooManyTopics)
-        }
-    }
-}
-
-fn check_names(
-    what: &'static str,
-    names: impl IntoIterator<Item: AsRef<str>>,
-    settings: &Settings,
-) -> Result<(), Refusal> {
-    let too_long = names.into_iter().any(|name| name.as_ref().len() > settings.max_name_length);
-    if too_long { Err(Refusal::NameTooLong(what)) } else { Ok(()) }
 }

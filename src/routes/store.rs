@@ -1,8 +1,8 @@
 //! The edits that the rules emit, and the trait of the two stores that carry them out.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::changes::Changes;
 use super::group::Group;
 use crate::wire::body::{QueueMapping, perm};
 use crate::wire::registration::{QueueConfig, TopicTable};
@@ -29,10 +29,11 @@ pub enum Edit {
         group: String,
         edit: PermEdit,
     },
-    /// Replaces a topic's mappings, by broker name.
-    SetMappings {
+    /// Puts or removes the mapping that a topic's route shows under a broker name.
+    SetMapping {
         topic: String,
-        mappings: BTreeMap<String, QueueMapping>,
+        broker_name: String,
+        mapping: Option<Arc<QueueMapping>>,
     },
 }
 
@@ -58,11 +59,29 @@ pub trait RouteStore: Send {
 
     fn has_topic(&self, topic: &str) -> bool;
 
+    fn has_entry(&self, topic: &str, group: &str) -> bool;
+
     /// How many topics have an entry of this group.
     fn entry_count(&self, group: &str) -> usize;
 
     /// With `exact` false this is quick, but may count topics that are gone.
     fn topic_count(&mut self, exact: bool) -> usize;
+
+    /// The entries of all groups together.
+    fn pair_count(&self) -> usize;
+
+    /// The queue configs of all groups together, if the store keeps each once for its group.
+    fn placement_count(&self) -> usize {
+        0
+    }
+
+    /// How many placements these topics would add to a group, or `None` if one group cannot have so many.
+    fn new_placements(&self, _group: &str, _topics: &TopicTable) -> Option<usize> {
+        Some(0)
+    }
+
+    /// What the edits since the last call have changed.
+    fn take_changes(&mut self) -> Changes;
 
     fn publish(&mut self) {}
 

@@ -20,8 +20,8 @@ pub enum WorkerMessage {
     Reply(Responder, Reply),
     /// Their routes have changed, or their time is up.
     AnswerWatches(Vec<ParkedWatch>),
-    /// The last lease on this connection has expired.
-    Close(ConnectionId),
+    /// The last lease on each of these connections has expired. They are sorted.
+    Close(Arc<[ConnectionId]>),
     /// This connection's large frame may be read.
     Admitted(Token),
     /// The buffers are over their budget, and this worker may have the oldest.

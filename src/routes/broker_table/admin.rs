@@ -27,17 +27,15 @@ impl BrokerTable {
 
     pub fn delete_topic(&mut self, topic: &str, cluster: Option<&str>) {
         let mut groups = Vec::new();
-        let mut remapped = false;
         for (name, state) in &mut self.groups {
             if cluster.is_none_or(|cluster| state.members.values().any(|member| member.cluster == cluster)) {
                 // The next registration brings the topic back if the broker still has it.
                 state.last_applied = None;
-                remapped |= state.mappings.remove(topic).is_some();
+                self.mappings.remove(name, topic, &mut self.edits);
                 groups.push(name.clone());
             }
         }
         self.edits.push(Edit::RemoveTopic { topic: topic.to_owned(), groups });
-        self.emit_mappings(remapped.then(|| topic.to_owned()));
     }
 
     pub fn edit_perm(&mut self, name: &str, edit: PermEdit) {

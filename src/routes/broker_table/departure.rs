@@ -18,24 +18,29 @@ impl BrokerTable {
     }
 
     pub fn disconnect(&mut self, connection: ConnectionId) {
-        for (key, _) in self.leases.select(|lease| lease.connection == connection) {
+        for key in self.leases_by_connection.get(&connection) {
             self.end_lease(&key, Cause::Disconnected);
         }
     }
 
     pub fn expire(&mut self, now: Duration) {
+        let mut silent = Vec::new();
         for (key, connection) in self.leases.select(|lease| lease.end_if_overdue(now)) {
             self.end_lease(&key, Cause::Expired);
-            // The brokers of one container share a connection, which must outlive any one of them.
-            if self.leases.select(|lease| lease.connection == connection).is_empty() {
-                self.events.push(Event::LastLeaseExpired(connection));
+            // A connection must outlive any one of its brokers.
+            if !self.leases_by_connection.contains(&connection) {
+                silent.push(connection);
             }
+        }
+        if !silent.is_empty() {
+            silent.sort_unstable();
+            self.events.push(Event::LastLeasesExpired(silent.into()));
         }
     }
 
     fn end_lease(&mut self, key: &LeaseKey, cause: Cause) {
-        self.leases.remove(key);
-        for name in self.groups_using(key) {
+        self.drop_lease(key);
+        for name in self.groups_by_lease.get(key) {
             self.remove_member(&name, &key.address, cause);
         }
     }
@@ -44,6 +49,7 @@ impl BrokerTable {
         let state = self.groups.get_mut(name)?;
         let removed = state.members.extract_if(.., |_, member| member.address == address).next();
         let (id, member) = removed.unzip();
+        member.iter().for_each(|key| self.groups_by_lease.remove(key, &name.to_owned()));
         self.events.extend(id.map(|id| Event::Left {
             name: name.to_owned(),
             id,
@@ -52,10 +58,11 @@ impl BrokerTable {
         }));
 
         let Some(lowest_id) = state.lowest_id() else {
-            let mapped_topics = std::mem::take(&mut state.mappings).into_keys();
             self.groups.remove(name);
             self.edits.push(Edit::RemoveGroup(name.to_owned()));
-            self.emit_mappings(mapped_topics);
+            for topic in self.mappings.topics(name) {
+                self.mappings.remove(name, &topic, &mut self.edits);
+            }
             return member;
         };
         if state.enable_acting_master {

@@ -4,22 +4,31 @@
 
 mod admin;
 mod departure;
+mod index;
+mod mappings;
 mod registration;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use self::index::Index;
+use self::mappings::MappingTable;
 use super::group::Group;
-use super::lease::{LeaseKey, Leases};
+use super::lease::{Lease, LeaseKey, Leases};
 use super::store::Edit;
-use super::{Event, LowestIdNotice};
-use crate::wire::body::{BrokerData, QueueMapping};
+use super::{ConnectionId, Event, LowestIdNotice};
+use crate::wire::body::BrokerData;
 use crate::wire::registration::BodyDigest;
 
 #[derive(Default)]
 pub struct BrokerTable {
     groups: BTreeMap<String, GroupState>,
+    mappings: MappingTable,
     pub leases: Arc<Leases>,
+    /// The brokers of one container share a connection.
+    leases_by_connection: Index<ConnectionId, LeaseKey>,
+    /// One address may register under several broker names.
+    groups_by_lease: Index<LeaseKey, String>,
     pub edits: Vec<Edit>,
     pub events: Vec<Event>,
 }
@@ -30,8 +39,6 @@ struct GroupState {
     members: BTreeMap<i64, LeaseKey>,
     enable_acting_master: bool,
     zone: Option<String>,
-    /// By topic.
-    mappings: BTreeMap<String, QueueMapping>,
     last_applied: Option<AppliedBody>,
     shown: Option<Arc<Group>>,
 }
@@ -58,24 +65,24 @@ impl BrokerTable {
         }
     }
 
-    fn emit_mappings(&mut self, topics: impl IntoIterator<Item = String>) {
-        for topic in topics {
-            let mappings = self.groups.values().filter_map(|state| state.mappings.get(&topic));
-            let mappings = mappings.map(|mapping| (mapping.bname.clone(), mapping.clone())).collect();
-            self.edits.push(Edit::SetMappings { topic, mappings });
+    fn put_lease(&mut self, key: &LeaseKey, lease: Lease) {
+        let connection = lease.connection;
+        let before = self.leases.insert(key.clone(), lease);
+        if before != Some(connection) {
+            before.inspect(|before| self.leases_by_connection.remove(before, key));
+            self.leases_by_connection.insert(connection, key.clone());
         }
     }
 
-    /// One address may register under several broker names.
-    fn groups_using(&self, key: &LeaseKey) -> Vec<String> {
-        let using =
-            self.groups.iter().filter(|(_, state)| state.members.values().any(|member| member == key));
-        using.map(|(name, _)| name.clone()).collect()
+    fn drop_lease(&mut self, key: &LeaseKey) {
+        if let Some(connection) = self.leases.remove(key) {
+            self.leases_by_connection.remove(&connection, key);
+        }
     }
 
-    fn drop_lease_if_unused(&self, key: &LeaseKey) {
-        if self.groups_using(key).is_empty() {
-            self.leases.remove(key);
+    fn drop_lease_if_unused(&mut self, key: &LeaseKey) {
+        if !self.groups_by_lease.contains(key) {
+            self.drop_lease(key);
         }
     }
 }

@@ -40,14 +40,20 @@ impl BrokerTable {
         {
             return Err(Refusal::TooManyBrokers);
         }
+        let supplies_topics = self.supplies_topics(broker);
+        let overwrite =
+            first || previous.as_ref().is_none_or(|lease| lease.data_version != body.data_version);
+        let mapped_max = settings.max_queue_mappings.max(self.mappings.count);
+        if supplies_topics && self.mappings.count_with(&broker.name, &body.mappings, overwrite) > mapped_max {
+            return Err(Refusal::TooManyMappings);
+        }
 
         self.admit(broker, Lease::new(broker, &body, digest, origin));
         let had_filter_servers = previous.as_ref().map_or(&[][..], |lease| &lease.filter_servers);
         if had_filter_servers != body.filter_servers {
-            self.groups_using(&broker.into()).iter().for_each(|name| self.emit_group(name));
+            self.groups_by_lease.get(&broker.into()).iter().for_each(|name| self.emit_group(name));
         }
-        if self.supplies_topics(broker) {
-            let overwrite = first || previous.is_none_or(|lease| lease.data_version != body.data_version);
+        if supplies_topics {
             self.place_topics(broker, body, digest, overwrite, settings);
         }
         Ok(self.accepted(broker))
@@ -102,14 +108,19 @@ impl BrokerTable {
 
     fn admit(&mut self, broker: &Broker, lease: Lease) {
         let key = LeaseKey::from(broker);
-        self.leases.insert(key.clone(), lease);
+        self.put_lease(&key, lease);
         let state = self.groups.entry(broker.name.clone()).or_default();
         let lowest_before = state.lowest_id().unwrap_or(MASTER_ID);
         state.enable_acting_master = broker.enable_acting_master == Some(true);
         state.zone.clone_from(&broker.zone);
         if state.members.get(&broker.id) != Some(&key) {
             // An address has one id, so a slave that becomes the master gives up its old one.
-            state.members.retain(|_, member| member.address != broker.address);
+            let replaced =
+                |&id: &i64, member: &mut LeaseKey| id == broker.id || member.address == broker.address;
+            for (_, member) in state.members.extract_if(.., replaced) {
+                self.groups_by_lease.remove(&member, &broker.name);
+            }
+            self.groups_by_lease.insert(key.clone(), broker.name.clone());
             state.members.insert(broker.id, key);
             let Broker { cluster, name, id, address, .. } = broker.clone();
             self.events.push(Event::Joined { cluster, name, id, address });
@@ -128,31 +139,22 @@ impl BrokerTable {
         overwrite: bool,
         settings: &Settings,
     ) {
-        let RegistrationBody { mut topics, mappings, .. } = body;
+        let RegistrationBody { topics, mappings, .. } = body;
         let state = self.groups.get_mut(&broker.name).expect("the broker was admitted");
         state.last_applied = digest.map(|digest| AppliedBody::new(digest, settings));
-        if broker.id != MASTER_ID && state.enable_acting_master {
-            topics.make_read_only();
-        }
         // A body with one topic is incremental, and says nothing of the others.
         let remove_others =
             settings.delete_topic_with_broker_registration && mappings.is_empty() && topics.count() != 1;
 
-        let mut remapped = Vec::new();
-        if remove_others && !state.mappings.is_empty() {
+        let mapped = if remove_others { self.mappings.topics(&broker.name) } else { Vec::new() };
+        if !mapped.is_empty() {
             let kept: hashbrown::HashSet<&str> = topics.iter().map(|(name, _)| name).collect();
-            remapped.extend(
-                state.mappings.extract_if(.., |topic, _| !kept.contains(&**topic)).map(|(topic, _)| topic),
-            );
-        }
-        for (topic, mapping) in mappings {
-            if state.mappings.get(&topic).is_none_or(|held| overwrite && *held != mapping) {
-                state.mappings.insert(topic.clone(), mapping);
-                remapped.push(topic);
+            for topic in mapped.iter().filter(|topic| !kept.contains(topic.as_str())) {
+                self.mappings.remove(&broker.name, topic, &mut self.edits);
             }
         }
+        self.mappings.put(&broker.name, mappings, overwrite, &mut self.edits);
         self.edits.push(Edit::PlaceTopics { group: broker.name.clone(), topics, overwrite, remove_others });
-        self.emit_mappings(remapped);
     }
 
     fn accepted(&self, broker: &Broker) -> Accepted {

@@ -1,62 +1,28 @@
-//! The pre-encoded pieces that replies are made of.
+//! A placement is one group with one config of queues. All the group's topics with that config share it.
 
-use std::sync::Arc;
+/// A group keeps its id until it is dead and no topic has it.
+pub(super) type GroupId = usize;
 
-use serde::Serialize;
+/// A group's id, and the number of one of its placements. It is bytes, since records are not aligned.
+pub(super) type PlacementId = [u8; 4];
 
-use crate::routes::group::Group;
-use crate::wire::JsonForm;
-use crate::wire::registration::QueueConfig;
+const NUMBER_BITS: u32 = 14;
 
-/// A value as JSON in both forms, each with a comma behind it, so that a list is a run of copies.
-pub(super) struct Piece([Box<[u8]>; 2]);
+/// Four times the most that `maxBrokers` allows, which leaves room for dead groups.
+pub(super) const GROUPS_MAX: usize = (1 << (u32::BITS - NUMBER_BITS)) - 1;
 
-impl Piece {
-    pub fn of(value: &impl Serialize) -> Self {
-        Self(JsonForm::BOTH.map(|form| {
-            let mut bytes = form.encode(value);
-            bytes.push(b',');
-            bytes.into()
-        }))
-    }
+pub(super) const PLACEMENTS_OF_GROUP_MAX: usize = 1 << NUMBER_BITS;
 
-    #[inline]
-    pub fn bytes(&self, form: JsonForm) -> &[u8] {
-        &self.0[form as usize]
-    }
+pub(super) fn placement_id(group: GroupId, number: usize) -> PlacementId {
+    ((group << NUMBER_BITS | number) as u32).to_ne_bytes()
 }
 
-pub(super) struct EncodedGroup {
-    pub group: Arc<Group>,
-    pub broker_data: Piece,
-    /// Present while a slave can stand in for a missing master.
-    pub acting_broker_data: Option<Piece>,
+#[inline]
+pub(super) fn group_of(id: PlacementId) -> GroupId {
+    u32::from_ne_bytes(id) as usize >> NUMBER_BITS
 }
 
-impl EncodedGroup {
-    pub fn new(group: Arc<Group>) -> Self {
-        Self {
-            broker_data: Piece::of(&group.data),
-            acting_broker_data: group.with_acting_master().as_ref().map(Piece::of),
-            group,
-        }
-    }
-}
-
-/// One group with one shape of queues. All the group's topics of that shape share it.
-pub(super) struct Placement {
-    pub group: Arc<EncodedGroup>,
-    pub queues: QueueConfig,
-    pub queue_data: Piece,
-}
-
-impl Placement {
-    pub fn new(group: &Arc<EncodedGroup>, queues: QueueConfig) -> Self {
-        Self { group: Arc::clone(group), queues, queue_data: Piece::of(&queues.on(group.group.name())) }
-    }
-
-    /// A slave stands in only for topics that are read-only.
-    pub fn has_acting_master(&self) -> bool {
-        self.group.acting_broker_data.is_some() && !self.queues.is_writable()
-    }
+#[inline]
+pub(super) fn number_of(id: PlacementId) -> usize {
+    u32::from_ne_bytes(id) as usize % PLACEMENTS_OF_GROUP_MAX
 }

@@ -1,52 +1,56 @@
 //! Assembling a route from its pieces.
 
+use std::iter::once;
+
 use super::Snapshot;
-use super::shard::{PlacementId, Record};
+use super::mappings::Mappings;
+use super::placement::PlacementId;
 use crate::routes::RouteQuery;
 
 impl Snapshot {
     /// Appends a topic's route as JSON, or appends nothing and says that there is none.
     #[inline]
     pub fn write_route(&self, query: &RouteQuery, out: &mut Vec<u8>) -> bool {
-        let positions = &self.encoded[query.form as usize].positions;
-        let is_live = |record: &Record| record.ids().any(|id| positions[id as usize].is_live());
-        let Some(record) = self.record(query.topic).filter(is_live) else { return false };
+        let (shard, key) = self.topics.locate(query.topic);
+        let shard = &self.topics[shard];
+        let ids = shard.ids(key);
+        if !ids.iter().any(|&id| self.groups.is_live(id)) {
+            return false;
+        }
+        let mappings = shard.mappings.as_ref().and_then(|by_topic| by_topic.get(query.topic));
         match query.zone {
-            None => self.assemble(record.ids(), query, out),
+            None => self.assemble(once(ids), mappings, query, out),
             Some(zone) => {
-                self.assemble(record.ids().filter(|&id| self.serves_zone(id, zone, query)), query, out)
+                self.assemble(ids.split(|&id| !self.serves_zone(id, zone, query)), mappings, query, out)
             }
         }
         true
     }
 
     fn serves_zone(&self, id: PlacementId, zone: &str, query: &RouteQuery) -> bool {
-        self.placements[id as usize].as_ref().is_some_and(|placement| {
-            placement.group.group.serves_zone(zone, query.acting_master && placement.has_acting_master())
+        self.groups.of(id).is_some_and(|encoded| {
+            encoded.group.serves_zone(zone, query.acting_master && encoded.with_acting_master(id).is_some())
         })
     }
 
+    /// `shown` gives the parts of a topic's ids that the route has.
     #[inline]
-    fn assemble(
+    fn assemble<'a>(
         &self,
-        ids: impl Iterator<Item = PlacementId> + Clone,
+        shown: impl Iterator<Item = &'a [PlacementId]> + Clone,
+        mappings: Option<&Mappings>,
         query: &RouteQuery,
         out: &mut Vec<u8>,
     ) {
-        let encoded = &self.encoded[query.form as usize];
-        let shown = ids.clone().map(|id| &encoded.positions[id as usize]);
-
         out.extend_from_slice(br#"{"brokerDatas":["#);
-        let acting = query.acting_master;
-        encoded.copy(
-            shown
-                .clone()
-                .map(|positions| if acting { positions.acting_broker_data } else { positions.broker_data }),
-            out,
-        );
+        write_list(out, |out| {
+            for ids in shown.clone() {
+                self.groups.write_broker_data(ids, query.form, query.acting_master, out);
+            }
+        });
         out.extend_from_slice(br#"],"filterServerTable":{"#);
-        if encoded.has_filter_servers {
-            self.write_filter_servers(ids, query, out);
+        if self.groups.has_filter_servers {
+            write_list(out, |out| self.write_filter_servers(shown.clone().flatten(), query, out));
         }
         if let Some(conf) = query.order_topic_conf {
             out.extend_from_slice(br#"},"orderTopicConf":"#);
@@ -55,26 +59,25 @@ impl Snapshot {
         } else {
             out.extend_from_slice(br#"},"queueDatas":["#);
         }
-        encoded.copy(shown.map(|positions| positions.queue_data), out);
-        out.push(b']');
-        if let Some(mappings) = self.mappings.get(query.topic) {
-            out.extend_from_slice(br#","topicQueueMappingByBroker":"#);
-            out.extend_from_slice(mappings.bytes(query.form));
-            drop_last_comma(out);
+        write_list(out, |out| shown.for_each(|ids| self.groups.write_queue_data(ids, out)));
+        if let Some(mappings) = mappings {
+            out.extend_from_slice(br#"],"topicQueueMappingByBroker":{"#);
+            write_list(out, |out| mappings.write(query.form, out));
+            out.extend_from_slice(b"}}");
+        } else {
+            out.extend_from_slice(b"]}");
         }
-        out.push(b'}');
     }
 
     /// Only old 4.x brokers have filter servers, so they are encoded on demand.
     #[cold]
-    fn write_filter_servers(
+    fn write_filter_servers<'a>(
         &self,
-        ids: impl Iterator<Item = PlacementId> + Clone,
+        ids: impl Iterator<Item = &'a PlacementId> + Clone,
         query: &RouteQuery,
         out: &mut Vec<u8>,
     ) {
-        let tables =
-            ids.filter_map(|id| Some(&self.placements[id as usize].as_ref()?.group.group.filter_servers));
+        let tables = ids.filter_map(|&id| Some(&self.groups.of(id)?.group.filter_servers));
         for (position, table) in tables.clone().enumerate() {
             for (address, servers) in table {
                 // An address may be in two groups, but a key may not stand twice.
@@ -86,10 +89,15 @@ impl Snapshot {
                 }
             }
         }
-        drop_last_comma(out);
     }
 }
 
-fn drop_last_comma(out: &mut Vec<u8>) {
-    out.pop_if(|byte| *byte == b',');
+/// Drops the comma behind the last item. Reading it back first would wait for the copy to finish.
+#[inline]
+fn write_list(out: &mut Vec<u8>, write_items: impl FnOnce(&mut Vec<u8>)) {
+    let start = out.len();
+    write_items(out);
+    if out.len() > start {
+        out.pop();
+    }
 }

@@ -1,16 +1,24 @@
-//! One shard of the topic table: two flat arrays, so that it copies fast and costs little beyond its content.
+//! One shard of the topic table: one flat buffer, so that it copies fast and costs little beyond its content.
 //!
 //! ```text
-//! records  hash u32, name length u16, id count u16, name, ids u32...   sorted by key
+//! records  hash 30 bits, name length 16, id count 18; name; placement ids   sorted by key
 //! index    where each bucket of records starts; a bucket is a range of hashes, about one record wide
 //! ```
 
 use std::ops::Range;
 use std::sync::Arc;
 
-pub(super) type PlacementId = u32;
+use hashbrown::HashMap;
+
+use super::mappings::Mappings;
+use super::placement::{GROUPS_MAX, PlacementId};
 
 const HEAD_BYTES: usize = 8;
+const COUNT_BITS: u32 = GROUPS_MAX.count_ones();
+const HASH_MASK: u32 = u32::MAX << (COUNT_BITS + u16::BITS - u32::BITS);
+
+/// A `u32` that need not be aligned.
+type Offset = [u8; 4];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Key<'a> {
@@ -18,18 +26,21 @@ pub(super) struct Key<'a> {
     pub name: &'a [u8],
 }
 
+impl<'a> Key<'a> {
+    #[inline]
+    pub fn new(hash: u32, name: &'a [u8]) -> Self {
+        Self { hash: hash & HASH_MASK, name }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Record<'a> {
     pub key: Key<'a>,
-    ids: &'a [[u8; 4]],
+    /// In the order of their groups' names.
+    pub ids: &'a [PlacementId],
 }
 
-impl<'a> Record<'a> {
-    #[inline]
-    pub fn ids(self) -> impl Iterator<Item = PlacementId> + Clone + use<'a> {
-        self.ids.iter().map(|&bytes| PlacementId::from_ne_bytes(bytes))
-    }
-
+impl Record<'_> {
     fn size(self) -> usize {
         HEAD_BYTES + self.key.name.len() + size_of_val(self.ids)
     }
@@ -44,55 +55,81 @@ impl<'a> Iterator for Records<'a> {
     fn next(&mut self) -> Option<Record<'a>> {
         let (head, rest) = self.0.split_first_chunk::<HEAD_BYTES>()?;
         let head = u64::from_ne_bytes(*head);
-        let (name, rest) = rest.split_at(usize::from((head >> 16) as u16));
-        let (ids, rest) = rest.split_at(usize::from(head as u16) * size_of::<PlacementId>());
+        let (name, rest) = rest.split_at(usize::from((head >> COUNT_BITS) as u16));
+        let (ids, rest) = rest.split_at((head as usize & GROUPS_MAX) * size_of::<PlacementId>());
         self.0 = rest;
-        Some(Record { key: Key { hash: (head >> 32) as u32, name }, ids: ids.as_chunks().0 })
+        Some(Record { key: Key::new((head >> 32) as u32, name), ids: ids.as_chunks().0 })
     }
 }
 
 #[derive(Clone)]
 pub(super) struct Shard {
-    index: Arc<[u32]>,
-    records: Arc<[u8]>,
+    bytes: Arc<[u8]>,
+    index_start: u32,
+    record_count: u32,
+    /// Of the static topics whose names fall into this shard.
+    pub mappings: Option<Arc<HashMap<Arc<str>, Mappings>>>,
 }
 
 impl Shard {
     pub fn empty() -> Self {
-        Self { index: Arc::new([0, 0]), records: Arc::new([]) }
+        Self {
+            bytes: Arc::new([0; 2 * size_of::<Offset>()]),
+            index_start: 0,
+            record_count: 0,
+            mappings: None,
+        }
+    }
+
+    pub fn record_count(&self) -> usize {
+        self.record_count as usize
+    }
+
+    pub fn record_bytes(&self) -> &[u8] {
+        &self.bytes[..self.index_start as usize]
     }
 
     pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
-        Records(&self.records)
+        Records(self.record_bytes())
     }
 
+    /// Empty if there is no such record.
     #[inline]
-    pub fn get(&self, key: Key) -> Option<Record<'_>> {
-        Records(self.bucket(key)).find(|record| record.key == key)
+    pub fn ids(&self, key: Key) -> &[PlacementId] {
+        Records(self.bucket(key)).find(|record| record.key == key).map_or(&[], |record| record.ids)
     }
 
-    /// The bytes that [`Shard::get`] reads for this key.
+    /// The bytes that [`Shard::ids`] reads for this key.
     #[inline]
     pub fn bucket(&self, key: Key) -> &[u8] {
-        &self.records[self.bucket_range(key)]
+        &self.bytes[self.bucket_range(key)]
+    }
+
+    #[inline]
+    fn index(&self) -> &[Offset] {
+        self.bytes[self.index_start as usize..].as_chunks().0
     }
 
     #[inline]
     fn bucket_range(&self, key: Key) -> Range<usize> {
-        let bucket = bucket_of(key.hash, self.index.len() - 1);
-        self.index[bucket] as usize..self.index[bucket + 1] as usize
+        let index = self.index();
+        let bucket = bucket_of(key.hash, index.len() - 1);
+        u32::from_ne_bytes(index[bucket]) as usize..u32::from_ne_bytes(index[bucket + 1]) as usize
     }
 
-    /// The bytes of a key's record, or the empty range where it would stand.
-    fn span(&self, key: Key) -> Range<usize> {
-        let mut start = self.bucket_range(key).start;
-        for record in Records(self.bucket(key)).take_while(|record| record.key <= key) {
+    /// The bytes and the ids of a key's record, or the empty range where it would stand.
+    fn find(&self, key: Key) -> (Range<usize>, &[PlacementId]) {
+        let bucket = self.bucket_range(key);
+        let mut start = bucket.start;
+        for record in Records(&self.bytes[bucket]).take_while(|record| record.key.hash <= key.hash) {
             if record.key == key {
-                return start..start + record.size();
+                return (start..start + record.size(), record.ids);
+            } else if record.key > key {
+                break;
             }
             start += record.size();
         }
-        start..start
+        (start..start, &[])
     }
 }
 
@@ -102,61 +139,90 @@ fn bucket_of(hash: u32, buckets: usize) -> usize {
     ((u64::from(hash) * buckets as u64) >> 32) as usize
 }
 
-/// Builds the successor of a shard. What lies between two changes is copied in one run.
+/// Kept from one rewrite to the next.
+#[derive(Default)]
+pub(super) struct Scratch {
+    records: Vec<u8>,
+    index: Vec<Offset>,
+    ids: Vec<PlacementId>,
+}
+
+/// Builds the successor of a shard. What lies between two changes is copied in one run, and its offsets are shifted.
 pub(super) struct ShardRewrite<'a> {
     old: &'a Shard,
     copied: usize,
-    records: &'a mut Vec<u8>,
-    changed: bool,
-    /// Records added, less records removed.
-    pub growth: isize,
+    record_count: u32,
+    new: &'a mut Scratch,
 }
 
 impl<'a> ShardRewrite<'a> {
-    pub fn new(old: &'a Shard, scratch: &'a mut Vec<u8>) -> Self {
-        scratch.clear();
-        Self { old, copied: 0, records: scratch, changed: false, growth: 0 }
+    pub fn new(old: &'a Shard, scratch: &'a mut Scratch) -> Self {
+        scratch.records.clear();
+        scratch.index.clear();
+        Self { old, copied: 0, record_count: old.record_count, new: scratch }
     }
 
-    /// Keys must ascend. No ids removes the record.
-    pub fn set(&mut self, key: Key, ids: &[PlacementId]) {
-        let span = self.old.span(key);
-        self.records.extend_from_slice(&self.old.records[self.copied..span.start]);
+    /// `change` gets a record's ids, and gives `true` once it has put others into the empty list. If it leaves the
+    /// list empty, the record goes. Keys must ascend.
+    pub fn edit(&mut self, key: Key, change: impl FnOnce(&[PlacementId], &mut Vec<PlacementId>) -> bool) {
+        let (span, ids) = self.old.find(key);
+        self.new.ids.clear();
+        if !change(ids, &mut self.new.ids) {
+            return;
+        }
+        self.copy_up_to(span.start, bucket_of(key.hash, self.old.index().len() - 1) + 1);
         self.copied = span.end;
-        self.changed = true;
-        self.growth += isize::from(!ids.is_empty()) - isize::from(!span.is_empty());
+        self.record_count -= u32::from(!span.is_empty());
+        let Scratch { records, ids, .. } = &mut *self.new;
         if !ids.is_empty() {
             let name_length = u16::try_from(key.name.len()).expect("maxNameLength fits 16 bits");
-            let id_count = u16::try_from(ids.len()).expect("maxBrokers fits 16 bits");
-            let head = u64::from(key.hash) << 32 | u64::from(name_length) << 16 | u64::from(id_count);
-            self.records.extend_from_slice(&head.to_ne_bytes());
-            self.records.extend_from_slice(key.name);
-            self.records.extend(ids.iter().flat_map(|id| id.to_ne_bytes()));
+            let head = u64::from(key.hash) << 32 | u64::from(name_length) << COUNT_BITS | ids.len() as u64;
+            records.extend_from_slice(&head.to_ne_bytes());
+            records.extend_from_slice(key.name);
+            records.extend_from_slice(ids.as_flattened());
+            self.record_count += 1;
         }
     }
 
-    /// `None` if nothing was set.
-    pub fn finish(self) -> Option<Shard> {
-        if !self.changed {
+    fn copy_up_to(&mut self, record_end: usize, index_end: usize) {
+        let Scratch { records, index, .. } = &mut *self.new;
+        let shift = records.len().wrapping_sub(self.copied) as u32;
+        let offsets = &self.old.index()[index.len()..index_end];
+        index.extend(
+            offsets.iter().map(|&offset| u32::from_ne_bytes(offset).wrapping_add(shift).to_ne_bytes()),
+        );
+        records.extend_from_slice(&self.old.bytes[self.copied..record_end]);
+    }
+
+    /// `None` if nothing changed.
+    pub fn finish(mut self) -> Option<Shard> {
+        if self.new.index.is_empty() {
             return None;
         }
-        self.records.extend_from_slice(&self.old.records[self.copied..]);
-        let old_count = if self.old.records.is_empty() { 0 } else { self.old.index.len() - 1 };
-        let buckets = old_count.saturating_add_signed(self.growth).max(1);
+        self.copy_up_to(self.old.index_start as usize, self.old.index().len());
+        let (Scratch { records, index, .. }, count) = (self.new, self.record_count as usize);
+        if !(count..=2 * count + 1).contains(&(index.len() - 1)) {
+            build_index(records, count + count / 8 + 1, index);
+        }
+        let index_start = u32::try_from(records.len()).expect("memory runs out before a shard has 4 GB");
+        records.extend_from_slice(index.as_flattened());
+        let (record_count, mappings) = (self.record_count, self.old.mappings.clone());
+        Some(Shard { bytes: records.as_slice().into(), index_start, record_count, mappings })
+    }
+}
 
-        let mut index: Arc<[u32]> = std::iter::repeat_n(0, buckets + 1).collect();
-        let starts = Arc::make_mut(&mut index);
-        let mut end = 0;
-        for record in Records(self.records) {
-            end += record.size() as u32;
-            starts[bucket_of(record.key.hash, buckets) + 1] = end;
-        }
-        // An empty bucket ends where the one before it does.
-        let mut latest = 0;
-        for start in starts {
-            latest = latest.max(*start);
-            *start = latest;
-        }
-        Some(Shard { index, records: self.records.as_slice().into() })
+fn build_index(records: &[u8], buckets: usize, index: &mut Vec<Offset>) {
+    index.clear();
+    index.resize(buckets + 1, [0; 4]);
+    let mut end = 0;
+    for record in Records(records) {
+        end += record.size() as u32;
+        index[bucket_of(record.key.hash, buckets) + 1] = end.to_ne_bytes();
+    }
+    // An empty bucket ends where the one before it does.
+    let mut latest = 0;
+    for start in index {
+        latest = latest.max(u32::from_ne_bytes(*start));
+        *start = latest.to_ne_bytes();
     }
 }

@@ -6,24 +6,28 @@ use arc_swap::ArcSwap;
 use hashbrown::HashSet;
 
 use super::Snapshot;
-use super::encoded::EncodedPlacements;
-use super::placement::Piece;
-use super::placement_table::{GroupKey, PlacementTable};
-use super::shard::{Key, PlacementId, Record, ShardRewrite};
+use super::group_table::GroupTable;
+use super::placement::{GroupId, PlacementId, group_of};
+use super::shard::{Key, Scratch, ShardRewrite};
+use super::topics::PREFETCH_BATCH;
+use crate::routes::changes::Changes;
 use crate::routes::store::{Edit, RouteStore};
-use crate::wire::registration::TopicTable;
+use crate::wire::body::QueueMapping;
+use crate::wire::registration::{QueueConfig, TopicTable};
 
-/// A sweep visits the whole table in this many steps.
-const SWEEP_STEPS: usize = 128;
+/// One step of a sweep reads about this much of the table.
+const SWEEP_STEP_BYTES: usize = 256 << 10;
 
 pub(in crate::routes) struct SnapshotStore {
     draft: Snapshot,
-    placements: PlacementTable,
+    groups: GroupTable,
     /// Topics in the shards, unswept ones included.
     record_count: usize,
     unpublished: bool,
-    next_to_sweep: usize,
-    scratch: Vec<u8>,
+    changes: Changes,
+    /// The sweep that is under way has yet to visit the shards below this.
+    unswept: usize,
+    scratch: Scratch,
     published: Arc<ArcSwap<Snapshot>>,
     retired: Vec<Arc<Snapshot>>,
 }
@@ -34,11 +38,12 @@ impl SnapshotStore {
         Self {
             published: Arc::new(ArcSwap::from_pointee(draft.clone())),
             draft,
-            placements: PlacementTable::default(),
+            groups: GroupTable::default(),
             record_count: 0,
             unpublished: false,
-            next_to_sweep: 0,
-            scratch: Vec::new(),
+            changes: Changes::default(),
+            unswept: 0,
+            scratch: Scratch::default(),
             retired: Vec::new(),
         }
     }
@@ -50,133 +55,197 @@ impl SnapshotStore {
     /// Publishes to the readers of another store from now on.
     pub fn take_over(&mut self, readers: Arc<ArcSwap<Snapshot>>) {
         self.draft.generation = readers.load().generation;
-        (self.published, self.unpublished) = (readers, true);
+        self.draft.group_generation = self.draft.generation + 1;
+        (self.published, self.unpublished, self.changes) = (readers, true, Changes::Everything);
     }
 
     fn apply_one(&mut self, edit: Edit) {
-        // Topics often turn out unchanged, so for them `revise` sets this.
+        self.changes.note(&edit);
+        // Topics often turn out unchanged, so for them `rewrite` sets this.
         self.unpublished |= !matches!(edit, Edit::PlaceTopics { .. } | Edit::RemoveTopic { .. });
+        if matches!(edit, Edit::PutGroup(_) | Edit::RemoveGroup(_)) {
+            self.draft.group_generation = self.draft.generation + 1;
+        }
         match edit {
             Edit::PutGroup(group) => {
-                Arc::make_mut(&mut self.draft.groups).insert(group.name().to_owned(), Arc::clone(&group));
-                self.placements.put_group(group);
+                if self.groups.is_out_of_ids() {
+                    self.sweep_all();
+                }
+                self.groups.put(group);
             }
-            Edit::RemoveGroup(name) => {
-                Arc::make_mut(&mut self.draft.groups).remove(&name);
-                self.placements.remove_group(&name);
-            }
+            Edit::RemoveGroup(name) => self.groups.remove(&name),
             Edit::PlaceTopics { group, topics, overwrite, remove_others } => {
-                let group = self.group_key(&group);
-                let placed = self.place_topics(group, &topics, overwrite);
-                if remove_others && self.placements.topic_count(group) > placed {
+                let group = self.group_id(&group);
+                self.place_topics(group, &topics, overwrite);
+                if remove_others {
                     self.keep_only(group, &topics);
                 }
             }
             Edit::RemoveTopic { topic, groups } => {
-                let groups: Vec<_> = groups.iter().map(|name| Some(self.group_key(name))).collect();
-                let (shard, key) = self.draft.locate(&topic);
-                self.revise(shard, [(key, ())], |table, ids, ()| {
-                    table.displace(ids, |held| groups.contains(&held))
-                });
+                let groups: HashSet<_> = groups.iter().map(|name| self.group_id(name)).collect();
+                let (shard, key) = self.draft.topics.locate(&topic);
+                self.displace(shard, [key], |_, group| groups.contains(&group));
             }
-            Edit::ChangePerm { group, edit } => self.placements.edit_perm(self.group_key(&group), edit),
-            Edit::SetMappings { topic, mappings } => {
-                let table = Arc::make_mut(&mut self.draft.mappings);
-                if mappings.is_empty() {
-                    table.remove(&topic);
-                } else {
-                    table.insert(topic, Arc::new(Piece::of(&mappings)));
-                }
+            Edit::ChangePerm { group, edit } => self.groups.edit_perm(self.group_id(&group), edit),
+            Edit::SetMapping { topic, broker_name, mapping } => {
+                self.set_mapping(&topic, &broker_name, mapping.as_deref());
             }
         }
     }
 
-    fn group_key(&self, name: &str) -> GroupKey {
-        self.placements.group_key(name).expect("a group is put before an edit names it")
+    fn group_id(&self, name: &str) -> GroupId {
+        self.groups.id(name).expect("a group is put before an edit names it")
     }
 
-    /// Sorts the topics by shard, so that each shard is copied once at most. Gives the number of distinct names.
-    fn place_topics(&mut self, group: GroupKey, topics: &TopicTable, overwrite: bool) -> usize {
-        let mut by_shard = vec![Vec::new(); self.draft.shards.len()];
-        for (name, queues) in topics.iter() {
-            let (shard, key) = self.draft.locate(name);
-            by_shard[shard].push((key, queues));
-        }
-        let mut placed = 0;
-        for (shard, mut entries) in
-            by_shard.into_iter().enumerate().filter(|(_, entries)| !entries.is_empty())
+    fn place_topics(&mut self, group: GroupId, topics: &TopicTable, overwrite: bool) {
+        let mut guess = 0;
+        for entries in
+            self.changing_shards(group, topics, overwrite).chunk_by(|left, right| left.0 == right.0)
         {
-            entries.sort_by_key(|&(key, _)| key);
-            entries.dedup_by(|later, kept| {
-                let repeated = later.0 == kept.0;
-                if repeated && overwrite {
-                    *kept = *later;
-                }
-                repeated
+            let (shard, entry) = (entries[0].0 as usize, |&(_, hash, index): &_| {
+                let (name, queues) = topics.get(index);
+                (Key::new(hash, name.as_bytes()), queues)
             });
-            placed += entries.len();
-            self.revise(shard, entries, |table, ids, queues| table.place(ids, group, queues, overwrite));
+            self.draft.topics.prefetch(entries.iter().map(|one| (shard, entry(one).0)));
+            self.rewrite(shard, |rewrite, table, changes| {
+                for repeats in
+                    entries.chunk_by(|left, right| left.1 == right.1 && entry(left).0 == entry(right).0)
+                {
+                    let (key, queues) = entry(&repeats[if overwrite { repeats.len() - 1 } else { 0 }]);
+                    rewrite.edit(key, |old, new| {
+                        let replaced = match table.position(old, group, &mut guess) {
+                            Ok(at) if table.stays(old[at], group, queues, overwrite) => return false,
+                            Ok(at) => at..at + 1,
+                            Err(at) => at..at,
+                        };
+                        old[replaced.clone()].iter().for_each(|&id| table.release(id));
+                        new.extend_from_slice(&old[..replaced.start]);
+                        new.extend(table.acquire(group, queues));
+                        new.extend_from_slice(&old[replaced.end..]);
+                        changes.note_topic(key.name);
+                        true
+                    });
+                }
+            });
         }
-        placed
     }
 
-    fn keep_only(&mut self, group: GroupKey, topics: &TopicTable) {
+    /// Shard, hash and index of each topic in a shard that changes, in key order and then in the order sent.
+    ///
+    /// Most registrations change few of their topics, so most of them need not be sorted.
+    fn changing_shards(
+        &self,
+        group: GroupId,
+        topics: &TopicTable,
+        overwrite: bool,
+    ) -> Vec<(u32, u32, usize)> {
+        let (table, mut guess) = (&self.draft.topics, 0);
+        let located = topics.iter().map(|(name, _)| table.locate(name)).enumerate();
+        let mut entries: Vec<_> =
+            located.map(|(index, (shard, key))| (shard as u32, key.hash, index)).collect();
+        let name = |index| topics.get(index).0.as_bytes();
+        let mut changes = vec![false; table.shard_count];
+        for batch in entries.chunks(PREFETCH_BATCH) {
+            let open = batch.iter().filter(|entry| !changes[entry.0 as usize]);
+            table.prefetch(open.map(|&(shard, hash, _)| (shard as usize, Key::new(hash, &[]))));
+            for &(shard, hash, index) in batch {
+                let shard = shard as usize;
+                if !changes[shard] {
+                    let (ids, queues) = (table[shard].ids(Key::new(hash, name(index))), topics.get(index).1);
+                    let held = self.groups.position(ids, group, &mut guess);
+                    changes[shard] =
+                        !held.is_ok_and(|at| self.groups.stays(ids[at], group, queues, overwrite));
+                }
+            }
+        }
+        entries.retain(|entry| changes[entry.0 as usize]);
+        let hash = |&(shard, hash, _): &_| u64::from(shard) << 32 | u64::from(hash);
+        entries.sort_unstable_by_key(hash);
+        for same_hash in entries.chunk_by_mut(|left, right| hash(left) == hash(right)) {
+            same_hash.sort_unstable_by_key(|&(.., index)| (name(index), index));
+        }
+        entries
+    }
+
+    fn keep_only(&mut self, group: GroupId, topics: &TopicTable) {
         let kept: HashSet<&[u8]> = topics.iter().map(|(name, _)| name.as_bytes()).collect();
-        for shard in 0..self.draft.shards.len() {
-            self.displace_where(shard, Some(group), |_, record| !kept.contains(record.key.name));
+        let mut guess = 0;
+        for shard in 0..self.draft.topics.shard_count {
+            if self.groups.topic_count(group) <= kept.len() {
+                return;
+            }
+            let old = self.draft.topics[shard].clone();
+            let held = old.records().filter(|record| self.has(record.ids, group, &mut guess));
+            let keys: Vec<_> = held.map(|record| record.key).filter(|key| !kept.contains(key.name)).collect();
+            keys.iter().for_each(|key| self.changes.note_topic(key.name));
+            self.displace(shard, keys, |_, held| held == group);
+        }
+    }
+
+    fn has(&self, ids: &[PlacementId], group: GroupId, guess: &mut usize) -> bool {
+        self.groups.position(ids, group, guess).is_ok_and(|at| group_of(ids[at]) == group)
+    }
+
+    fn set_mapping(&mut self, topic: &str, broker_name: &str, mapping: Option<&QueueMapping>) {
+        let (shard, _) = self.draft.topics.locate(topic);
+        let held = &mut self.draft.topics[shard].mappings;
+        let by_topic = Arc::make_mut(held.get_or_insert_default());
+        let mappings = by_topic.entry(topic.into()).or_default();
+        mappings.set(broker_name, mapping);
+        if mappings.is_empty() {
+            by_topic.remove(topic);
+        }
+        held.take_if(|by_topic| by_topic.is_empty());
+    }
+
+    fn sweep_all(&mut self) {
+        self.unswept = self.draft.topics.shard_count;
+        while self.unswept > 0 {
+            self.sweep_step();
         }
     }
 
     fn sweep_step(&mut self) {
-        let shard_count = self.draft.shards.len();
-        for _ in 0..shard_count.div_ceil(SWEEP_STEPS) {
-            self.next_to_sweep = (self.next_to_sweep + 1) % shard_count;
-            self.displace_where(self.next_to_sweep, None, |table, record| {
-                record.ids().any(|id| table.is_dead(id))
-            });
+        let mut bytes = 0;
+        if self.groups.dead_count() == 0 {
+            self.unswept = 0;
+        }
+        while self.unswept > 0 && bytes < SWEEP_STEP_BYTES {
+            self.unswept -= 1;
+            let old = self.draft.topics[self.unswept].clone();
+            let has_dead = |ids: &[_]| ids.iter().any(|&id| self.groups.is_dead(group_of(id)));
+            let keys: Vec<_> = old.records().filter(|one| has_dead(one.ids)).map(|one| one.key).collect();
+            self.displace(self.unswept, keys, GroupTable::is_dead);
+            bytes += old.record_bytes().len();
         }
     }
 
-    /// Takes a group, or with `None` only the dead ones, out of the chosen topics of one shard.
-    fn displace_where(
+    /// Takes groups out of some topics of one shard, given in key order.
+    fn displace<'k>(
         &mut self,
         shard: usize,
-        group: Option<GroupKey>,
-        chosen: impl Fn(&PlacementTable, Record) -> bool,
+        keys: impl IntoIterator<Item = Key<'k>>,
+        unwanted: impl Fn(&GroupTable, GroupId) -> bool,
     ) {
-        let old = self.draft.shards[shard].clone();
-        let keys: Vec<_> = old
-            .records()
-            .filter(|&record| chosen(&self.placements, record))
-            .map(|record| (record.key, ()))
-            .collect();
-        self.revise(shard, keys, |table, ids, ()| table.displace(ids, |held| held == group));
+        self.rewrite(shard, |rewrite, table, _| {
+            for key in keys {
+                rewrite.edit(key, |old, new| {
+                    for &id in old {
+                        if unwanted(table, group_of(id)) { table.release(id) } else { new.push(id) }
+                    }
+                    new.len() < old.len()
+                });
+            }
+        });
     }
 
-    /// Lets `change` edit the live ids of some topics of one shard, given in key order, and say whether it did.
-    fn revise<'k, T>(
-        &mut self,
-        shard: usize,
-        topics: impl IntoIterator<Item = (Key<'k>, T)>,
-        mut change: impl FnMut(&mut PlacementTable, &mut Vec<PlacementId>, T) -> bool,
-    ) {
-        let old = &self.draft.shards[shard];
+    fn rewrite(&mut self, shard: usize, edit: impl FnOnce(&mut ShardRewrite, &mut GroupTable, &mut Changes)) {
+        let old = &self.draft.topics[shard];
         let mut rewrite = ShardRewrite::new(old, &mut self.scratch);
-        let mut ids = Vec::new();
-        for (key, argument) in topics {
-            ids.clear();
-            if let Some(record) = old.get(key) {
-                ids.extend(record.ids());
-            }
-            let swept =
-                self.placements.need_sweep() && self.placements.displace(&mut ids, |held| held.is_none());
-            if change(&mut self.placements, &mut ids, argument) || swept {
-                rewrite.set(key, &ids);
-            }
-        }
-        self.record_count = self.record_count.strict_add_signed(rewrite.growth);
+        edit(&mut rewrite, &mut self.groups, &mut self.changes);
         if let Some(new) = rewrite.finish() {
-            Arc::make_mut(&mut self.draft.shards)[shard] = new;
+            self.record_count = self.record_count + new.record_count() - old.record_count();
+            self.draft.topics[shard] = new;
             self.unpublished = true;
         }
     }
@@ -188,27 +257,46 @@ impl RouteStore for SnapshotStore {
     }
 
     fn has_topic(&self, topic: &str) -> bool {
-        self.draft.record(topic).is_some_and(|record| !record.ids().all(|id| self.placements.is_dead(id)))
+        !self.draft.ids(topic).iter().all(|&id| self.groups.is_dead(group_of(id)))
+    }
+
+    fn has_entry(&self, topic: &str, group: &str) -> bool {
+        self.groups.id(group).is_some_and(|group| self.has(self.draft.ids(topic), group, &mut 0))
     }
 
     fn entry_count(&self, group: &str) -> usize {
-        self.placements.group_key(group).map_or(0, |key| self.placements.topic_count(key))
+        self.groups.id(group).map_or(0, |group| self.groups.topic_count(group))
     }
 
     fn topic_count(&mut self, exact: bool) -> usize {
-        while exact && self.placements.need_sweep() {
-            self.sweep_step();
+        if exact {
+            self.sweep_all();
         }
         self.record_count
+    }
+
+    fn pair_count(&self) -> usize {
+        self.groups.live_pairs
+    }
+
+    fn placement_count(&self) -> usize {
+        self.groups.placement_count
+    }
+
+    fn new_placements(&self, group: &str, topics: &TopicTable) -> Option<usize> {
+        let mut configs = HashSet::<QueueConfig>::new();
+        topics.iter().for_each(|(_, queues)| _ = configs.insert(queues));
+        self.groups.new_placements(group, &configs)
+    }
+
+    fn take_changes(&mut self) -> Changes {
+        std::mem::take(&mut self.changes)
     }
 
     fn publish(&mut self) {
         if std::mem::take(&mut self.unpublished) {
             self.draft.generation += 1;
-            if !Arc::ptr_eq(&self.draft.placements, &self.placements.encoded) {
-                self.draft.placements = Arc::clone(&self.placements.encoded);
-                self.draft.encoded = Arc::new(EncodedPlacements::both_forms(&self.draft.placements));
-            }
+            self.groups.publish(&mut self.draft.groups);
             self.retired.push(self.published.swap(Arc::new(self.draft.clone())));
         }
         // The swap turned every reader's borrow into a count, and no new reader can reach a retired snapshot.
@@ -216,10 +304,11 @@ impl RouteStore for SnapshotStore {
     }
 
     fn tidy(&mut self) -> bool {
-        if self.placements.need_sweep() {
-            self.sweep_step();
+        if self.unswept == 0 && self.groups.is_worth_sweeping() {
+            self.unswept = self.draft.topics.shard_count;
         }
+        self.sweep_step();
         self.publish();
-        self.placements.need_sweep() || !self.retired.is_empty()
+        self.unswept > 0 || self.groups.is_worth_sweeping() || !self.retired.is_empty()
     }
 }

@@ -171,7 +171,11 @@ fn log_refusal(peer: Peer, reply: Reply) -> Reply {
 /// Gives the reply to a refusal of the route table, and counts it if a limit caused it.
 pub(super) fn count_refusal(writer: &WriterContext, refusal: &Refusal) -> Reply {
     match refusal {
-        Refusal::TooManyTopics => writer.metrics.refuse(RefusalReason::TopicLimit),
+        Refusal::TooManyTopics
+        | Refusal::TooManyPairs
+        | Refusal::TooManyQueueConfigs
+        | Refusal::TooManyQueueConfigsInGroup
+        | Refusal::TooManyMappings => writer.metrics.refuse(RefusalReason::TopicLimit),
         Refusal::TooManyBrokers => writer.metrics.refuse(RefusalReason::BrokerLimit),
         Refusal::SingleTopic | Refusal::NameTooLong(_) => {}
     }

@@ -47,8 +47,8 @@ pub fn handle(event: Event, context: &WriterContext, tasks: &TaskSenders, mailbo
             tasks.notify_brokers(notice);
         }
         Event::LowestIdChanged(_) => {}
-        Event::LastLeaseExpired(id) => {
-            mailboxes.iter().for_each(|mailbox| mailbox.send(WorkerMessage::Close(id)))
+        Event::LastLeasesExpired(ids) => {
+            mailboxes.iter().for_each(|mailbox| mailbox.send(WorkerMessage::Close(ids.clone())))
         }
     }
 }

@@ -1,0 +1,73 @@
+//! What a peer may add to the route table.
+//!
+//! A limit that was lowered refuses only growth, so the brokers that are there keep their leases.
+
+use super::store::RouteStore;
+use super::{Broker, Refusal};
+use crate::config::Settings;
+use crate::wire::body::QueueMapping;
+use crate::wire::registration::{RegistrationBody, TopicTable};
+
+pub fn check_names(
+    what: &'static str,
+    names: impl IntoIterator<Item: AsRef<str>>,
+    settings: &Settings,
+) -> Result<(), Refusal> {
+    let too_long = names.into_iter().any(|name| name.as_ref().len() > settings.max_name_length);
+    if too_long { Err(Refusal::NameTooLong(what)) } else { Ok(()) }
+}
+
+/// All names but those of the topics, which count only if the broker supplies them.
+pub fn check_broker(broker: &Broker, body: &RegistrationBody, settings: &Settings) -> Result<(), Refusal> {
+    let Broker { cluster, name, address, ha_address, zone, .. } = broker;
+    check_names("clusterName", [cluster], settings)?;
+    check_names("brokerName", [name], settings)?;
+    check_names("brokerAddr", [address], settings)?;
+    check_names("haServerAddr", ha_address, settings)?;
+    check_names("__ZONE_NAME", zone, settings)?;
+    check_names("a filter server", &body.filter_servers, settings)?;
+    body.mappings.iter().try_for_each(|(topic, QueueMapping { bname, scope, topic: own_topic, .. })| {
+        check_names("a name in a queue mapping", [topic, bname, scope].into_iter().chain(own_topic), settings)
+    })
+}
+
+pub fn check_topics(
+    store: &mut dyn RouteStore,
+    topics: &TopicTable,
+    settings: &Settings,
+) -> Result<(), Refusal> {
+    check_names("a topic name", topics.iter().map(|(name, _)| name), settings)?;
+    if store.topic_count(false) + topics.count() <= settings.max_topics {
+        return Ok(());
+    }
+    let new = topics.iter().filter(|(name, _)| !store.has_topic(name)).count();
+    if new == 0 || store.topic_count(true) + new <= settings.max_topics {
+        Ok(())
+    } else {
+        Err(Refusal::TooManyTopics)
+    }
+}
+
+/// Whether these groups may each be given these topics.
+pub fn check_entries<'a>(
+    store: &dyn RouteStore,
+    groups: impl Iterator<Item = (&'a str, &'a TopicTable)> + Clone,
+    settings: &Settings,
+) -> Result<(), Refusal> {
+    let room = settings.max_topic_group_pairs.saturating_sub(store.pair_count());
+    let new_pairs = |(group, topics): (&str, &TopicTable)| {
+        topics.iter().filter(|(topic, _)| !store.has_entry(topic, group)).count()
+    };
+    if groups.clone().map(|(_, topics)| topics.count()).sum::<usize>() > room
+        && groups.clone().map(new_pairs).sum::<usize>() > room
+    {
+        return Err(Refusal::TooManyPairs);
+    }
+    let new = groups.map(|(group, topics)| store.new_placements(group, topics)).sum::<Option<usize>>();
+    if new.ok_or(Refusal::TooManyQueueConfigsInGroup)?
+        > settings.max_queue_configs.saturating_sub(store.placement_count())
+    {
+        return Err(Refusal::TooManyQueueConfigs);
+    }
+    Ok(())
+}

@@ -1,0 +1,253 @@
+//! The live groups, encoded and laid out for readers.
+//!
+//! In a page, broker data stands in name order, and queue data by config and then by name. A route lists its groups
+//! in name order too, so pieces that follow each other in a reply often do so here, and one copy takes them all.
+
+use std::iter::zip;
+use std::sync::Arc;
+
+use super::pages::{Item, Page, Pages};
+use super::pieces::{ByForm, Piece, Pieces, copy, encode};
+use super::placement::{GroupId, PlacementId, group_of, number_of, placement_id};
+use crate::routes::group::Group;
+use crate::wire::JsonForm;
+use crate::wire::body::BrokerData;
+use crate::wire::registration::QueueConfig;
+
+/// A group's placements by number, each with its queue data. That is the same in every form.
+pub(super) type Placements = Arc<[Option<(QueueConfig, Piece)>]>;
+
+pub(super) struct EncodedGroup {
+    id: GroupId,
+    pub group: Arc<Group>,
+    broker_data: ByForm<Piece>,
+    /// Present while a slave can stand in for a missing master.
+    acting_broker_data: Option<ByForm<Piece>>,
+    placements: Placements,
+    bytes: usize,
+}
+
+impl EncodedGroup {
+    pub fn new(id: GroupId, group: Arc<Group>, placements: Placements) -> Self {
+        let encode = |data: &BrokerData| JsonForm::BOTH.map(|form| encode(data, form));
+        let broker_data = encode(&group.data);
+        let queue_bytes = placements.iter().flatten().map(|(_, piece)| piece.len()).sum::<usize>();
+        Self {
+            bytes: broker_data[0].len() + queue_bytes + size_of_val(&*placements),
+            acting_broker_data: group.with_acting_master().as_ref().map(encode),
+            id,
+            group,
+            broker_data,
+            placements,
+        }
+    }
+
+    pub fn queues(&self, id: PlacementId) -> QueueConfig {
+        self.placements[number_of(id)].as_ref().expect("a placement lasts while a topic has it").0
+    }
+
+    /// A slave stands in only for topics that are read-only.
+    pub fn with_acting_master(&self, id: PlacementId) -> Option<&ByForm<Piece>> {
+        self.acting_broker_data.as_ref().filter(|_| !self.queues(id).is_writable())
+    }
+}
+
+impl Item for EncodedGroup {
+    fn name(&self) -> &str {
+        self.group.name()
+    }
+
+    fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+struct GroupPage {
+    groups: Box<[Arc<EncodedGroup>]>,
+    ids: Box<[GroupId]>,
+    broker_data: ByForm<Pieces>,
+    queue_data: QueuePieces,
+    has_acting_masters: bool,
+    has_filter_servers: bool,
+}
+
+#[derive(Clone)]
+struct QueuePieces {
+    pieces: Pieces,
+    /// Whose piece each is.
+    ids: Arc<[PlacementId]>,
+    /// Where each placement's piece is: those of the first group by number, then those of the second, and so on.
+    positions: Arc<[u16]>,
+}
+
+impl QueuePieces {
+    fn new(groups: &[Arc<EncodedGroup>]) -> Self {
+        let numbered = groups.iter().flat_map(|group| {
+            zip(0.., &*group.placements)
+                .map(|(number, placement)| (placement_id(group.id, number), placement))
+        });
+        let mut positions = vec![0; groups.iter().map(|group| group.placements.len()).sum()];
+        let mut placements: Vec<_> = zip(0.., numbered)
+            .filter_map(|(at, (id, placement))| Some((at, id, placement.as_ref()?)))
+            .collect();
+        placements.sort_by_key(|&(.., &(queues, _))| queues);
+        for (position, &(at, ..)) in zip(0.., &placements) {
+            positions[at] = position;
+        }
+        Self {
+            pieces: Pieces::join(placements.iter().map(|(.., (_, piece))| piece)),
+            ids: placements.iter().map(|&(_, id, _)| id).collect(),
+            positions: positions.into(),
+        }
+    }
+}
+
+impl Page for GroupPage {
+    type Item = EncodedGroup;
+
+    fn new(groups: &[Arc<EncodedGroup>], replaced: Option<&Self>) -> Self {
+        let has_same_placements = |page: &&Self| {
+            page.groups.len() == groups.len()
+                && zip(&page.groups, groups).all(|(old, new)| Arc::ptr_eq(&old.placements, &new.placements))
+        };
+        Self {
+            groups: groups.into(),
+            ids: groups.iter().map(|group| group.id).collect(),
+            broker_data: std::array::from_fn(|form| {
+                Pieces::join(groups.iter().map(|group| &group.broker_data[form]))
+            }),
+            queue_data: replaced
+                .filter(has_same_placements)
+                .map_or_else(|| QueuePieces::new(groups), |page| page.queue_data.clone()),
+            has_acting_masters: groups.iter().any(|group| group.acting_broker_data.is_some()),
+            has_filter_servers: groups.iter().any(|group| !group.group.filter_servers.is_empty()),
+        }
+    }
+
+    fn items(&self) -> &[Arc<EncodedGroup>] {
+        &self.groups
+    }
+}
+
+/// 16 bits are enough: a page has one group, or too few bytes for so many placements.
+#[derive(Clone, Copy)]
+struct Location {
+    page: u32,
+    index: u16,
+    /// Where the group's part of [`QueuePieces::positions`] starts.
+    first_placement: u16,
+}
+
+const NOWHERE: Location = Location { page: u32::MAX, index: 0, first_placement: 0 };
+
+#[derive(Clone, Default)]
+pub(super) struct Groups {
+    pages: Pages<GroupPage>,
+    /// By group id. Readers skip a group that is [`NOWHERE`].
+    locations: Arc<[Location]>,
+    pub has_filter_servers: bool,
+}
+
+impl Groups {
+    /// In name order.
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Group>> {
+        self.pages.items().map(|encoded| &encoded.group)
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Arc<Group>> {
+        self.pages.get(name).map(|encoded| &encoded.group)
+    }
+
+    /// `None` if it is dead.
+    #[inline]
+    pub fn of(&self, id: PlacementId) -> Option<&EncodedGroup> {
+        self.locate(id).map(|(page, location)| &*page.groups[usize::from(location.index)])
+    }
+
+    #[inline]
+    pub fn is_live(&self, id: PlacementId) -> bool {
+        self.locate(id).is_some()
+    }
+
+    #[inline]
+    fn locate(&self, id: PlacementId) -> Option<(&GroupPage, Location)> {
+        let location = *self.locations.get(group_of(id))?;
+        Some((self.pages.0.get(location.page as usize)?, location))
+    }
+
+    #[inline]
+    pub fn write_broker_data(&self, ids: &[PlacementId], form: JsonForm, acting: bool, out: &mut Vec<u8>) {
+        self.write_runs(ids, out, |page, location, ids| {
+            let start = usize::from(location.index);
+            if acting && page.has_acting_masters {
+                let group = &page.groups[start];
+                return (1, &group.with_acting_master(ids[0]).unwrap_or(&group.broker_data)[form as usize]);
+            }
+            let length = zip(ids, &page.ids[start..]).take_while(|&(&id, &own)| group_of(id) == own).count();
+            (length, page.broker_data[form as usize].get(start..start + length))
+        });
+    }
+
+    #[inline]
+    pub fn write_queue_data(&self, ids: &[PlacementId], out: &mut Vec<u8>) {
+        self.write_runs(ids, out, |page, location, ids| {
+            let QueuePieces { pieces, ids: own, positions } = &page.queue_data;
+            let start = usize::from(positions[usize::from(location.first_placement) + number_of(ids[0])]);
+            let length = zip(ids, &own[start..]).take_while(|(id, own)| id == own).count();
+            (length, pieces.get(start..start + length))
+        });
+    }
+
+    /// `run` gets ids of which the first is live, and gives the bytes of as many as stand together in its page.
+    #[inline]
+    fn write_runs<'a>(
+        &'a self,
+        mut ids: &[PlacementId],
+        out: &mut Vec<u8>,
+        run: impl Fn(&'a GroupPage, Location, &[PlacementId]) -> (usize, &'a [u8]),
+    ) {
+        while let Some(&first) = ids.first() {
+            let (length, bytes) = match self.locate(first) {
+                Some((page, location)) => run(page, location, ids),
+                None => (1, &[][..]),
+            };
+            copy(bytes, out);
+            ids = &ids[length.max(1)..];
+        }
+    }
+
+    /// Puts groups, and removes those given as `None`. The names must ascend, and all ids be below `id_count`.
+    pub fn update<'n>(
+        &mut self,
+        changes: impl Iterator<Item = (&'n str, Option<Arc<EncodedGroup>>)>,
+        id_count: usize,
+    ) {
+        let old = self.pages.clone();
+        self.pages.update(changes);
+        if self.locations.len() < id_count {
+            let padded = self.locations.iter().copied().chain(std::iter::repeat(NOWHERE));
+            self.locations = padded.take(id_count).collect();
+        }
+        let locations = Arc::make_mut(&mut self.locations);
+        for (_, page) in differing(&old, &self.pages) {
+            page.ids.iter().for_each(|&id| locations[id] = NOWHERE);
+        }
+        for (number, page) in differing(&self.pages, &old) {
+            let mut first_placement = 0;
+            for (index, group) in zip(0.., &page.groups) {
+                locations[group.id] = Location { page: number as u32, index, first_placement };
+                first_placement += group.placements.len() as u16;
+            }
+        }
+        self.has_filter_servers = self.pages.0.iter().any(|page| page.has_filter_servers);
+    }
+}
+
+/// The pages that `other` does not have under the same number.
+fn differing<'a>(
+    pages: &'a Pages<GroupPage>,
+    other: &'a Pages<GroupPage>,
+) -> impl Iterator<Item = (usize, &'a Arc<GroupPage>)> {
+    let numbered = pages.0.iter().enumerate();
+    numbered.filter(|&(number, page)| !other.0.get(number).is_some_and(|other| Arc::ptr_eq(page, other)))
+}
