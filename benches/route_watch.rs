@@ -30,9 +30,10 @@ struct Case {
     connections: usize,
 }
 
-const CASES: [Case; 6] = [
+const CASES: [Case; 7] = [
     Case { watches: 1, affected: 1, connections: 1 },
     Case { watches: 10_000, affected: 1, connections: 1000 },
+    Case { watches: 100_000, affected: 1, connections: 1000 },
     Case { watches: 10_000, affected: 2500, connections: 1000 },
     Case { watches: 10_000, affected: 10_000, connections: 1000 },
     Case { watches: 10_000, affected: 2500, connections: 10_000 },

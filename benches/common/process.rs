@@ -9,6 +9,7 @@ use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use waypost::test_support::{BlockingConnection, Failure};
 
@@ -55,6 +56,14 @@ impl Process {
 
     pub fn log(&self) -> Result<String, Failure> {
         Ok(fs::read_to_string(self.home.path().join("log"))?)
+    }
+
+    /// Keeps it from running, as when its machine is frozen.
+    pub fn pause(&self, duration: Duration) -> Result<(), Failure> {
+        let id = Pid::from_child(&self.child);
+        kill_process(id, Signal::STOP)?;
+        thread::sleep(duration);
+        Ok(kill_process(id, Signal::CONT)?)
     }
 
     /// User and system time of all its threads.

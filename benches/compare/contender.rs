@@ -96,7 +96,15 @@ impl Lineup {
     }
 
     pub fn start(&self, contender: Contender) -> Result<Process, Failure> {
-        Process::start(|port, home| self.command(contender, port, home))
+        self.start_with(contender, None)
+    }
+
+    pub fn start_with(&self, contender: Contender, flag: Option<&str>) -> Result<Process, Failure> {
+        Process::start(|port, home| {
+            let mut command = self.command(contender, port, home)?;
+            command.args(flag);
+            Ok(command)
+        })
     }
 
     fn command(&self, contender: Contender, port: u16, home: &Path) -> Result<Command, Failure> {

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
-use waypost::test_support::Failure;
+use waypost::test_support::{Burst, BurstOutcome, Failure};
 
 use crate::contender::Contender;
 
@@ -34,6 +34,17 @@ pub enum Measure {
     UnchangedRegistration,
     Removal,
     RemovalUnderLoad,
+    TypicalChange,
+    WideChange,
+    ClusterInfoByte,
+    RouteByte,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct BurstFigures {
+    pub outcome: Result<BurstOutcome, String>,
+    /// `None` if the server died.
+    pub peak_megabytes: Option<f64>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -43,6 +54,9 @@ pub struct Figures {
     samples: BTreeMap<Measure, BTreeMap<Contender, Vec<f64>>>,
     /// Resident megabytes by the number of scattered topics.
     pub memory: BTreeMap<Contender, BTreeMap<usize, f64>>,
+    /// Microseconds of CPU for a group to join and to leave, by the number of groups.
+    pub fleet_costs: BTreeMap<Contender, BTreeMap<usize, [f64; 2]>>,
+    pub bursts: BTreeMap<Burst, BTreeMap<Contender, BurstFigures>>,
     /// Under churn, all windows together: how many look-ups took at most each number of nanoseconds.
     #[serde(skip)]
     pub latencies: BTreeMap<Contender, Histogram<u64>>,

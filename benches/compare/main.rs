@@ -3,7 +3,9 @@
 //! `benches/compare/run` fetches the peers and starts this in a network namespace. `docs/performance.md` has the
 //! method.
 
+mod bursts;
 mod contender;
+mod costs;
 mod figures;
 mod floor;
 mod latency;
@@ -68,6 +70,8 @@ enum Part {
     Scattered,
     Memory,
     Idle,
+    Costs,
+    Bursts,
 }
 
 fn main() -> Result<(), Failure> {
@@ -129,6 +133,14 @@ fn measure(arguments: &Arguments, figures: &mut Figures) -> Result<(), Failure> 
     }
     if wanted(Part::Idle) {
         scale::idle_connections(&lineup, &plan, figures)?;
+    }
+    if wanted(Part::Costs) {
+        costs::by_fleet_size(&lineup, &plan, figures)?;
+        costs::changed_registrations(&lineup, &plan, figures)?;
+        costs::cluster_info(&lineup, &plan, figures)?;
+    }
+    if wanted(Part::Bursts) {
+        bursts::measure(&lineup, &plan, figures)?;
     }
     Ok(())
 }

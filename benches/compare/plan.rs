@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use waypost::test_support::Workload;
+use clap::ValueEnum;
+use waypost::test_support::{Burst, Workload};
 
 pub const CONNECTIONS: usize = 64;
 pub const CHURN_RATE: u32 = 5000;
@@ -12,6 +13,9 @@ pub struct Plan {
     pub large: Workload,
     pub scattered: Workload,
     pub wide: Workload,
+    pub many: Workload,
+    /// Each with its number of senders.
+    pub bursts: Vec<(Burst, usize)>,
     /// How often each contender takes its turn at a measurement.
     pub rounds: usize,
     pub turn: Duration,
@@ -33,6 +37,8 @@ impl Plan {
             large: Workload::LARGE,
             scattered: Workload::SCATTERED,
             wide: Workload::WIDE,
+            many: Workload::MANY,
+            bursts: Burst::value_variants().iter().map(|&burst| (burst, burst.senders())).collect(),
             rounds: 7,
             turn: Duration::from_secs(1),
             churn_windows: 21,
@@ -40,7 +46,7 @@ impl Plan {
             java_warm_up: Duration::from_secs(60),
             settle: Duration::from_secs(3),
             samples: 3,
-            busy_masters: 40,
+            busy_masters: 90,
             idle_connections: 10_000,
         }
     }
@@ -52,6 +58,8 @@ impl Plan {
             large: Workload { topics: 2000, groups: 16, ..Workload::LARGE },
             scattered: Workload { topics: 2000, groups: 16, ..Workload::SCATTERED },
             wide: Workload { topics: 100, groups: 20, ..Workload::WIDE },
+            many: Workload { topics: 80, groups: 40, ..Workload::MANY },
+            bursts: vec![(Burst::Registrations, 2), (Burst::Handshakes, 10)],
             rounds: 1,
             turn: brief,
             churn_windows: 1,
@@ -71,6 +79,7 @@ impl Plan {
             ("large", self.large),
             ("scattered", self.scattered),
             ("wide", self.wide),
+            ("many", self.many),
         ];
         let fleets =
             fleets.map(|(name, fleet)| format!("{name}: {} groups, {} topics", fleet.groups, fleet.topics));

@@ -27,7 +27,7 @@ fn colour(contender: Contender) -> RGBColor {
 pub fn draw(figures: &Figures, folder: &Path) -> Result<Vec<(&'static str, &'static str)>, Failure> {
     type Painter = fn(&Figures, &Canvas) -> Result<(), Failure>;
     let has_throughput = figures.median(Measure::TypicalDepth1, Contender::Waypost).is_some();
-    let plots: [(_, _, _, Painter); 3] = [
+    let plots: [(_, _, _, Painter); 4] = [
         (has_throughput, "throughput.svg", "Look-ups per second of server CPU, typical workload", throughput),
         (
             !figures.latencies.is_empty(),
@@ -36,6 +36,12 @@ pub fn draw(figures: &Figures, folder: &Path) -> Result<Vec<(&'static str, &'sta
             latency,
         ),
         (!figures.memory.is_empty(), "memory.svg", "Resident memory, scattered topics", memory),
+        (
+            !figures.fleet_costs.is_empty(),
+            "fleet.svg",
+            "Server CPU for one group to join and leave",
+            fleet_costs,
+        ),
     ];
     let mut drawn = Vec::new();
     for (_, file, caption, paint) in plots.into_iter().filter(|plot| plot.0) {
@@ -95,6 +101,18 @@ fn memory(figures: &Figures, canvas: &Canvas) -> Result<(), Failure> {
         (contender, by_topics.iter().map(|(&topics, &megabytes)| (topics as f64, megabytes)).collect())
     });
     log_log(canvas, curves.collect(), ("topics", &|topics| rounded(*topics)), "megabytes")
+}
+
+fn fleet_costs(figures: &Figures, canvas: &Canvas) -> Result<(), Failure> {
+    let curves = figures.fleet_costs.iter().map(|(&contender, by_groups)| {
+        (contender, by_groups.iter().map(|(&groups, [join, leave])| (groups as f64, join + leave)).collect())
+    });
+    log_log(
+        canvas,
+        curves.collect(),
+        ("groups in the fleet", &|groups| format!("{groups:.0}")),
+        "microseconds",
+    )
 }
 
 fn log_log(

@@ -1,8 +1,11 @@
 //! The Markdown report.
 
+use clap::ValueEnum;
+use waypost::test_support::BurstOutcome;
+
 use crate::contender::Contender;
-use crate::figures::Figures;
 use crate::figures::Measure::{self, *};
+use crate::figures::{BurstFigures, Figures};
 use crate::targets::{Bound, Target, targets};
 
 const THROUGHPUT: &[(&str, Measure)] = &[
@@ -23,6 +26,10 @@ const WRITES: &[(&str, Measure)] = &[
     ("scattered: one unchanged registration, ms", UnchangedRegistration),
     ("scattered: from a group's close until its routes are gone, ms", Removal),
     ("the same while other masters send changed registrations, ms", RemovalUnderLoad),
+    ("typical: CPU for a changed registration, ms", TypicalChange),
+    ("wide: the same", WideChange),
+    ("many: CPU for a byte of cluster info, ns", ClusterInfoByte),
+    ("wide: CPU for a byte of a route, ns", RouteByte),
 ];
 
 const PREFACE: &str = "# Results
@@ -33,7 +40,7 @@ them scales over many.
 
 The *floor* is a bare epoll loop that sends a fixed reply, and *depth* is the number of requests in flight on each
 connection. A share or a multiple is the median of the ratios within each round, so it can differ from the ratio of two
-medians. A time with no range is one sample. The comparison runs the two peers on the typical and scattered fleets only.
+medians. A time with no range is one sample. The two peers run on some of the fleets only.
 ";
 
 /// `plots` are the files that were drawn, each with its caption.
@@ -65,11 +72,56 @@ pub fn write(figures: &Figures, plots: &[(&str, &str)]) -> String {
     section("Latency under churn, ms: median and range of the windows", by_contender(LATENCY, with_range));
     section("Resident memory, MB", by_contender(MEMORY, median));
     section("Starts and writes: median and range", by_contender(WRITES, with_range));
+    section("CPU for each group as a fleet joins and leaves, µs", fleet_costs(figures));
+    section("Bursts", bursts(figures));
     section(
         "Plots",
         plots.iter().map(|(file, caption)| format!("![{caption}]({file})\n")).collect::<Vec<_>>().join("\n"),
     );
     page
+}
+
+fn fleet_costs(figures: &Figures) -> String {
+    let rows = figures.fleet_costs.iter().flat_map(|(contender, by_groups)| {
+        by_groups.iter().map(|(groups, &[join, leave])| {
+            vec![contender.name().to_owned(), groups.to_string(), rounded(join), rounded(leave)]
+        })
+    });
+    table(&["", "Groups", "Joining", "Leaving"], rows)
+}
+
+fn bursts(figures: &Figures) -> String {
+    let rows = figures.bursts.iter().flat_map(|(burst, by_contender)| {
+        by_contender.iter().map(|(contender, BurstFigures { outcome, peak_megabytes })| {
+            let name = burst.to_possible_value().expect("each burst has a name").get_name().to_owned();
+            let (answers, times) = match outcome {
+                Ok(BurstOutcome {
+                    senders,
+                    accepted,
+                    refused,
+                    seconds,
+                    heartbeat_seconds,
+                    registration_seconds,
+                }) => (
+                    format!("{accepted} of {senders} accepted, {refused} refused"),
+                    [seconds, heartbeat_seconds, registration_seconds].map(|&time| rounded(time)),
+                ),
+                Err(failure) => (failure.clone(), Default::default()),
+            };
+            let peak = peak_megabytes.map_or("it died".into(), rounded);
+            [name, contender.name().to_owned(), answers].into_iter().chain(times).chain([peak]).collect()
+        })
+    });
+    let head = [
+        "",
+        "",
+        "Within 24 s",
+        "Took, s",
+        "A heartbeat waited, s",
+        "A small registration waited, s",
+        "Peak MB",
+    ];
+    table(&head, rows)
 }
 
 fn target_row(target: &Target) -> Option<Vec<String>> {

@@ -3,6 +3,7 @@
 //! `cargo bench --bench micro -- --test` runs each once, on the smallest table.
 
 mod decoding;
+mod growth;
 mod lookups;
 mod writes;
 
@@ -33,6 +34,7 @@ fn main() {
     let sizes = if is_measuring { &SIZES[..] } else { &SIZES[..1] };
 
     decoding::measure(&mut criterion);
+    growth::measure(&mut criterion, if is_measuring { 300 } else { 40 });
     for &workload in sizes {
         let mut rigs = ENGINES.map(|(name, engine)| (name, LoadedEngine::new(engine, workload)));
         lookups::measure(&mut criterion, workload, &mut rigs);

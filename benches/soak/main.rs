@@ -1,4 +1,4 @@
-//! Runs the typical workload with churn, dying brokers and misbehaving clients, and checks every reply.
+//! Runs the typical workload with churn, dying brokers, misbehaving clients, bursts and pauses, and checks every reply.
 //!
 //! `cargo bench --bench soak -- --seconds 1200`. It fails on a wrong reply, on a healthy broker that is dropped,
 //! and on memory or descriptors that grow.
@@ -12,7 +12,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use clap::Parser;
-use waypost::test_support::{BlockingConnection, Failure, Fleet, Generator, Pace, RouteVerifier, Workload};
+use waypost::test_support::code::request;
+use waypost::test_support::{
+    BlockingConnection, Burst, Failure, Fleet, Generator, Head, Pace, RouteVerifier, Workload,
+};
 
 use self::process::Process;
 
@@ -22,6 +25,13 @@ const WINDOWS: u32 = 20;
 /// One group of each cluster dies and returns. The others must never be missing from a route.
 const MORTAL_GROUPS: [usize; 4] = [1, 6, 11, 12];
 const LIFE_AND_DEATH: Duration = Duration::from_millis(700);
+
+/// Each with its number of senders. One comes in each window.
+const BURSTS: [(Burst, usize); 4] =
+    [(Burst::Registrations, 40), (Burst::Handshakes, 2000), (Burst::Inflations, 2), (Burst::Headers, 4)];
+
+/// Longer than the lease of the broker in [`keep_short_lease`] and than `frameTimeoutSeconds`.
+const PAUSE: Duration = Duration::from_secs(8);
 
 /// Growth from the run's second quarter to its last that counts as a leak.
 const LEAKED_MEGABYTES: f64 = 10.0;
@@ -44,6 +54,7 @@ struct Window {
 
 fn main() -> Result<(), Failure> {
     let duration = Duration::from_secs(Arguments::parse().seconds);
+    rlimit::increase_nofile_limit(u64::MAX)?;
     let server = Process::start(|port, _| {
         let mut command = Command::new(env!("CARGO_BIN_EXE_waypost"));
         command.args(["-DbindAddress=127.0.0.1", &format!("-DlistenPort={port}"), "-DframeTimeoutSeconds=5"]);
@@ -54,9 +65,16 @@ fn main() -> Result<(), Failure> {
 
     let end = Instant::now() + duration;
     let (windows, deaths, misdeeds) = thread::scope(|scope| {
+        let lessee = scope.spawn(|| keep_short_lease(&server, end));
+        let overload = scope.spawn(|| overload(&server, duration / WINDOWS, end));
         let reaper = scope.spawn(|| kill_and_revive(&fleet, end));
         let pest = scope.spawn(|| mischief::misbehave(server.address, end));
         let windows = fleet.with_churn(|| look_up(&server, duration / WINDOWS));
+        lessee.join().expect("no panic")?;
+        println!(
+            "{} bursts were answered in full, each followed by a pause",
+            overload.join().expect("no panic")?
+        );
         Ok::<_, Failure>((windows?, reaper.join().expect("no panic")?, pest.join().expect("no panic")?))
     })?;
 
@@ -92,6 +110,36 @@ fn look_up(server: &Process, window: Duration) -> Result<Vec<Window>, Failure> {
         Ok(Window { correct: tally.correct(), megabytes, descriptors })
     };
     (1..=WINDOWS).map(run).collect()
+}
+
+/// Comes early in a window, so that memory is read once the burst is over.
+fn overload(server: &Process, window: Duration, end: Instant) -> Result<usize, Failure> {
+    let mut count = 0;
+    for &(burst, senders) in BURSTS.iter().cycle().take_while(|_| Instant::now() + PAUSE < end) {
+        let start = Instant::now();
+        let outcome = burst.run(server.address, senders)?;
+        if outcome.accepted + if burst == Burst::Inflations { outcome.refused } else { 0 } < senders {
+            return Err(format!("{burst:?}: {outcome:?}").into());
+        }
+        server.pause(PAUSE)?;
+        count += 1;
+        thread::sleep(window.saturating_sub(start.elapsed()));
+    }
+    Ok(count)
+}
+
+/// A broker with a lease of five seconds. The server closes its connection if that expires.
+fn keep_short_lease(server: &Process, end: Instant) -> Result<(), Failure> {
+    let names = ["clusterName", "brokerName", "brokerAddr"].map(|field| (field, "short-lease"));
+    let fields = [&names[..], &[("brokerId", "0"), ("heartbeatTimeoutMillis", "5000")]].concat();
+    let frame = |code| BlockingConnection::frame(Head::request(code, 0, &fields), &[]);
+    let mut connection = BlockingConnection::open(server.address)?;
+    connection.call(&frame(request::REGISTER_BROKER))?;
+    while Instant::now() < end {
+        connection.call(&frame(request::BROKER_HEARTBEAT))?;
+        thread::sleep(Duration::from_secs(1));
+    }
+    Ok(())
 }
 
 fn kill_and_revive(fleet: &Fleet, end: Instant) -> Result<usize, Failure> {

@@ -29,13 +29,9 @@ impl BlockingConnection {
         frame
     }
 
-    pub fn send(&mut self, frame: &[u8]) -> Result<(), Failure> {
-        Ok(self.0.write_all(frame)?)
-    }
-
     /// Gives the body of a successful reply, or `None` for a topic that does not exist.
     pub fn call(&mut self, request: &[u8]) -> Result<Option<Vec<u8>>, Failure> {
-        self.send(request)?;
+        self.0.write_all(request)?;
         let mut reply = vec![0; 4];
         self.0.read_exact(&mut reply).map_err(|error| format!("the server did not answer: {error}"))?;
         let size = frame::announced_size(&reply, usize::MAX)?.unwrap_or_default();

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::{BlockingConnection, Failure, Workload};
 use crate::wire::body::{ClusterInfo, MASTER_ID};
 use crate::wire::code::request;
-use crate::wire::registration::checksum;
+use crate::wire::registration::{checksum, is_compressed};
 use crate::wire::{Head, json};
 
 const SLAVE_ID: i64 = 1;
@@ -161,24 +161,30 @@ fn send_heartbeats(connections: &[[Mutex<Option<BlockingConnection>>; 2]]) {
     for (group, id, connection) in members(connections) {
         // A broker that is busy registering needs no heartbeat, and a lost one shows as a wrong route.
         if let Some(Some(connection)) = connection.try_lock().as_deref_mut() {
-            let _ = connection.send(&broker_request(request::BROKER_HEARTBEAT, group, id, &[], &[]));
+            let _ = connection.call(&broker_request(request::BROKER_HEARTBEAT, group, id, &[], &[]));
         }
     }
 }
 
-fn registration(group: usize, id: i64, body: &[u8]) -> Vec<u8> {
+pub(super) fn registration(group: usize, id: i64, body: &[u8]) -> Vec<u8> {
     let (sum, ha_address) =
         (checksum(body).to_string(), Workload::group(group).broker_addrs[&id].replace("10911", "10912"));
     let fields = [
         ("haServerAddr", &*ha_address),
         ("bodyCrc32", &sum),
-        ("compressed", "false"),
+        ("compressed", if is_compressed(body) { "true" } else { "false" }),
         ("enableActingMaster", "false"),
     ];
     broker_request(request::REGISTER_BROKER, group, id, &fields, body)
 }
 
-fn broker_request(code: i32, group: usize, id: i64, more: &[(&str, &str)], body: &[u8]) -> Vec<u8> {
+pub(super) fn broker_request(
+    code: i32,
+    group: usize,
+    id: i64,
+    more: &[(&str, &str)],
+    body: &[u8],
+) -> Vec<u8> {
     let (data, id_text) = (Workload::group(group), id.to_string());
     let identity = [
         ("clusterName", &*data.cluster),
@@ -187,6 +193,5 @@ fn broker_request(code: i32, group: usize, id: i64, more: &[(&str, &str)], body:
         ("brokerAddr", &data.broker_addrs[&id]),
     ];
     let fields = [&identity, more].concat();
-    let head = Head::request(code, 0, &fields);
-    BlockingConnection::frame(if code == request::BROKER_HEARTBEAT { head.oneway() } else { head }, body)
+    BlockingConnection::frame(Head::request(code, 0, &fields), body)
 }

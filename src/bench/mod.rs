@@ -3,12 +3,14 @@
 //! A [`Fleet`] of made-up brokers registers the topics of a [`Workload`]. A [`Generator`] then looks them up, and
 //! counts a reply only once it has found it to be that topic's route.
 
+mod burst;
 mod connection;
 mod fleet;
 mod generator;
 mod verifier;
 mod workload;
 
+pub use burst::{Burst, BurstOutcome};
 pub use connection::BlockingConnection;
 pub use fleet::Fleet;
 pub use generator::{Generator, Pace, Tally};

@@ -40,6 +40,7 @@ impl Workload {
     pub const LARGE: Self = Self { groups: 100, topics: 1_000_000, spread: Spread::Clustered };
     pub const SCATTERED: Self = Self { spread: Spread::Scattered, ..Self::LARGE };
     pub const WIDE: Self = Self { groups: 300, topics: 10_000, spread: Spread::Everywhere };
+    pub const MANY: Self = Self { groups: 5000, topics: 10_000, spread: Spread::Clustered };
 
     pub fn topic_name(topic: usize) -> String {
         format!("{TOPIC_PREFIX}{topic:08}")

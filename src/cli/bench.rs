@@ -11,7 +11,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use super::settings::Overrides;
-use crate::bench::{Failure, Fleet, Generator, Pace, RouteVerifier, Tally, Workload};
+use crate::bench::{Burst, BurstOutcome, Failure, Fleet, Generator, Pace, RouteVerifier, Tally, Workload};
 use crate::server::Server;
 
 /// The rate of look-ups that belongs to the churn workload.
@@ -43,6 +43,12 @@ pub(super) struct Arguments {
     /// How long to measure
     #[arg(long, default_value = "10", value_parser = clap::value_parser!(u64).range(1..=86_400))]
     seconds: u64,
+    /// Overload the server instead, and time a small broker meanwhile
+    #[arg(long, conflicts_with_all = ["workload", "groups", "topics", "connections", "depth", "rate", "seconds"])]
+    burst: Option<Burst>,
+    /// Change the number of senders in the burst
+    #[arg(long, requires = "burst", value_parser = within(1, 50_000))]
+    senders: Option<usize>,
     /// Go on even if the server has brokers, whose clients would see the made-up ones
     #[arg(long)]
     beside_real_brokers: bool,
@@ -67,6 +73,8 @@ enum Preset {
     Scattered,
     /// 300 groups that all hold the same 10,000 topics
     Wide,
+    /// 5,000 groups with 8 topics each
+    Many,
     /// As typical, with ten changed registrations and 5,000 look-ups a second
     Churn,
 }
@@ -110,7 +118,16 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
         }
     };
     let fleet = Fleet::new(arguments.workload()?, address);
-    let tally = measure(arguments, &fleet, address).map_err(|failure| failure as Box<dyn Error>)?;
+    let plain = |failure: Failure| failure as Box<dyn Error>;
+    check_for_brokers(arguments, &fleet, address).map_err(plain)?;
+    if let Some(burst) = arguments.burst {
+        let outcome = burst.run(address, arguments.senders.unwrap_or(burst.senders())).map_err(plain)?;
+        let text =
+            if arguments.json { serde_json::to_string(&outcome)? + "\n" } else { burst_table(&outcome) };
+        io::stdout().write_all(text.as_bytes())?;
+        return Ok(ExitCode::from(u8::from(outcome.accepted + outcome.refused < outcome.senders)));
+    }
+    let tally = measure(arguments, &fleet, address).map_err(plain)?;
     let summary = summarize(arguments, fleet.workload, &tally);
     let text = if arguments.json { serde_json::to_string(&summary)? + "\n" } else { table(&summary) };
     io::stdout().write_all(text.as_bytes())?;
@@ -129,6 +146,7 @@ impl Arguments {
             Preset::Large => Workload::LARGE,
             Preset::Scattered => Workload::SCATTERED,
             Preset::Wide => Workload::WIDE,
+            Preset::Many => Workload::MANY,
         };
         let workload = Workload {
             groups: self.groups.unwrap_or(preset.groups),
@@ -150,8 +168,7 @@ impl Arguments {
     }
 }
 
-/// On any way out the fleet's connections close, which removes its brokers too.
-fn measure(arguments: &Arguments, fleet: &Fleet, address: SocketAddr) -> Result<Tally, Failure> {
+fn check_for_brokers(arguments: &Arguments, fleet: &Fleet, address: SocketAddr) -> Result<(), Failure> {
     let present = fleet.names_on_server()?;
     if let Some(name) = present.first().filter(|_| !arguments.beside_real_brokers) {
         return Err(format!(
@@ -168,6 +185,11 @@ fn measure(arguments: &Arguments, fleet: &Fleet, address: SocketAddr) -> Result<
         )
         .into());
     }
+    Ok(())
+}
+
+/// On any way out the fleet's connections close, which removes its brokers too.
+fn measure(arguments: &Arguments, fleet: &Fleet, address: SocketAddr) -> Result<Tally, Failure> {
     let style = ProgressStyle::with_template("{msg:12} {wide_bar} {percent:>3}%")?;
     let bar = ProgressBar::new(fleet.workload.groups as u64).with_style(style).with_message("registering");
     bar.wrap_iter(0..fleet.workload.groups).try_for_each(|group| fleet.join(group))?;
@@ -227,5 +249,15 @@ fn table(summary: &Summary) -> String {
          latency     {:>10} {:>10} {:>10} {:>10} {:>10}\n\
          in µs       {p50:>10.1} {p90:>10.1} {p99:>10.1} {p999:>10.1} {max:>10.1}\n",
         "p50", "p90", "p99", "p99.9", "max"
+    )
+}
+
+fn burst_table(outcome: &BurstOutcome) -> String {
+    let BurstOutcome { senders, accepted, refused, seconds, heartbeat_seconds, registration_seconds } =
+        outcome;
+    format!(
+        "senders       {accepted} accepted, {refused} refused, {} closed or unanswered, in {seconds:.1} s\n\
+         small broker  waited up to {heartbeat_seconds:.3} s for a heartbeat and {registration_seconds:.3} s for a registration\n",
+        senders - accepted - refused
     )
 }

@@ -30,12 +30,15 @@ pub(crate) enum KvError {
     Full { bytes: usize, max_bytes: usize },
 }
 
+/// Two that share their pointer compare as equal at once.
+pub(crate) type Namespace = Arc<BTreeMap<String, String>>;
+
 /// Every namespace at one moment. It serializes as upstream's `kvConfig.json`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object with a configTable")]
 pub(crate) struct KvTable {
     #[serde(rename = "configTable", default)]
-    namespaces: BTreeMap<String, Arc<BTreeMap<String, String>>>,
+    namespaces: BTreeMap<String, Namespace>,
 }
 
 impl KvTable {
@@ -44,8 +47,8 @@ impl KvTable {
     }
 
     /// A namespace goes on existing after its last key is deleted, as upstream.
-    pub(crate) fn namespace(&self, namespace: &str) -> Option<&BTreeMap<String, String>> {
-        self.namespaces.get(namespace).map(Arc::as_ref)
+    pub(crate) fn namespace(&self, namespace: &str) -> Option<&Namespace> {
+        self.namespaces.get(namespace)
     }
 }
 

@@ -23,7 +23,8 @@ impl Budget {
     }
 
     /// The buffer counts once, however many connections share it, until the last of them has sent it.
-    pub fn hold(&self, buffer: Vec<u8>) -> Held {
+    pub fn hold(&self, buffer: impl Into<Bytes>) -> Held {
+        let buffer = buffer.into();
         Held(Arc::new((self.charge(buffer.len()), buffer)))
     }
 }
@@ -54,7 +55,7 @@ impl Drop for Charge {
 }
 
 /// A buffer that counts against a [`Budget`] for as long as it lives.
-pub struct Held(pub Arc<(Charge, Vec<u8>)>);
+pub struct Held(pub Arc<(Charge, Bytes)>);
 
 impl AsRef<[u8]> for Held {
     fn as_ref(&self) -> &[u8] {

@@ -20,7 +20,7 @@ use super::tasks::context::{DecoderContext, DiskContext, QueryContext, WriterCon
 use super::tasks::outgoing::OutgoingCalls;
 use super::tasks::watcher::Watcher;
 use super::tasks::writer::Writer;
-use super::tasks::{TopicListCache, disk, job, run_jobs};
+use super::tasks::{CachedBody, TopicListCache, disk, job, run_jobs};
 use super::threads::Threads;
 use super::warm_start;
 use super::workers::{Acceptor, Admission, BufferAges, Worker, WorkerServices};
@@ -74,6 +74,7 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
     let metrics = Arc::new(Metrics::new(worker_count, REQUESTS.rows.len()));
     let source = RouteSource { routes: registry.reader(), kv: kv.clone() };
     let (leases, drains) = (registry.leases().clone(), registry.drains().clone());
+    let changes = registry.changes().clone();
     let (acceptor, acceptor_waker) = Acceptor::new(listener)?;
     let wakers = mailboxes.iter().map(|mailbox| mailbox.waker.clone()).chain([acceptor_waker.into()]);
     let mut threads = Threads::new(Arc::new(Lifecycle::new(wakers.collect())));
@@ -114,6 +115,7 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
         origin: Origin::default(),
         config: config.clone(),
         kv: kv.clone(),
+        order_topics: CachedBody::new(&budgets.buffered_bytes),
         journal: journal.clone(),
         metrics: metrics.clone(),
     };
@@ -126,10 +128,11 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
             config: config.clone(),
             kv: kv.clone(),
             topic_lists,
+            cluster_info: CachedBody::new(&budgets.buffered_bytes),
         };
         threads.spawn(name, move |lifecycle| run_jobs(context, &jobs, &tasks, lifecycle))?;
     }
-    let watcher = Watcher { config: config.clone(), source: source.clone(), mailboxes };
+    let watcher = Watcher { config: config.clone(), source: source.clone(), changes, mailboxes };
     threads.spawn("watcher", move |lifecycle| watcher.run(&queues.watches, &queues.changes, lifecycle))?;
     let (context, disk_tasks) = (DiskContext { config: config.clone(), kv, held_drains }, tasks.clone());
     threads.spawn("disk", move |lifecycle| disk::run(context, &queues.disk, &tls, &disk_tasks, lifecycle))?;

@@ -4,8 +4,8 @@
 //! by a digest, which also means the same on every replica.
 //!
 //! 1. A worker answers at once if the digest is out of date, and otherwise parks the request with the watcher.
-//! 2. The watcher thread assembles the parked routes again after each change to the routes, the KV store or the
-//!    settings, and hands back the requests whose digest differs or whose time is up.
+//! 2. The watcher thread assembles again the routes that a change may have affected, and hands back the requests
+//!    whose digest differs or whose time is up.
 //! 3. The worker writes their replies in the connection's turns, as fast as the peer reads them.
 
 use std::time::{Duration, Instant};

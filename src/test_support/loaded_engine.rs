@@ -1,6 +1,7 @@
 //! A route engine filled with a workload, driven as the server's decoder and writer drive it.
 
 use std::sync::{Arc, RwLock};
+use std::time::Duration;
 
 use crate::bench::Workload;
 use crate::config::{EngineKind, Settings};
@@ -62,7 +63,7 @@ impl LoadedEngine {
         self.register_member(group, MASTER_ID, body);
     }
 
-    fn register_member(&mut self, group: usize, id: i64, body: &[u8]) {
+    pub fn register_member(&mut self, group: usize, id: i64, body: &[u8]) {
         let mut data = Workload::group(group);
         let address = data.broker_addrs.remove(&id).expect("a group has two members");
         let broker =
@@ -82,6 +83,16 @@ impl LoadedEngine {
                 )
             });
         }
+    }
+
+    /// Takes a group's slave away.
+    pub fn unregister_slave(&mut self, group: usize) {
+        let data = Workload::group(group);
+        self.change(|registry| registry.unregister(&data.cluster, &data.broker_name, &data.broker_addrs[&1]));
+    }
+
+    pub fn expire_all(&mut self) {
+        self.change(|registry| registry.expire(Duration::from_secs(3600)));
     }
 
     /// From the close of a group's connection until readers miss the group.

@@ -8,7 +8,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::config::{EngineKind, Settings};
-use crate::routes::{Broker, ConnectionId, Origin, PermEdit, Registry, RouteQuery, TopicFilter, View};
+use crate::routes::{
+    Broker, Changes, ConnectionId, NameHash, Origin, PermEdit, Registry, RouteQuery, TopicFilter, View,
+};
 use crate::wire::body::{DataVersion, QueueMapping, Route};
 use crate::wire::registration::{BodyDigest, QueueConfig, RegistrationBody};
 use crate::wire::{JsonForm, json, version};
@@ -39,10 +41,24 @@ pub fn check(script: &[u8]) {
         assert_eq!(all_answers(&held), seen, "a held snapshot changed in step {step:?}");
         seen = all_answers(&baseline.view());
         assert_eq!(all_answers(&snapshots.view()), seen, "the engines differ after step {step:?}");
+        check_changes(&pair.snapshots.changes().take(), &held, &snapshots.view());
         assert_eq!(pair.snapshots.take_events(), pair.baseline.take_events());
     }
     assert!((0..16).any(|_| !pair.snapshots.tidy()), "the sweep does not end");
     assert_eq!(all_answers(&snapshots.view()), seen, "the sweep changed what readers see");
+}
+
+/// The change log must lead to every route that differs, or a watch would miss it.
+fn check_changes(changes: &Changes, before: &View, after: &View) {
+    if before.group_generation() == after.group_generation() {
+        assert_eq!(before.cluster_info(), after.cluster_info());
+    }
+    let Changes::Named(names) = changes else { return };
+    for topic in TOPICS {
+        let mut is_named = names.contains(&NameHash::of_topic(topic));
+        before.for_each_group_of(topic, |group| is_named |= names.contains(&NameHash::of_group(group)));
+        assert!(is_named || routes(before, topic) == routes(after, topic), "{topic:?} changed unnoticed");
+    }
 }
 
 struct Pair {
@@ -96,7 +112,11 @@ impl Pair {
                 registry.edit_perm(&name, pick([PermEdit::WipeWrite, PermEdit::AddWrite], c))
             }),
             17 => self.settings.delete_topic_with_broker_registration ^= true,
-            18 => self.settings.max_topics = pick([5, 100, 100], a),
+            18 => {
+                self.settings.max_topics = pick([5, 100, 100], a);
+                self.settings.max_topic_group_pairs = pick([8, 100, 100], b);
+                self.settings.max_queue_mappings = pick([1, 100, 100], c);
+            }
             _ => drop(self.snapshots.tidy()),
         }
     }
@@ -177,37 +197,7 @@ fn queues(byte: u8) -> QueueConfig {
 /// Every answer that a view can give, in a fixed order.
 fn all_answers(view: &View) -> Vec<String> {
     let mut answers = vec![format!("{:?}", view.cluster_info())];
-    for topic in TOPICS {
-        let plain = RouteQuery {
-            topic,
-            form: JsonForm::Standard,
-            zone: None,
-            acting_master: false,
-            order_topic_conf: None,
-        };
-        let acting = RouteQuery {
-            form: JsonForm::Legacy,
-            acting_master: true,
-            order_topic_conf: Some("a:\"1"),
-            ..plain
-        };
-        for query in [
-            plain,
-            acting,
-            RouteQuery { zone: Some("NEAR"), ..plain },
-            RouteQuery { zone: Some("far"), ..acting },
-        ] {
-            let mut body = Vec::new();
-            assert_eq!(view.write_route(&query, &mut body), !body.is_empty());
-            // Only the order of filter servers is free.
-            if !body.is_empty() && memchr::memmem::find(&body, b"filter:").is_some() {
-                let length = body.len();
-                body = query.form.encode(&json::parse::<Route>(&body).expect("a route reads back"));
-                assert_eq!(body.len(), length);
-            }
-            answers.push(String::from_utf8(body).expect("a route is text"));
-        }
-    }
+    answers.extend(TOPICS.iter().flat_map(|topic| routes(view, topic)));
     let in_cluster = CLUSTERS.map(|cluster| TopicFilter::InCluster(cluster.to_owned()));
     for filter in
         [TopicFilter::All, TopicFilter::Unit, TopicFilter::WithUnitSubscriptionOnly].iter().chain(&in_cluster)
@@ -216,6 +206,37 @@ fn all_answers(view: &View) -> Vec<String> {
         view.for_each_topic(filter, |topic| topics.push(topic.to_owned()));
         topics.sort();
         answers.push(format!("{topics:?}"));
+    }
+    answers
+}
+
+/// A topic's route in each way that it can be asked for.
+fn routes(view: &View, topic: &str) -> Vec<String> {
+    let mut answers = Vec::new();
+    let plain = RouteQuery {
+        topic,
+        form: JsonForm::Standard,
+        zone: None,
+        acting_master: false,
+        order_topic_conf: None,
+    };
+    let acting =
+        RouteQuery { form: JsonForm::Legacy, acting_master: true, order_topic_conf: Some("a:\"1"), ..plain };
+    for query in [
+        plain,
+        acting,
+        RouteQuery { zone: Some("NEAR"), ..plain },
+        RouteQuery { zone: Some("far"), ..acting },
+    ] {
+        let mut body = Vec::new();
+        assert_eq!(view.write_route(&query, &mut body), !body.is_empty());
+        // Only the order of filter servers is free.
+        if !body.is_empty() && memchr::memmem::find(&body, b"filter:").is_some() {
+            let length = body.len();
+            body = query.form.encode(&json::parse::<Route>(&body).expect("a route reads back"));
+            assert_eq!(body.len(), length);
+        }
+        answers.push(String::from_utf8(body).expect("a route is text"));
     }
     answers
 }

@@ -50,3 +50,11 @@ fn a_server_with_brokers_is_refused_unless_told_and_wrong_routes_are_not_counted
     assert!(correct > 0 && wrong > 0 && correct + wrong == 200);
     assert_eq!(real.groups_of("bench-topic-00000000"), ["real"]);
 }
+
+#[test]
+fn a_burst_of_handshakes_is_answered_in_full_beside_a_small_broker() {
+    let home = Home::new();
+    let flags = ["bench", "--burst=handshakes", "--senders=100", "--json", "-Dtls.config.file=/dev/null"];
+    assert_eq!(run(home.command(WAYPOST).args(flags)), 0, "{}", home.read("stderr"));
+    assert_eq!(summary(&home)["accepted"], 100);
+}

@@ -166,3 +166,29 @@ fn out_of_descriptors_it_serves_those_it_has_and_accepts_again_later() {
     drop(crowd);
     assert_eq!(late.groups_of("orders"), ["a"]);
 }
+
+#[test]
+fn a_pause_of_the_server_is_nobodys_silence() {
+    let home = Home::new();
+    let brief = [
+        "-DserverChannelMaxIdleTimeSeconds=2",
+        "-DframeTimeoutSeconds=2",
+        "-DscanNotActiveBrokerInterval=50",
+    ];
+    let server = home.serve(home.waypost().args(brief));
+    let brokers = Vec::from_iter((10..30).map(|number| Broker::master(&format!("b{number}"), ["orders"])));
+    let mut clients = Vec::from_iter(brokers.iter().map(|_| server.connect()));
+    for (broker, client) in brokers.iter().zip(&mut clients) {
+        client.call(broker.registration().field("heartbeatTimeoutMillis", 2000)).assert_success();
+        client.send_bytes(&broker.request(904).frame()[..10]);
+    }
+    server.process.signal("STOP");
+    thread::sleep(Duration::from_secs(3));
+    server.process.signal("CONT");
+    thread::sleep(Duration::from_millis(200));
+    for (broker, client) in brokers.iter().zip(&mut clients) {
+        client.send_bytes(&broker.request(904).frame()[10..]);
+        client.receive().assert_success();
+    }
+    assert_eq!(clients[0].groups_of("orders").len(), brokers.len());
+}

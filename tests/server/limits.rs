@@ -37,6 +37,26 @@ fn each_table_limit_is_refused_by_name() {
 }
 
 #[test]
+fn pairs_queue_counts_and_mappings_are_bounded_and_a_full_table_still_takes_repeats() {
+    let limits = [("maxTopicGroupPairs", "5"), ("maxQueueConfigs", "2"), ("maxQueueMappings", "2")];
+    let (server, first) = (TestServer::start(&limits), Broker::master("a", ["orders", "payments"]));
+    let (mut client, other) = (server.join(&first), Broker::master("b", ["orders"]));
+    let with = |wrapper| other.request(103).body(json!({"topicConfigSerializeWrapper": wrapper}).to_string());
+    let larger = Broker::master("b", ["orders", "payments"]);
+    client.call(larger.registration()).assert_refused(1, "maxTopicGroupPairs");
+    let counts = json!({"x": {"topicName": "x", "readQueueNums": 1}, "y": {"topicName": "y"}});
+    client.call(with(json!({"topicConfigTable": counts}))).assert_refused(1, "maxQueueConfigs");
+    let mapping = json!({"orders": {"bname": "b", "currIdMap": {"0": 0, "1": 1, "2": 2}}});
+    client.call(with(json!({"topicQueueMappingInfoMap": mapping}))).assert_refused(1, "maxQueueMappings");
+    let many = serde_json::Map::from_iter((0..=100_000).map(|key| (key.to_string(), json!({"bname": ""}))));
+    client.call(with(json!({"topicQueueMappingInfoMap": many}))).assert_refused(1, "more than 100000 queue");
+
+    client.call(other.registration()).assert_success();
+    client.call(Broker { data_version: 2, ..first }.registration()).assert_success();
+    assert_eq!(client.groups_of("orders"), ["a", "b"]);
+}
+
+#[test]
 fn the_frame_limit_can_be_raised() {
     let padded = Broker::master("a", ["orders"]).registration();
     let padded = padded.clone().body([padded.body, vec![b' '; 17 << 20]].concat());
@@ -99,17 +119,21 @@ fn a_client_that_never_reads_costs_little_and_loses_nothing() {
 #[test]
 fn hoarders_of_memory_make_way_for_a_registration() {
     with_each_worker_count(&[("maxBufferedBytes", "4000000")], |server| {
-        let mut hoarder = server.connect();
         let endless = Request::new(103).body(vec![b' '; 8 << 20]).frame();
-        hoarder.send_bytes(&[&Request::route("x").frame(), &endless[..1_500_000]].concat());
-        hoarder.receive();
-
-        // The hoarder's bytes may still be on their way, so it may take more than one registration to meet them.
+        let mut hoarders = [(); 2].map(|()| server.connect());
+        for hoarder in &mut hoarders {
+            hoarder.send_bytes(&endless[..1_500_000]);
+            hoarder.stream.set_nonblocking(true).unwrap();
+        }
         let mut broker = server.connect();
-        hoarder.stream.set_nonblocking(true).unwrap();
-        eventually("the hoarder is closed", || {
+        eventually("a hoarder is closed", || {
             broker.call(many_topics(4000).registration()).assert_success();
-            !hoarder.stream.read(&mut [0]).is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)
+            hoarders.iter_mut().any(|hoarder| {
+                !hoarder
+                    .stream
+                    .read(&mut [0])
+                    .is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)
+            })
         });
     });
 }

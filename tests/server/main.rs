@@ -8,4 +8,5 @@ mod brokers;
 mod corpus;
 mod limits;
 mod outgoing;
+mod overload;
 mod serving;

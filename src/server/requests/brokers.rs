@@ -16,7 +16,7 @@ use crate::server::tasks::job::Step;
 use crate::util::throttled;
 use crate::wire::body::{DataVersion, KvList, ORDER_TOPIC_NAMESPACE};
 use crate::wire::registration::{BodyDigest, BodyError, RegistrationBody, checksum, is_compressed};
-use crate::wire::{FieldError, Fields, json};
+use crate::wire::{FieldError, Fields, JsonForm, json};
 
 /// A worker parses a data version itself, so it has to be small.
 const MAX_DATA_VERSION_BYTES: usize = 4096;
@@ -148,12 +148,13 @@ impl Registration {
     }
 }
 
-fn accept(writer: &WriterContext, accepted: Accepted) -> Reply {
+fn accept(writer: &mut WriterContext, accepted: Accepted) -> Reply {
     let fields = [("haServerAddr", accepted.master_ha_address), ("masterAddr", accepted.master_address)];
     let reply = Reply::success().fields(fields.into_iter().filter_map(|(name, value)| Some((name, value?))));
     match writer.kv.table().namespace(ORDER_TOPIC_NAMESPACE) {
         Some(table) if writer.config.current().return_order_topic_config_to_broker => {
-            reply.json(&KvList { table })
+            let encode = || JsonForm::Legacy.encode(&KvList { table: &**table });
+            reply.body(writer.order_topics.get_or_encode(table.clone(), encode))
         }
         _ => reply,
     }

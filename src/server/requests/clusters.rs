@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::handler::InlineContext;
 use crate::config::Settings;
 use crate::net::reply::{Outcome, Reply};
 use crate::net::{IncomingRequest, Peer};
@@ -9,14 +10,17 @@ use crate::routes::PermEdit;
 use crate::server::journal::{ChangeKind, record_change};
 use crate::server::tasks::context::{QueryContext, WriterContext};
 use crate::server::tasks::job::Step;
+use crate::wire::JsonForm;
 use crate::wire::body::{MemberGroup, MemberGroupReply};
 use crate::wire::code::response;
 
 pub fn info(context: &mut QueryContext, _: &IncomingRequest) -> Outcome {
-    Ok(Reply::success().json(&context.routes.view().cluster_info()))
+    let routes = context.routes.view();
+    let encode = || JsonForm::Legacy.encode(&routes.cluster_info());
+    Ok(Reply::success().body(context.cluster_info.get_or_encode(routes.group_generation(), encode)))
 }
 
-pub fn member_group(context: &mut QueryContext, request: &IncomingRequest) -> Outcome {
+pub fn member_group(context: &InlineContext, request: &IncomingRequest) -> Outcome {
     let (cluster, broker_name) = (request.name("clusterName")?, request.name("brokerName")?);
     let (group, nobody) = (context.routes.view().group(broker_name), BTreeMap::new());
     let broker_addrs = group.as_ref().map_or(&nobody, |group| &group.data.broker_addrs);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::config::Settings;
 use crate::net::IncomingRequest;
 use crate::net::reply::{Outcome, Reply};
-use crate::routes::Leases;
+use crate::routes::{Leases, Reader};
 use crate::server::mailbox::JobOrder;
 use crate::server::tasks::context::{DiskContext, QueryContext, WriterContext};
 use crate::server::tasks::job::Step;
@@ -31,6 +31,7 @@ pub enum Handler {
 
 /// What a handler can reach on a worker.
 pub struct InlineContext<'a> {
+    pub routes: &'a Reader,
     pub leases: &'a Leases,
     pub uptime: Duration,
 }

@@ -26,7 +26,7 @@ requests! {
     REGISTER_BROKER                    = 103,   Broker,        Steps(brokers::register);
     UNREGISTER_BROKER                  = 104,   Broker,        Writer(brokers::unregister);
 
-    GET_BROKER_MEMBER_GROUP            = 901,   Anyone,        Query(Overtaking, clusters::member_group);
+    GET_BROKER_MEMBER_GROUP            = 901,   Anyone,        Worker(clusters::member_group);
     GET_BROKER_CLUSTER_INFO            = 106,   Anyone,        Query(Overtaking, clusters::info);
     WIPE_WRITE_PERM_OF_BROKER          = 205,   Admin,         Steps(clusters::wipe_write_perm);
     ADD_WRITE_PERM_OF_BROKER           = 327,   Admin,         Steps(clusters::add_write_perm);

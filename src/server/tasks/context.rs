@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use super::cached_body::CachedBody;
 use super::topic_lists::TopicListCache;
 use crate::config::LiveConfig;
-use crate::kv::KvStore;
+use crate::kv::{KvStore, Namespace};
 use crate::routes::{Leases, Origin, Reader, Registry};
 use crate::server::held_drains::HeldDrains;
 use crate::server::journal::Journal;
@@ -23,6 +24,8 @@ pub struct WriterContext {
     pub origin: Origin,
     pub config: Arc<LiveConfig>,
     pub kv: Arc<KvStore>,
+    /// What each registration is answered with.
+    pub order_topics: CachedBody<Namespace>,
     pub journal: Arc<Journal>,
     pub metrics: Arc<Metrics>,
 }
@@ -33,6 +36,8 @@ pub struct QueryContext {
     pub config: Arc<LiveConfig>,
     pub kv: Arc<KvStore>,
     pub topic_lists: TopicListCache,
+    /// By the generation of the groups.
+    pub cluster_info: CachedBody<u64>,
 }
 
 /// The disk thread writes every file, so that a slow disk delays only those who write to it.

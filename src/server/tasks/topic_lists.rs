@@ -1,5 +1,7 @@
 use std::sync::{Arc, Weak};
 
+use bytes::Bytes;
+
 use crate::net::budget::{Budget, Charge, Held};
 use crate::routes::{TopicFilter, View};
 use crate::wire::JsonForm;
@@ -13,7 +15,7 @@ pub struct TopicListCache {
 struct CachedList {
     generation: u64,
     filter: TopicFilter,
-    body: Weak<(Charge, Vec<u8>)>,
+    body: Weak<(Charge, Bytes)>,
 }
 
 impl TopicListCache {

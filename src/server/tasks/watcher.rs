@@ -4,15 +4,19 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Select};
-use hashbrown::HashMap;
 
-use crate::config::LiveConfig;
+use super::watch_table::WatchTable;
+use crate::config::{LiveConfig, Settings};
+use crate::kv::Namespace;
+use crate::routes::{ChangeLog, Changes};
 use crate::server::lifecycle::Lifecycle;
 use crate::server::lookup::RouteSource;
 use crate::server::mailbox::{Mailboxes, ParkedWatch};
 use crate::server::watch::Watch;
+use crate::wire::body::ORDER_TOPIC_NAMESPACE;
 
-/// How often deadlines, closed connections and a graceful stop are looked for.
+/// How often it looks for what does not wake it: deadlines, closed connections, a graceful stop, and settings
+/// that were changed on the Controller's port.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
 
 /// After comparing, the thread rests this many times as long. However fast routes change, it then takes at
@@ -22,12 +26,19 @@ const REST_FACTOR: u32 = 3;
 pub struct Watcher {
     pub config: Arc<LiveConfig>,
     pub source: RouteSource,
+    pub changes: ChangeLog,
     pub mailboxes: Mailboxes,
 }
 
+/// What routes depend on, besides the route table.
+struct Inputs {
+    settings: Arc<Settings>,
+    order_topics: Namespace,
+}
+
 impl Watcher {
-    pub fn run(self, arrivals: &Receiver<ParkedWatch>, changes: &Receiver<()>, lifecycle: &Lifecycle) {
-        let mut parked = Vec::new();
+    pub fn run(self, arrivals: &Receiver<ParkedWatch>, wakes: &Receiver<()>, lifecycle: &Lifecycle) {
+        let (mut table, mut inputs) = (WatchTable::default(), self.inputs());
         let (mut next_sweep, mut rested) = (Instant::now(), Instant::now());
         while !lifecycle.is_stopped() {
             let mut select = Select::new();
@@ -35,46 +46,53 @@ impl Watcher {
             select.recv(arrivals);
             if Instant::now() < rested {
                 let _ = select.ready_deadline(rested);
-            } else if parked.is_empty() {
+            } else if table.is_empty() {
                 select.ready();
             } else {
-                select.recv(changes);
+                select.recv(wakes);
                 let _ = select.ready_deadline(next_sweep);
             }
 
-            // A change may have come since the worker compared a watch, so newcomers are compared too.
-            let mut newcomers: Vec<_> = arrivals.try_iter().take(arrivals.len()).collect();
-            self.release_changed(&mut newcomers);
-            parked.append(&mut newcomers);
-
             let now = Instant::now();
-            if now >= rested && changes.try_recv().is_ok() {
-                self.release_changed(&mut parked);
+            if now >= rested {
+                let _ = wakes.try_recv();
+                let affected = table.take_affected(self.take_changes(&mut inputs));
+                self.compare(affected, &mut table);
                 rested = Instant::now() + now.elapsed() * REST_FACTOR;
             }
+            // A change may have come since the worker compared a watch, so newcomers are compared too.
+            self.compare(arrivals.try_iter().take(arrivals.len()).collect(), &mut table);
             if now >= next_sweep {
                 next_sweep = now + SWEEP_INTERVAL;
-                parked.retain(|one| !one.connection.is_closed());
                 let refusing = Watch::refusal(lifecycle, &self.config.current()).is_some();
-                let overdue = parked.extract_if(.., |one| refusing || now >= one.watch.deadline);
-                ParkedWatch::hand_back(overdue.collect(), &self.mailboxes);
+                let due =
+                    table.take_if(|one| refusing || now >= one.watch.deadline || one.connection.is_closed());
+                ParkedWatch::hand_back(due, &self.mailboxes);
             }
         }
     }
 
-    /// Assembles each route once, however many watch it.
-    fn release_changed(&self, parked: &mut Vec<ParkedWatch>) {
-        let settings = self.config.current();
-        let view = self.source.view(&settings);
-        let (mut digests, mut body) = (HashMap::with_capacity(parked.len()), Vec::new());
-        let is_outdated = parked.iter().map(|ParkedWatch { watch, .. }| {
-            let digest =
-                digests.entry(&watch.lookup).or_insert_with(|| watch.current_digest(&view, &mut body));
-            watch.digest != Some(*digest)
-        });
-        let mut outdated = is_outdated.collect::<Vec<_>>().into_iter();
-        drop(digests);
-        let changed = parked.extract_if(.., |_| outdated.next() == Some(true)).collect();
-        ParkedWatch::hand_back(changed, &self.mailboxes);
+    fn inputs(&self) -> Inputs {
+        let order_topics = self.source.kv.table().namespace(ORDER_TOPIC_NAMESPACE).cloned();
+        Inputs { settings: self.config.current().clone(), order_topics: order_topics.unwrap_or_default() }
+    }
+
+    fn take_changes(&self, inputs: &mut Inputs) -> Changes {
+        let (old, mut changes) = (std::mem::replace(inputs, self.inputs()), self.changes.take());
+        if !Arc::ptr_eq(&old.settings, &inputs.settings) {
+            return Changes::Everything;
+        }
+        let (old, new) = (&old.order_topics, &inputs.order_topics);
+        if old != new {
+            let differing = old.keys().chain(new.keys()).filter(|&topic| old.get(topic) != new.get(topic));
+            differing.for_each(|topic| changes.note_topic(topic));
+        }
+        changes
+    }
+
+    /// Hands back the watches whose answer has changed, and parks the others.
+    fn compare(&self, watches: Vec<ParkedWatch>, table: &mut WatchTable) {
+        let outdated = table.park(watches, &self.source.view(&self.config.current()));
+        ParkedWatch::hand_back(outdated, &self.mailboxes);
     }
 }

@@ -216,6 +216,11 @@ impl Connection {
         }
     }
 
+    /// It has a write under way, or is sending what is most likely a large registration.
+    pub fn is_registering(&self) -> bool {
+        self.large_frame.is_some() || self.jobs.as_ref().is_some_and(|jobs| jobs.is_writing())
+    }
+
     pub fn is_admitted(&self) -> bool {
         self.large_frame.as_ref().is_some_and(|frame| frame.is_admitted())
     }

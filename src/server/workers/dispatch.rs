@@ -171,7 +171,7 @@ impl Dispatcher<'_> {
         body: &[u8],
         owner: Option<&Bytes>,
     ) -> Result<Option<Step>, Reply> {
-        let WorkerServices { lifecycle, leases, metrics, .. } = self.services;
+        let WorkerServices { lifecycle, source, leases, metrics, .. } = self.services;
         if self.sends_away(&header) {
             return Err(Reply::go_away());
         }
@@ -191,7 +191,8 @@ impl Dispatcher<'_> {
             Handler::Lookup => return Ok(Lookup::parse(&request.header, self.settings).map(|_| None)?),
             Handler::Watch => return Ok(self.answer_or_park(&request.header)?.map(Step::Reply)),
             Handler::Worker(run) => {
-                Step::Reply(run(&InlineContext { leases, uptime: lifecycle.uptime() }, &request)?)
+                let context = InlineContext { routes: &source.routes, leases, uptime: lifecycle.uptime() };
+                Step::Reply(run(&context, &request)?)
             }
             Handler::Query(order, run) => Step::Query(order, bind(run, request)),
             Handler::List(order, run) => Step::List(order, bind(run, request)),

@@ -16,6 +16,7 @@ use super::large_frame::PACE_INTERVAL;
 use super::pending_jobs::PendingJobs;
 use crate::net::CloseReason;
 use crate::net::reply::Reply;
+use crate::routes::ConnectionId;
 use crate::server::mailbox::{Mailbox, NewConnection, ParkedWatch, Responder, WorkerMessage};
 use crate::server::metrics::{RefusalReason, RoundTimer};
 use crate::util::{PauseDetector, throttled};
@@ -195,15 +196,7 @@ impl<'a> Worker<'a> {
             WorkerMessage::Accepted(new) => self.add(new),
             WorkerMessage::Reply(responder, reply) => self.finish_job(&responder, reply),
             WorkerMessage::AnswerWatches(watches) => self.answer_watches(watches),
-            WorkerMessage::Close(id) => {
-                let found = self.connections().find(|(_, connection)| connection.id == id);
-                // A registration that is under way brings the broker back.
-                if let Some((token, connection)) = found
-                    && !connection.jobs.as_ref().is_some_and(|jobs| jobs.is_writing())
-                {
-                    self.close(token, &CloseReason::LeaseExpired);
-                }
-            }
+            WorkerMessage::Close(ids) => self.close_expired(&ids),
             WorkerMessage::Admitted(token) => self.give_turn(token),
             WorkerMessage::ShedOldest => self.shed_over_budget(),
         }
@@ -270,6 +263,16 @@ impl<'a> Worker<'a> {
         match jobs.filter(|jobs| !jobs.is_idle()) {
             Some(jobs) => self.slots[token.0] = ConnectionSlot::Closing(jobs),
             None => drop(self.slots.remove(token.0)),
+        }
+    }
+
+    fn close_expired(&mut self, ids: &[ConnectionId]) {
+        // A registration that is under way brings the broker back.
+        let is_expired = |(_, connection): &(_, &Connection)| {
+            ids.binary_search(&connection.id).is_ok() && !connection.is_registering()
+        };
+        for token in self.connections().filter(is_expired).map(|(token, _)| token).collect::<Vec<_>>() {
+            self.close(token, &CloseReason::LeaseExpired);
         }
     }
 

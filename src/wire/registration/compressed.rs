@@ -5,7 +5,7 @@ use std::io::Read;
 use bytes::Buf;
 use flate2::bufread::ZlibDecoder;
 
-use super::{BodyError, FilterServers, QueueConfig, RegistrationBody};
+use super::{BodyError, FilterServers, MAX_MAPPINGS, QueueConfig, RegistrationBody};
 use crate::wire::body::QueueMapping;
 use crate::wire::{json, version};
 
@@ -26,7 +26,10 @@ pub(super) fn decode(body: &[u8], version: i32, limit: usize) -> Result<Registra
     registration.filter_servers =
         json::parse::<Option<FilterServers>>(blobs.next("the filter servers")?)?.unwrap_or_default().to_vec();
     if version >= version::COMPRESSED_MAPPINGS {
-        for _ in 0..blobs.count("the queue mappings")? {
+        for number in 0..blobs.count("the queue mappings")? {
+            if number as usize == MAX_MAPPINGS {
+                return Err(BodyError::TooManyMappings);
+            }
             let mapping: QueueMapping = json::parse(blobs.next("the queue mappings")?)?;
             registration
                 .mappings

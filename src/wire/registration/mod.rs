@@ -20,6 +20,9 @@ const ZLIB_MARK: u8 = 0x78;
 /// Bounded, since each appears in all of the broker's routes. Each is a process on its host.
 type FilterServers = arrayvec::ArrayVec<String, 128>;
 
+/// A parsed mapping takes up to thirty times its bytes. A real broker fits fewer than half as many into a frame.
+const MAX_MAPPINGS: usize = 100_000;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RegistrationBody {
     pub data_version: DataVersion,
@@ -45,6 +48,8 @@ pub enum BodyError {
     BadTopicLine(String),
     #[error("a queue mapping has no topic")]
     MappingWithoutTopic,
+    #[error("it has more than {MAX_MAPPINGS} queue mappings")]
+    TooManyMappings,
 }
 
 /// Whether a body is compressed. Many 5.x brokers say `compressed=false` whatever they send.

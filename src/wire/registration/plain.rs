@@ -6,7 +6,7 @@ use std::fmt;
 use serde::de::{self, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::{BodyError, FilterServers, QueueConfig, RegistrationBody, TopicTable, scan};
+use super::{BodyError, FilterServers, MAX_MAPPINGS, QueueConfig, RegistrationBody, TopicTable, scan};
 use crate::wire::body::{DataVersion, QueueMapping};
 use crate::wire::json::{self, Text};
 use crate::wire::version;
@@ -35,7 +35,7 @@ pub(super) fn parse(body: &[u8], version: i32) -> Result<RegistrationBody, BodyE
     Ok(RegistrationBody {
         data_version: inner.data_version,
         topics: inner.topic_config_table,
-        mappings: inner.topic_queue_mapping_info_map,
+        mappings: inner.topic_queue_mapping_info_map.0,
         filter_servers: filter_server_list.to_vec(),
     })
 }
@@ -56,7 +56,7 @@ struct Inner {
     #[serde(deserialize_with = "json::or_default")]
     topic_config_table: TopicTable,
     #[serde(deserialize_with = "json::or_default")]
-    topic_queue_mapping_info_map: BTreeMap<String, QueueMapping>,
+    topic_queue_mapping_info_map: Mappings,
 }
 
 #[derive(Deserialize)]
@@ -111,6 +111,33 @@ impl<'de> Visitor<'de> for TopicTable {
                 sys_flag: config.topic_sys_flag,
             };
             self.push(&name, queues);
+        }
+        Ok(self)
+    }
+}
+
+#[derive(Default)]
+struct Mappings(BTreeMap<String, QueueMapping>);
+
+impl<'de> Deserialize<'de> for Mappings {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Mappings {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object of queue mappings")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((topic, mapping)) = map.next_entry()? {
+            if self.0.len() == MAX_MAPPINGS {
+                return Err(de::Error::custom(BodyError::TooManyMappings));
+            }
+            self.0.insert(topic, mapping);
         }
         Ok(self)
     }

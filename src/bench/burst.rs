@@ -1,0 +1,212 @@
+//! Many peers send something heavy at once, while a small broker goes on as usual and times the server.
+
+use std::io::Write;
+use std::net::SocketAddr;
+use std::num::NonZero;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use flate2::Compression;
+use flate2::write::ZlibEncoder;
+use futures_util::future::join_all;
+use serde::Serialize;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+
+use super::fleet::{broker_request, registration};
+use super::{BlockingConnection, Failure, Fleet, Generator, Pace, RouteVerifier, Workload};
+use crate::config::Settings;
+use crate::net::client_tls;
+use crate::wire::body::MASTER_ID;
+use crate::wire::code::{request, response};
+use crate::wire::{Head, Header, frame};
+
+/// A broker's `registerBrokerTimeoutMills`.
+const PATIENCE: Duration = Duration::from_secs(24);
+
+/// A burst's groups and topics are numbered from here, so that it can hit a server that has a fleet.
+const FIRST_GROUP: usize = 10_000;
+const FIRST_TOPIC: u32 = 50_000_000;
+const BYSTANDER_GROUP: usize = FIRST_GROUP - 1;
+const BYSTANDER_INTERVAL: Duration = Duration::from_millis(20);
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, Serialize, serde::Deserialize,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Burst {
+    /// 200 masters each register 40,000 topics, in 7 MB
+    Registrations,
+    /// 60 such, while look-ups fill every core
+    RegistrationsUnderLookups,
+    /// 8,000 clients start TLS
+    Handshakes,
+    /// 6 compressed registrations that each inflate to 260 MB
+    Inflations,
+    /// 8 requests with a header of 16 MB
+    Headers,
+}
+
+#[derive(Clone, Debug, Serialize, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct BurstOutcome {
+    pub senders: usize,
+    pub accepted: usize,
+    /// Answered with an error. The rest were closed, or had no answer within a broker's 24 seconds.
+    pub refused: usize,
+    pub seconds: f64,
+    /// The longest waits of the small broker.
+    pub heartbeat_seconds: f64,
+    pub registration_seconds: f64,
+}
+
+impl Burst {
+    pub fn senders(self) -> usize {
+        [200, 60, 8000, 6, 8][self as usize]
+    }
+
+    /// Its brokers leave at the end, as their connections close.
+    pub fn run(self, server: SocketAddr, senders: usize) -> Result<BurstOutcome, Failure> {
+        let frames = self.frames(senders)?;
+        let (fleet, is_over) = (Fleet::new(Workload::TYPICAL, server), &AtomicBool::new(false));
+        let mut generators = Vec::new();
+        if self == Self::RegistrationsUnderLookups {
+            (0..fleet.workload.groups).try_for_each(|group| fleet.join(group))?;
+            for _ in 0..thread::available_parallelism().map_or(1, NonZero::get) {
+                generators.push(Generator::connect(server, 64, RouteVerifier::new(fleet.workload))?);
+            }
+        }
+        let body = Workload::registration_body(&[FIRST_TOPIC - 2, FIRST_TOPIC - 1], 0, 0);
+        let register = registration(BYSTANDER_GROUP, MASTER_ID, &body);
+        let heartbeat = broker_request(request::BROKER_HEARTBEAT, BYSTANDER_GROUP, MASTER_ID, &[], &[]);
+        let mut connections = [BlockingConnection::open(server)?, BlockingConnection::open(server)?];
+        connections[1].call(&register)?;
+
+        thread::scope(|scope| {
+            let loads: Vec<_> =
+                generators.iter_mut().map(|one| scope.spawn(|| look_up(one, is_over))).collect();
+            let [beats, registers] = &mut connections;
+            let waits = [(beats, &heartbeat), (registers, &register)]
+                .map(|(connection, frame)| scope.spawn(|| longest_wait(connection, frame, is_over)));
+            let sent = self.send(server, frames.iter().cycle().take(senders));
+            is_over.store(true, Relaxed);
+            loads.into_iter().try_for_each(|load| load.join().expect("a generator does not panic"))?;
+            let [heartbeat, registration] = waits.map(|wait| wait.join().expect("a broker does not panic"));
+            let (codes, elapsed) = sent?;
+            let accepted = codes.iter().filter(|&&code| code == response::SUCCESS).count();
+            Ok(BurstOutcome {
+                senders,
+                accepted,
+                refused: codes.len() - accepted,
+                seconds: elapsed.as_secs_f64(),
+                heartbeat_seconds: heartbeat?.as_secs_f64(),
+                registration_seconds: registration?.as_secs_f64(),
+            })
+        })
+    }
+
+    /// One for each sender, or one for all.
+    fn frames(self, senders: usize) -> Result<Vec<Vec<u8>>, Failure> {
+        let question = |fields: &[(&str, &str)]| {
+            vec![BlockingConnection::frame(Head::request(request::BROKER_HEARTBEAT, 0, fields), &[])]
+        };
+        let identity = [("clusterName", "bench"), ("brokerName", "none"), ("brokerAddr", "127.0.0.1:1")];
+        Ok(match self {
+            Self::Registrations | Self::RegistrationsUnderLookups => {
+                let workload = Workload { groups: senders, topics: senders * 10_000, ..Workload::SCATTERED };
+                let frame = |(group, topics): (usize, Vec<u32>)| {
+                    let topics: Vec<_> = topics.iter().map(|topic| FIRST_TOPIC + topic).collect();
+                    registration(group, MASTER_ID, &Workload::registration_body(&topics, 0, 0))
+                };
+                (FIRST_GROUP..).zip(workload.topics_by_group()).map(frame).collect()
+            }
+            Self::Handshakes => question(&identity),
+            Self::Inflations => {
+                let body = inflating_body()?;
+                (FIRST_GROUP..).take(senders).map(|group| registration(group, MASTER_ID, &body)).collect()
+            }
+            Self::Headers => {
+                let names: Vec<_> = (0..1_200_000).map(|number| format!("{number:07}")).collect();
+                question(&names.iter().map(|name| (&**name, "")).chain(identity).collect::<Vec<_>>())
+            }
+        })
+    }
+
+    /// Gives the codes of the replies that came in time, and when the last sender was done.
+    fn send<'a>(
+        self,
+        server: SocketAddr,
+        frames: impl Iterator<Item = &'a Vec<u8>>,
+    ) -> Result<(Vec<i32>, Duration), Failure> {
+        let settings = Settings { tls_enable: self == Self::Handshakes, ..Settings::default() };
+        let tls = &client_tls(&settings)?.map(TlsConnector::from);
+        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+            let mut senders = Vec::new();
+            for frame in frames {
+                senders.push((TcpStream::connect(server).await?, frame));
+            }
+            let start = Instant::now();
+            let calls = senders.iter_mut().map(|(socket, frame)| {
+                tokio::time::timeout(PATIENCE, async {
+                    match tls {
+                        Some(tls) => call(tls.connect(server.ip().into(), socket).await?, frame).await,
+                        None => call(socket, frame).await,
+                    }
+                })
+            });
+            Ok((join_all(calls).await.into_iter().flatten().flatten().collect(), start.elapsed()))
+        })
+    }
+}
+
+async fn call(mut stream: impl AsyncRead + AsyncWrite + Unpin, request: &[u8]) -> Result<i32, Failure> {
+    stream.write_all(request).await?;
+    stream.flush().await?;
+    let mut reply = Vec::with_capacity(512);
+    loop {
+        if let Some(frame) = frame::split(&reply, usize::MAX)? {
+            return Ok(Header::decode(&frame)?.code);
+        }
+        if stream.read_buf(&mut reply).await? == 0 {
+            return Err("the server closed the connection".into());
+        }
+    }
+}
+
+/// Ten million times the same topic.
+fn inflating_body() -> Result<Vec<u8>, Failure> {
+    let blob = |bytes: &[u8]| [&(bytes.len() as u32).to_be_bytes(), bytes].concat();
+    let (mut body, lines) =
+        (ZlibEncoder::new(Vec::new(), Compression::default()), blob(b"bench 8 8 6 SINGLE_TAG").repeat(1000));
+    body.write_all(&[&*blob(b"{}"), &10_000_000u32.to_be_bytes()].concat())?;
+    (0..10_000).try_for_each(|_| body.write_all(&lines))?;
+    body.write_all(&[&*blob(b"[]"), &[0; 4]].concat())?;
+    Ok(body.finish()?)
+}
+
+fn look_up(generator: &mut Generator, is_over: &AtomicBool) -> Result<(), Failure> {
+    while !is_over.load(Relaxed) {
+        let tally = generator.run(Pace::Closed { depth: 32 }, Duration::from_millis(500), |_| {})?;
+        if tally.wrong + tally.refused > 0 {
+            return Err(format!("{} wrong routes and {} errors", tally.wrong, tally.refused).into());
+        }
+    }
+    Ok(())
+}
+
+fn longest_wait(
+    connection: &mut BlockingConnection,
+    frame: &[u8],
+    is_over: &AtomicBool,
+) -> Result<Duration, Failure> {
+    let mut longest = Duration::ZERO;
+    while !is_over.load(Relaxed) {
+        let start = Instant::now();
+        connection.call(frame).map_err(|failure| format!("the small broker failed: {failure}"))?;
+        longest = longest.max(start.elapsed());
+        thread::sleep(BYSTANDER_INTERVAL);
+    }
+    Ok(longest)
+}

@@ -1,0 +1,132 @@
+//! Overload slows peers down, and removes none.
+
+use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
+use std::time::Duration;
+
+use flate2::Compression;
+use flate2::write::ZlibEncoder;
+
+use crate::common::*;
+
+fn padded(request: Request, bytes: usize) -> Request {
+    request.clone().body([request.body, vec![b' '; bytes]].concat())
+}
+
+#[test]
+fn a_burst_of_ten_times_the_budget_is_answered_in_full() {
+    with_each_worker_count(&[("maxBufferedBytes", "8000000")], |server| {
+        let (server, names) = (&server, Vec::from_iter((10..90).map(|number| format!("b{number}"))));
+        let register = |name| {
+            let mut client = server.connect();
+            client.call(padded(Broker::master(name, ["orders"]).registration(), 1_000_000)).assert_success();
+            client
+        };
+        let mut clients: Vec<_> = thread::scope(|scope| {
+            let senders: Vec<_> = names.iter().map(|name| scope.spawn(move || register(name))).collect();
+            senders.into_iter().map(|sender| sender.join().unwrap()).collect()
+        });
+        assert_eq!(clients[0].groups_of("orders"), names);
+    });
+}
+
+#[test]
+fn senders_that_trickle_keep_nobody_out_and_are_served_in_the_end() {
+    let server = TestServer::start(&[]);
+    let frame = |name: &str| padded(Broker::master(name, ["orders"]).registration(), 1_000_000).frame();
+    let mut slow: Vec<_> =
+        (0..12).map(|number| (server.connect(), frame(&format!("slow{number:02}")))).collect();
+    slow.iter_mut().for_each(|(client, frame)| client.send_bytes(&frame[..100_000]));
+    let mut quick = server.connect();
+    quick.send_bytes(&frame("quick"));
+    quick.receive().assert_success();
+    for (client, frame) in &mut slow {
+        client.send_bytes(&frame[100_000..]);
+        client.receive().assert_success();
+    }
+    assert_eq!(quick.groups_of("orders").len(), 13);
+}
+
+#[test]
+fn time_held_back_counts_against_neither_a_frame_nor_a_lease() {
+    // This budget admits one large frame at a time, and leaves memory short once 2 MB are queued or buffered.
+    let settings = [
+        ("maxBufferedBytes", "8000000"),
+        ("frameTimeoutSeconds", "1"),
+        ("scanNotActiveBrokerInterval", "50"),
+    ];
+    let (server, broker) = (TestServer::start(&settings), Broker::master("a", ["orders"]));
+    let registration = broker.registration().field("heartbeatTimeoutMillis", 1500);
+    let (mut ahead, mut behind) = (server.connect(), server.connect());
+    let long = padded(Broker::master("b", ["other"]).registration(), 16_000_000).frame();
+    let (start, rest) = long.split_at(1_000_000);
+    let waiting = [padded(registration.clone(), 9_000_000).frame(), broker.request(904).frame()].concat();
+    ahead.send_bytes(start);
+    behind.call(registration).assert_success();
+    thread::scope(|scope| {
+        scope.spawn(|| behind.send_bytes(&waiting));
+        // Just fast enough to keep its place, for longer than the other's lease and the frame time-out.
+        for piece in rest.chunks(60_000) {
+            ahead.send_bytes(piece);
+            thread::sleep(Duration::from_millis(8));
+            assert_eq!(server.connect().groups_of("orders"), ["a"]);
+        }
+    });
+    ahead.receive().assert_success();
+    (0..2).for_each(|_| drop(behind.receive().assert_success()));
+}
+
+#[test]
+fn a_body_that_inflates_beyond_its_share_of_memory_is_refused_by_name() {
+    let server = TestServer::start(&[("maxBufferedBytes", "32000000")]);
+    let compressed = |name, padding: usize| {
+        let blob = |bytes: &[u8]| [&(bytes.len() as u32).to_be_bytes(), bytes].concat();
+        let mut body = ZlibEncoder::new(Vec::new(), Compression::fast());
+        let version = blob(&[b"{}", &*vec![b' '; padding]].concat());
+        body.write_all(&[&*version, &[0; 4], &blob(b"[]"), &[0; 4]].concat()).unwrap();
+        Broker::master(name, ["orders"]).request(103).body(body.finish().unwrap())
+    };
+    let mut client = server.connect();
+    client.call(compressed("a", 7_000_000)).assert_success();
+    client.call(compressed("b", 9_000_000)).assert_refused(1, "maxBufferedBytes");
+}
+
+#[test]
+fn a_huge_header_is_served_in_its_turn_while_its_worker_serves_others() {
+    let server = TestServer::start(&[("workerThreads", "1")]);
+    let (mut other, mut client) = (server.join(&Broker::master("a", ["orders"])), server.connect());
+    let huge = (0..100_000).fold(Request::route("orders").with("opaque", 1), |request, key| {
+        request.field(&format!("{key}"), "")
+    });
+    let (frames, is_done) =
+        ([huge.frame(), Request::route("absent").with("opaque", 2).frame()].concat(), AtomicBool::new(false));
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_done.load(Relaxed) {
+                assert_eq!(other.groups_of("orders"), ["a"]);
+            }
+        });
+        client.send_bytes(&frames);
+        let replies = [(); 2].map(|()| client.receive()).map(|reply| (reply.opaque(), reply.code()));
+        is_done.store(true, Relaxed);
+        assert_eq!(replies, [(1, 0), (2, 17)]);
+    });
+}
+
+#[test]
+fn cluster_info_and_ordered_topics_follow_each_change_though_they_are_encoded_once() {
+    let (server, broker) = (TestServer::start(&[]), Broker::master("a", ["orders"]));
+    let mut client = server.join(&broker);
+    for (id, value) in (1..).zip(["short".to_owned(), "long".repeat(10_000), "longer".repeat(10_000)]) {
+        client.call(Request::put_kv("ORDER_TOPIC_CONFIG", "orders", &value)).assert_success();
+        for _ in 0..2 {
+            assert_eq!(client.call(broker.slave(id).registration()).json()["table"]["orders"], value);
+            let info = client.call(Request::new(106)).json();
+            assert_eq!(
+                info["brokerAddrTable"]["a"]["brokerAddrs"][format!("bare {id}")],
+                broker.slave(id).address
+            );
+        }
+    }
+}
