@@ -21,7 +21,7 @@ use crate::config::Settings;
 use crate::net::client_tls;
 use crate::wire::body::MASTER_ID;
 use crate::wire::code::{request, response};
-use crate::wire::{Head, Header, frame};
+use crate::wire::{Header, frame};
 
 /// A broker's `registerBrokerTimeoutMills`.
 const PATIENCE: Duration = Duration::from_secs(24);
@@ -109,10 +109,6 @@ impl Burst {
 
     /// One for each sender, or one for all.
     fn frames(self, senders: usize) -> Result<Vec<Vec<u8>>, Failure> {
-        let question = |fields: &[(&str, &str)]| {
-            vec![BlockingConnection::frame(Head::request(request::BROKER_HEARTBEAT, 0, fields), &[])]
-        };
-        let identity = [("clusterName", "bench"), ("brokerName", "none"), ("brokerAddr", "127.0.0.1:1")];
         Ok(match self {
             Self::Registrations | Self::RegistrationsUnderLookups => {
                 let workload = Workload { groups: senders, topics: senders * 10_000, ..Workload::SCATTERED };
@@ -122,14 +118,18 @@ impl Burst {
                 };
                 (FIRST_GROUP..).zip(workload.topics_by_group()).map(frame).collect()
             }
-            Self::Handshakes => question(&identity),
+            Self::Handshakes => {
+                vec![broker_request(request::BROKER_HEARTBEAT, FIRST_GROUP, MASTER_ID, &[], &[])]
+            }
             Self::Inflations => {
                 let body = inflating_body()?;
                 (FIRST_GROUP..).take(senders).map(|group| registration(group, MASTER_ID, &body)).collect()
             }
             Self::Headers => {
-                let names: Vec<_> = (0..1_200_000).map(|number| format!("{number:07}")).collect();
-                question(&names.iter().map(|name| (&**name, "")).chain(identity).collect::<Vec<_>>())
+                // A member that servers skip, made of as many values as fit.
+                let header = format!(r#"{{"code":106,"opaque":0,"skipped":[{}0]}}"#, "0,".repeat(8_000_000));
+                let lengths = [4 + header.len() as u32, header.len() as u32].map(u32::to_be_bytes);
+                vec![[lengths.as_flattened(), header.as_bytes()].concat()]
             }
         })
     }
@@ -140,7 +140,8 @@ impl Burst {
         server: SocketAddr,
         frames: impl Iterator<Item = &'a Vec<u8>>,
     ) -> Result<(Vec<i32>, Duration), Failure> {
-        let settings = Settings { tls_enable: self == Self::Handshakes, ..Settings::default() };
+        let mut settings = Settings::default();
+        settings.tls_enable = self == Self::Handshakes;
         let tls = &client_tls(&settings)?.map(TlsConnector::from);
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
             let mut senders = Vec::new();

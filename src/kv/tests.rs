@@ -38,7 +38,7 @@ fn assert_good(store: &KvStore) {
     let table = store.table();
     assert_eq!(table.get("ns", "键"), Some("世界 🚀"));
     assert_eq!(table.get("ns", "escapes"), Some("q\" \\ \n\u{7f}\u{2028}"));
-    assert_eq!(table.namespace("emptied"), Some(&BTreeMap::new()));
+    assert_eq!(table.namespace("emptied"), Some(&Default::default()));
 }
 
 #[test]

@@ -96,9 +96,8 @@ fn a_body_that_inflates_beyond_its_share_of_memory_is_refused_by_name() {
 fn a_huge_header_is_served_in_its_turn_while_its_worker_serves_others() {
     let server = TestServer::start(&[("workerThreads", "1")]);
     let (mut other, mut client) = (server.join(&Broker::master("a", ["orders"])), server.connect());
-    let huge = (0..100_000).fold(Request::route("orders").with("opaque", 1), |request, key| {
-        request.field(&format!("{key}"), "")
-    });
+    let mut huge = Request::route("orders").with("opaque", 1);
+    huge.header["skipped"] = vec![0; 500_000].into();
     let (frames, is_done) =
         ([huge.frame(), Request::route("absent").with("opaque", 2).frame()].concat(), AtomicBool::new(false));
     thread::scope(|scope| {
