@@ -50,7 +50,7 @@ fn senders_that_trickle_keep_nobody_out_and_are_served_in_the_end() {
 
 #[test]
 fn time_held_back_counts_against_neither_a_frame_nor_a_lease() {
-    // This budget admits one large frame at a time, and leaves memory short once 2 MB are queued or buffered.
+    // This budget admits one of these frames at a time.
     let settings = [
         ("maxBufferedBytes", "8000000"),
         ("frameTimeoutSeconds", "1"),
@@ -60,14 +60,14 @@ fn time_held_back_counts_against_neither_a_frame_nor_a_lease() {
     let registration = broker.registration().field("heartbeatTimeoutMillis", 1500);
     let (mut ahead, mut behind) = (server.connect(), server.connect());
     let long = padded(Broker::master("b", ["other"]).registration(), 16_000_000).frame();
-    let (start, rest) = long.split_at(1_000_000);
+    let (start, rest) = long.split_at(8_000_000);
     let waiting = [padded(registration.clone(), 9_000_000).frame(), broker.request(904).frame()].concat();
     ahead.send_bytes(start);
     behind.call(registration).assert_success();
     thread::scope(|scope| {
         scope.spawn(|| behind.send_bytes(&waiting));
-        // Just fast enough to keep its place, for longer than the other's lease and the frame time-out.
-        for piece in rest.chunks(60_000) {
+        // It keeps its place for longer than the other's lease and the frame time-out.
+        for piece in rest.chunks(30_000) {
             ahead.send_bytes(piece);
             thread::sleep(Duration::from_millis(8));
             assert_eq!(server.connect().groups_of("orders"), ["a"]);

@@ -16,6 +16,9 @@ const FAST_PACE_BYTES: usize = 256 << 10;
 /// The same when memory is short. No broker can send a large registration in time at a lower pace.
 const SLOW_PACE_BYTES: usize = 4 << 10;
 
+/// If the buffers have no room for a frame that loses its permit, someone is closed. A hiccup must not cause that.
+const INTERVALS_BEFORE_SHEDDING: u32 = 20;
+
 pub struct LargeFrame {
     pub size: usize,
     seniority: Seniority,
@@ -71,10 +74,16 @@ impl LargeFrame {
     /// Gives up the permit if the sender is slow. Call it only when the worker has read all that has come.
     pub fn check_pace(&mut self, received: usize, context: &WorkerContext) {
         let State::Admitted(_, checked_at, received_then) = &mut self.state else { return };
-        if context.now < *checked_at + PACE_INTERVAL {
+        let services = context.services;
+        let room = services.config.current().max_buffered_bytes / 2;
+        let (intervals, pace) = if services.budgets.buffered_bytes.used() + received > room {
+            (INTERVALS_BEFORE_SHEDDING, INTERVALS_BEFORE_SHEDDING as usize * SLOW_PACE_BYTES)
+        } else {
+            (1, if context.is_short_of_memory() { SLOW_PACE_BYTES } else { FAST_PACE_BYTES })
+        };
+        if context.now < *checked_at + PACE_INTERVAL * intervals {
             return;
         }
-        let pace = if context.is_short_of_memory() { SLOW_PACE_BYTES } else { FAST_PACE_BYTES };
         if received < *received_then + pace {
             self.state = State::Unadmitted { up_to: received + context.read_limit };
         } else {
