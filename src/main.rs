@@ -5,6 +5,10 @@ use std::process::ExitCode;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// How long freed memory is kept for reuse. With the default of a second, a burst of registrations peaks a third higher.
+const PURGE_DELAY_MILLIS: std::ffi::c_long = 100;
+
 fn main() -> ExitCode {
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MILLIS);
     waypost::cli::main(|| mimalloc::collect(true))
 }

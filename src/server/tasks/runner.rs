@@ -5,8 +5,8 @@ use crossbeam_channel::{Receiver, select_biased};
 use super::job::{Job, Step, TaskSenders};
 use crate::server::lifecycle::Lifecycle;
 
-/// At this niceness a thread gets about a tenth of a core that a worker also wants all of.
-const NICENESS: i32 = 10;
+/// At this niceness a thread gets a third of a core that a worker also wants all of.
+const NICENESS: i32 = 3;
 
 pub fn run_jobs<C>(mut context: C, jobs: &Receiver<Job<C>>, tasks: &TaskSenders, lifecycle: &Lifecycle) {
     lower_priority();

@@ -56,6 +56,7 @@ pub struct TopicTable {
 }
 
 impl TopicTable {
+    #[inline]
     pub fn push(&mut self, name: &str, queues: QueueConfig) {
         self.names.push_str(name);
         self.entries.push((self.names.len(), queues));
@@ -65,6 +66,7 @@ impl TopicTable {
         self.entries.len()
     }
 
+    #[inline]
     pub fn get(&self, index: usize) -> (&str, QueueConfig) {
         let start = index.checked_sub(1).map_or(0, |before| self.entries[before].0);
         let (end, queues) = self.entries[index];

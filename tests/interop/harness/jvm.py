@@ -25,7 +25,7 @@ _launcher = ["java"]
 
 
 def lower_java_priority() -> None:
-    """Waypost's writer runs at this niceness, and a crowd of JVMs above it would starve it."""
+    """A crowd of JVMs would otherwise starve the servers under test."""
     _launcher[:] = ["nice", "-n", "10", "java"]
 
 
