@@ -117,7 +117,7 @@ fn overload(server: &Process, window: Duration, end: Instant) -> Result<usize, F
     let mut count = 0;
     for &(burst, senders) in BURSTS.iter().cycle().take_while(|_| Instant::now() + PAUSE < end) {
         let start = Instant::now();
-        let outcome = burst.run(server.address, senders)?;
+        let outcome = burst.run(&Fleet::new(Workload::TYPICAL, server.address), senders)?;
         if outcome.accepted + if burst == Burst::Inflations { outcome.refused } else { 0 } < senders {
             return Err(format!("{burst:?}: {outcome:?}").into());
         }

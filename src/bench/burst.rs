@@ -15,7 +15,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use super::fleet::{broker_request, registration};
+use super::requests::BrokerRequests;
 use super::{BlockingConnection, Failure, Fleet, Generator, Pace, RouteVerifier, Workload};
 use crate::config::Settings;
 use crate::net::client_tls;
@@ -67,10 +67,10 @@ impl Burst {
         [200, 60, 8000, 6, 8][self as usize]
     }
 
-    /// Its brokers leave at the end, as their connections close.
-    pub fn run(self, server: SocketAddr, senders: usize) -> Result<BurstOutcome, Failure> {
-        let frames = self.frames(senders)?;
-        let (fleet, is_over) = (Fleet::new(Workload::TYPICAL, server), &AtomicBool::new(false));
+    /// Its brokers leave at the end. It registers `fleet` only if it makes look-ups.
+    pub fn run(self, fleet: &Fleet, senders: usize) -> Result<BurstOutcome, Failure> {
+        let (server, requests, is_over) = (fleet.server, &fleet.requests, &AtomicBool::new(false));
+        let frames = self.frames(senders, requests)?;
         let mut generators = Vec::new();
         if self == Self::RegistrationsUnderLookups {
             (0..fleet.workload.groups).try_for_each(|group| fleet.join(group))?;
@@ -79,8 +79,8 @@ impl Burst {
             }
         }
         let body = Workload::registration_body(&[FIRST_TOPIC - 2, FIRST_TOPIC - 1], 0, 0);
-        let register = registration(BYSTANDER_GROUP, MASTER_ID, &body);
-        let heartbeat = broker_request(request::BROKER_HEARTBEAT, BYSTANDER_GROUP, MASTER_ID, &[], &[]);
+        let register = requests.registration(BYSTANDER_GROUP, MASTER_ID, &body);
+        let heartbeat = requests.plain(request::BROKER_HEARTBEAT, BYSTANDER_GROUP, MASTER_ID);
         let mut connections = [BlockingConnection::open(server)?, BlockingConnection::open(server)?];
         connections[1].call(&register)?;
 
@@ -108,22 +108,25 @@ impl Burst {
     }
 
     /// One for each sender, or one for all.
-    fn frames(self, senders: usize) -> Result<Vec<Vec<u8>>, Failure> {
+    fn frames(self, senders: usize, requests: &BrokerRequests) -> Result<Vec<Vec<u8>>, Failure> {
         Ok(match self {
             Self::Registrations | Self::RegistrationsUnderLookups => {
                 let workload = Workload { groups: senders, topics: senders * 10_000, ..Workload::SCATTERED };
                 let frame = |(group, topics): (usize, Vec<u32>)| {
                     let topics: Vec<_> = topics.iter().map(|topic| FIRST_TOPIC + topic).collect();
-                    registration(group, MASTER_ID, &Workload::registration_body(&topics, 0, 0))
+                    requests.registration(group, MASTER_ID, &Workload::registration_body(&topics, 0, 0))
                 };
                 (FIRST_GROUP..).zip(workload.topics_by_group()).map(frame).collect()
             }
             Self::Handshakes => {
-                vec![broker_request(request::BROKER_HEARTBEAT, FIRST_GROUP, MASTER_ID, &[], &[])]
+                vec![requests.plain(request::BROKER_HEARTBEAT, FIRST_GROUP, MASTER_ID)]
             }
             Self::Inflations => {
                 let body = inflating_body()?;
-                (FIRST_GROUP..).take(senders).map(|group| registration(group, MASTER_ID, &body)).collect()
+                (FIRST_GROUP..)
+                    .take(senders)
+                    .map(|group| requests.registration(group, MASTER_ID, &body))
+                    .collect()
             }
             Self::Headers => {
                 // A member that servers skip, made of as many values as fit.

@@ -9,10 +9,11 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{RecvTimeoutError, Sender, bounded};
 use parking_lot::Mutex;
 
+use super::requests::BrokerRequests;
 use super::{BlockingConnection, Failure, Workload};
+use crate::net::remoting::Credentials;
 use crate::wire::body::{ClusterInfo, MASTER_ID};
 use crate::wire::code::request;
-use crate::wire::registration::{checksum, is_compressed};
 use crate::wire::{Head, json};
 
 const SLAVE_ID: i64 = 1;
@@ -22,7 +23,8 @@ const CHURN_INTERVAL: Duration = Duration::from_millis(100);
 /// Dropping it closes every connection, and a name server then forgets the brokers.
 pub struct Fleet {
     pub workload: Workload,
-    server: SocketAddr,
+    pub server: SocketAddr,
+    pub(super) requests: BrokerRequests,
     topics: Vec<Vec<u32>>,
     /// By group. It rises with each change to the group's topics.
     revisions: Vec<AtomicU64>,
@@ -34,20 +36,27 @@ pub struct Fleet {
 
 impl Fleet {
     /// No broker is registered yet.
+    #[cfg(feature = "internals")]
     pub fn new(workload: Workload, server: SocketAddr) -> Self {
+        Self::signing(workload, server, None)
+    }
+
+    pub(crate) fn signing(workload: Workload, server: SocketAddr, credentials: Option<Credentials>) -> Self {
+        let requests = BrokerRequests { credentials };
         let connections: Arc<Vec<[Mutex<Option<BlockingConnection>>; 2]>> =
             Arc::new((0..workload.groups).map(|_| Default::default()).collect());
         let (alive, dropped) = bounded::<()>(0);
-        let beating = Arc::downgrade(&connections);
+        let (beating, heartbeats) = (Arc::downgrade(&connections), requests.clone());
         thread::spawn(move || {
             while dropped.recv_timeout(HEARTBEAT_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                beating.upgrade().iter().for_each(|connections| send_heartbeats(connections));
+                beating.upgrade().iter().for_each(|connections| send_heartbeats(connections, &heartbeats));
             }
         });
         let revisions = (0..workload.groups).map(|_| AtomicU64::new(0)).collect();
         Self {
             workload,
             server,
+            requests,
             topics: workload.topics_by_group(),
             revisions,
             connections,
@@ -74,13 +83,13 @@ impl Fleet {
         let body = self.body(group);
         [MASTER_ID, SLAVE_ID]
             .into_iter()
-            .try_for_each(|id| self.call(group, id, &registration(group, id, &body)))
+            .try_for_each(|id| self.call(group, id, &self.requests.registration(group, id, &body)))
     }
 
     /// The master's next full registration. With `changed`, a hundred of its topics are resized.
     pub fn next_registration(&self, group: usize, changed: bool) -> Vec<u8> {
         self.revisions[group].fetch_add(changed.into(), Relaxed);
-        registration(group, MASTER_ID, &self.body(group))
+        self.requests.registration(group, MASTER_ID, &self.body(group))
     }
 
     /// Sends a request as a group's master, and waits for its success.
@@ -98,7 +107,7 @@ impl Fleet {
     pub fn leave(&self) -> Result<(), Failure> {
         for (group, id, connection) in members(&self.connections) {
             if let Some(mut connection) = connection.lock().take() {
-                connection.call(&broker_request(request::UNREGISTER_BROKER, group, id, &[], &[]))?;
+                connection.call(&self.requests.plain(request::UNREGISTER_BROKER, group, id))?;
             }
         }
         Ok(())
@@ -157,41 +166,11 @@ fn members(
         .flat_map(|(group, pair)| (0..).zip(pair).map(move |(id, connection)| (group, id, connection)))
 }
 
-fn send_heartbeats(connections: &[[Mutex<Option<BlockingConnection>>; 2]]) {
+fn send_heartbeats(connections: &[[Mutex<Option<BlockingConnection>>; 2]], requests: &BrokerRequests) {
     for (group, id, connection) in members(connections) {
         // A broker that is busy registering needs no heartbeat, and a lost one shows as a wrong route.
         if let Some(Some(connection)) = connection.try_lock().as_deref_mut() {
-            let _ = connection.call(&broker_request(request::BROKER_HEARTBEAT, group, id, &[], &[]));
+            let _ = connection.call(&requests.plain(request::BROKER_HEARTBEAT, group, id));
         }
     }
-}
-
-pub(super) fn registration(group: usize, id: i64, body: &[u8]) -> Vec<u8> {
-    let (sum, ha_address) =
-        (checksum(body).to_string(), Workload::group(group).broker_addrs[&id].replace("10911", "10912"));
-    let fields = [
-        ("haServerAddr", &*ha_address),
-        ("bodyCrc32", &sum),
-        ("compressed", if is_compressed(body) { "true" } else { "false" }),
-        ("enableActingMaster", "false"),
-    ];
-    broker_request(request::REGISTER_BROKER, group, id, &fields, body)
-}
-
-pub(super) fn broker_request(
-    code: i32,
-    group: usize,
-    id: i64,
-    more: &[(&str, &str)],
-    body: &[u8],
-) -> Vec<u8> {
-    let (data, id_text) = (Workload::group(group), id.to_string());
-    let identity = [
-        ("clusterName", &*data.cluster),
-        ("brokerName", &data.broker_name),
-        ("brokerId", &id_text),
-        ("brokerAddr", &data.broker_addrs[&id]),
-    ];
-    let fields = [&identity, more].concat();
-    BlockingConnection::frame(Head::request(code, 0, &fields), body)
 }

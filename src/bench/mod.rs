@@ -7,6 +7,7 @@ mod burst;
 mod connection;
 mod fleet;
 mod generator;
+mod requests;
 mod verifier;
 mod workload;
 

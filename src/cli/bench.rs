@@ -10,8 +10,9 @@ use clap::builder::RangedU64ValueParser;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
-use super::settings::Overrides;
+use super::servers::CallOptions;
 use crate::bench::{Burst, BurstOutcome, Failure, Fleet, Generator, Pace, RouteVerifier, Tally, Workload};
+use crate::net::Role;
 use crate::server::Server;
 
 /// The rate of look-ups that belongs to the churn workload.
@@ -56,7 +57,7 @@ pub(super) struct Arguments {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    overrides: Overrides,
+    options: CallOptions,
 }
 
 fn within(least: u64, most: u64) -> RangedU64ValueParser<usize> {
@@ -109,7 +110,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
     let (_own_server, address) = match &arguments.target {
         Some(target) => (None, resolve(target)?),
         None => {
-            let mut config = arguments.overrides.config(None)?;
+            let mut config = arguments.options.overrides.config(None)?;
             config.set("bindAddress", "127.0.0.1")?;
             config.set("listenPort", "0")?;
             let server = Server::start(config)?;
@@ -117,11 +118,11 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
             (Some(server), address)
         }
     };
-    let fleet = Fleet::new(arguments.workload()?, address);
+    let fleet = Fleet::signing(arguments.workload()?, address, arguments.options.credentials(Role::Broker)?);
     let plain = |failure: Failure| failure as Box<dyn Error>;
     check_for_brokers(arguments, &fleet, address).map_err(plain)?;
     if let Some(burst) = arguments.burst {
-        let outcome = burst.run(address, arguments.senders.unwrap_or(burst.senders())).map_err(plain)?;
+        let outcome = burst.run(&fleet, arguments.senders.unwrap_or(burst.senders())).map_err(plain)?;
         let text =
             if arguments.json { serde_json::to_string(&outcome)? + "\n" } else { burst_table(&outcome) };
         io::stdout().write_all(text.as_bytes())?;

@@ -37,15 +37,8 @@ pub(super) struct Arguments {
     overrides: Overrides,
 }
 
-pub(super) fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(export(arguments));
-    runtime.shutdown_background(); // A name look-up may still hang.
-    outcome
-}
-
 /// Only a failure of the first round ends it: the point of watching is to outlast the old Controllers.
-async fn export(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
+pub(super) async fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     let file = arguments.file.display();
     let mut saved = Export::resume(&arguments.file)
         .map_err(|error| format!("{file} is not an export to update: {error}"))?;

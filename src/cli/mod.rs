@@ -9,6 +9,7 @@ mod export;
 mod inspect;
 mod log;
 mod serve;
+mod servers;
 mod settings;
 mod table;
 
@@ -18,13 +19,13 @@ use clap::{Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
 use self::log::Log;
+use self::servers::{Servers, block_on};
 
 /// Upstream's exit statuses, which scripts may test.
 const BAD_FLAG: u8 = 1;
 const FAILED: u8 = 255;
 
-/// These commands keep status 1 for an answer: an unknown topic, or servers that differ.
-const QUESTIONS: [&str; 4] = ["route", "clusters", "topics", "diff"];
+/// Commands that ask name servers keep status 1 for an answer, such as an unknown topic or servers that differ.
 const COULD_NOT_ASK: u8 = 2;
 
 /// A name server for Apache RocketMQ. With no command it serves, as mqnamesrv does.
@@ -42,7 +43,7 @@ enum Command {
     #[command(flatten)]
     Inspect(inspect::Command),
     /// Compare name servers; exits 0 if they agree, 1 if they differ, 2 if one cannot be asked
-    Diff(diff::Arguments),
+    Diff(Servers),
     /// Load a name server with made-up brokers and look-ups, and measure it
     Bench(bench::Arguments),
     /// Show and change a group of Controllers
@@ -57,13 +58,13 @@ enum Command {
 /// Runs the command that the process's arguments name. `trim_memory` makes the allocator return free pages.
 pub fn main(trim_memory: fn()) -> ExitCode {
     crate::server::TRIM_MEMORY.get_or_init(|| trim_memory);
+    let name = std::env::args_os().nth(1).unwrap_or_default().to_string_lossy().into_owned();
+    let asks_name_servers = name == "diff" || inspect::Command::has_subcommand(&name);
     let arguments = match Arguments::try_parse() {
         Ok(arguments) => arguments,
         Err(help_or_error) => {
             let _ = help_or_error.print();
-            let command = std::env::args_os().nth(1).unwrap_or_default();
-            let failure =
-                if QUESTIONS.iter().any(|&name| command == name) { COULD_NOT_ASK } else { BAD_FLAG };
+            let failure = if asks_name_servers { COULD_NOT_ASK } else { BAD_FLAG };
             return ExitCode::from(if help_or_error.use_stderr() { failure } else { 0 });
         }
     };
@@ -73,16 +74,18 @@ pub fn main(trim_memory: fn()) -> ExitCode {
     let outcome = match arguments.command {
         None => serve::run(&arguments.serve).map(|()| ExitCode::SUCCESS),
         Some(Command::Bench(arguments)) => bench::run(&arguments),
-        Some(Command::Diff(arguments)) => Ok(diff::run(&arguments, &log)),
-        Some(Command::Inspect(command)) => inspect::run(command, &log),
+        Some(Command::Diff(arguments)) => block_on(diff::run(&arguments)),
+        Some(Command::Inspect(command)) => block_on(inspect::run(command, &log)),
         #[cfg(feature = "controller")]
-        Some(Command::Controller(command)) => controller::run(command),
+        Some(Command::Controller(command)) => block_on(controller::run(command)),
         #[cfg(feature = "controller")]
-        Some(Command::ExportController(arguments)) => export::run(&arguments).map(|()| ExitCode::SUCCESS),
+        Some(Command::ExportController(arguments)) => {
+            block_on(export::run(&arguments)).map(|()| ExitCode::SUCCESS)
+        }
     };
     let status = outcome.unwrap_or_else(|error| {
         log.line(&format!("waypost: {error}"));
-        ExitCode::from(FAILED)
+        ExitCode::from(if asks_name_servers { COULD_NOT_ASK } else { FAILED })
     });
     log.wait_until_written();
     status

@@ -11,6 +11,11 @@ pub(super) fn cell(text: &str) -> String {
     if text.is_empty() { NOTHING.to_owned() } else { text.escape_debug().to_string() }
 }
 
+/// As [`cell`], for a server's own words, whose quotes stay as they are.
+pub(super) fn sentence(text: &str) -> String {
+    Vec::from_iter(text.split('"').map(|part| part.escape_debug().to_string())).join("\"")
+}
+
 pub(super) fn table<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
     let mut aligned = TabWriter::new(Vec::new());
     for row in [titles.map(str::to_owned)].into_iter().chain(rows) {

@@ -12,6 +12,7 @@ use super::name_servers::{CALL_TIME, LIST_TIME, read_route, read_topics};
 use crate::net::remoting::{Remoting, Request, Response};
 use crate::wire::body::{ClusterInfo, KvList, ORDER_TOPIC_NAMESPACE, Route};
 use crate::wire::code::{request, response};
+use crate::wire::{AS_CLIENT_FIELD, NO_CLIENT};
 
 /// Enough to hide the round trip, and few enough that the server's own clients do not queue behind them.
 const LOOKUPS_IN_FLIGHT: usize = 128;
@@ -40,7 +41,7 @@ impl ServerDump {
 
     /// Reads the brokers and the order-topic entries, or reads them again.
     pub async fn read_tables(&mut self) -> Result<(), Error> {
-        self.clusters = self.call(Request::new(request::GET_BROKER_CLUSTER_INFO)).await?.success()?.json()?;
+        self.clusters = self.call(unmapped(request::GET_BROKER_CLUSTER_INFO)).await?.success()?.json()?;
         let request =
             Request::new(request::GET_KVLIST_BY_NAMESPACE).field("namespace", ORDER_TOPIC_NAMESPACE);
         self.order_topics = match self.call(request).await? {
@@ -59,7 +60,7 @@ impl ServerDump {
     pub async fn read_routes(&mut self, topics: Vec<String>, progress: impl Fn()) -> Result<(), Error> {
         let Self { remoting, address, routes, .. } = self;
         let look_up = async |topic: String| {
-            let request = Request::new(request::GET_ROUTEINFO_BY_TOPIC).field("topic", &topic);
+            let request = unmapped(request::GET_ROUTEINFO_BY_TOPIC).field("topic", &topic);
             remoting.call(address, request, CALL_TIME).await.map(|reply| (topic, reply))
         };
         let mut replies = stream::iter(topics).map(look_up).buffer_unordered(LOOKUPS_IN_FLIGHT);
@@ -84,4 +85,8 @@ impl ServerDump {
     async fn call(&self, request: Request) -> Result<Response, Error> {
         Ok(self.remoting.call(&self.address, request, CALL_TIME).await?)
     }
+}
+
+fn unmapped(code: i32) -> Request {
+    Request::new(code).field(AS_CLIENT_FIELD, NO_CLIENT)
 }

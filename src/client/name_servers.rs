@@ -15,7 +15,7 @@ use crate::wire::body::{ClusterInfo, Route, TopicList};
 use crate::wire::code::{request, response};
 
 /// Upstream's `mqClientApiTimeout`.
-pub(super) const CALL_TIME: Duration = Duration::from_secs(3);
+pub(crate) const CALL_TIME: Duration = Duration::from_secs(3);
 /// The list of a million topics takes a Java server seconds.
 pub(super) const LIST_TIME: Duration = Duration::from_secs(20);
 const FIRST_REFETCH: Duration = Duration::from_secs(10);
@@ -121,7 +121,7 @@ fn cannot_serve(response: &Response) -> bool {
 }
 
 /// Java lists groups in hash order; sorted, equal routes compare equal. `None`: there is no such topic.
-pub(super) fn read_route(response: Response) -> Result<Option<Route>, Error> {
+pub(crate) fn read_route(response: Response) -> Result<Option<Route>, Error> {
     if response.code == response::TOPIC_NOT_EXIST {
         return Ok(None);
     }

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use ipnet::{IpNet, Ipv4Net};
 
-use super::value::Value;
+use super::value::{Value, list_entries};
 
 /// Addresses and CIDR ranges. An empty list is open to all, as upstream is.
 #[derive(Clone, Debug, Default)]
@@ -17,15 +17,17 @@ impl AllowList {
 
     /// A dual-stack listener sees IPv4 peers as `::ffff:a.b.c.d`; they count as IPv4.
     pub(crate) fn allows(&self, peer: IpAddr) -> bool {
-        self.is_open() || self.0.iter().any(|range| range.contains(&peer.to_canonical()))
+        self.is_open() || self.contains(peer)
+    }
+
+    pub(crate) fn contains(&self, peer: IpAddr) -> bool {
+        self.0.iter().any(|range| range.contains(&peer.to_canonical()))
     }
 }
 
 impl Value for AllowList {
     fn parse(text: &str) -> Result<Self, String> {
-        let entries = text.split(|c: char| c == ',' || c == ';' || c.is_whitespace());
-        let ranges: Vec<_> =
-            entries.filter(|entry| !entry.is_empty()).map(range).collect::<Result<_, _>>()?;
+        let ranges: Vec<_> = list_entries(text).map(parse_range).collect::<Result<_, _>>()?;
         if ranges.is_empty() && !text.is_empty() {
             // Probably a template whose variables were empty, which must not open the server.
             return Err("expected addresses between the separators".to_owned());
@@ -38,7 +40,7 @@ impl Value for AllowList {
     }
 }
 
-fn range(entry: &str) -> Result<IpNet, String> {
+pub(crate) fn parse_range(entry: &str) -> Result<IpNet, String> {
     let range = entry.parse().or_else(|_| entry.parse::<IpAddr>().map(IpNet::from));
     let range = range.map_err(|_| format!("{entry:?} is not an IP address or a range such as 10.0.0.0/8"))?;
     Ok(match (range.addr(), range.addr().to_canonical(), range.prefix_len().checked_sub(96)) {

@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-pub(crate) use self::allow_list::AllowList;
+pub(crate) use self::allow_list::{AllowList, parse_range};
 use self::key::Key;
 pub(crate) use self::live::{LiveConfig, UpdateError};
 pub(crate) use self::table::Settings;

@@ -4,11 +4,12 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::num::NonZero;
 use std::path::PathBuf;
 
 use super::AllowList;
 use super::value::{
-    ControllerType, EngineKind, Secret, SerializeType, Value, Word, controller_is_built, host, within,
+    ControllerType, EngineKind, Ports, Secret, SerializeType, Value, Word, controller_is_built, host, within,
 };
 
 /// What a request to update the configuration (318) does with a setting.
@@ -71,6 +72,7 @@ const INT_MAX_BYTES: usize = i32::MAX as usize;
 settings! {
     bind_address: String = "0.0.0.0".into(), "bindAddress", Refused, host;
     listen_port: u16 = 9876, "listenPort", Refused;
+    extra_listen_ports: Ports = Ports::default(), "extraListenPorts", Refused;
     server_socket_backlog: usize = 1024, "serverSocketBacklog", Restart, within(0..=INT_MAX_BYTES);
     server_socket_snd_buf_size: usize = 0, "serverSocketSndBufSize", Restart, within(0..=INT_MAX_BYTES);
     server_socket_rcv_buf_size: usize = 0, "serverSocketRcvBufSize", Restart, within(0..=INT_MAX_BYTES);
@@ -86,6 +88,7 @@ settings! {
     config_black_list: String = "configBlackList;configStorePath;kvConfigPath".into(), "configBlackList", Refused;
 
     scan_not_active_broker_interval: u64 = 5000, "scanNotActiveBrokerInterval", Now, within(1..=INT_MAX);
+    broker_address_map_file: Option<PathBuf> = None, "brokerAddressMapFile", Refused;
     order_message_enable: bool = false, "orderMessageEnable", Now;
     return_order_topic_config_to_broker: bool = true, "returnOrderTopicConfigToBroker", Now;
     support_acting_master: bool = false, "supportActingMaster", Now;
@@ -142,11 +145,15 @@ settings! {
     max_brokers: usize = 10_000, "maxBrokers", Now, within(1..=65_535);
     max_kv_bytes: usize = 64 * MIB, "maxKvBytes", Restart;
     max_connections: usize = 100_000, "maxConnections", Now, within(1..=INT_MAX_BYTES);
+    max_connections_per_address: Option<NonZero<u32>> = None, "maxConnectionsPerAddress", Now;
+    max_lookups_per_second_per_address: Option<NonZero<u32>> = None, "maxLookupsPerSecondPerAddress", Now;
     max_route_watches: usize = 100_000, "maxRouteWatches", Now, within(0..=INT_MAX_BYTES);
     max_buffered_bytes: usize = 1024 * MIB, "maxBufferedBytes", Now, within(1024..=usize::MAX / 2);
 
     broker_allow_list: AllowList = AllowList::default(), "brokerAllowList", Refused;
     admin_allow_list: AllowList = AllowList::default(), "adminAllowList", Refused;
+    credentials_file: Option<PathBuf> = None, "credentialsFile", Refused;
+    enforce_credentials: bool = true, "enforceCredentials", Refused;
 
     tls_config_file: PathBuf = "/etc/rocketmq/tls.properties".into(), "tls.config.file", Refused;
     tls_server_mode: Word = Word("permissive".into()), "tls.server.mode", Refused;

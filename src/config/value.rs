@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 use std::net::{IpAddr, SocketAddr};
+use std::num::NonZero;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
@@ -33,6 +34,7 @@ macro_rules! parsed {
 parsed! {
     SocketAddr: "expected an IP address and a port, such as 127.0.0.1:8080 or [::]:8080",
     u16: "expected a number from 0 to 65535",
+    NonZero<u32>: "expected a whole number of 1 or more, or nothing for no limit",
     u64: "expected a whole number, in digits alone",
     usize: "expected a whole number, in digits alone"
 }
@@ -146,6 +148,27 @@ impl Value for Word {
     fn show(&self) -> Option<String> {
         Some(self.0.clone())
     }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Ports(pub Vec<u16>);
+
+impl Value for Ports {
+    fn parse(text: &str) -> Result<Self, String> {
+        let ports = list_entries(text).map(|port| port.parse().map(NonZero::<u16>::get));
+        ports
+            .collect::<Result<_, _>>()
+            .map(Self)
+            .or(Err("expected ports from 1 to 65535, with commas".into()))
+    }
+
+    fn show(&self) -> Option<String> {
+        Some(Vec::from_iter(self.0.iter().map(u16::to_string)).join(","))
+    }
+}
+
+pub(super) fn list_entries(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| c == ',' || c == ';' || c.is_whitespace()).filter(|entry| !entry.is_empty())
 }
 
 /// A password, which no listing, log line or error shows.

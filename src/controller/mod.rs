@@ -46,7 +46,7 @@ use self::tasks::Tasks;
 pub(crate) use self::transfer::Export;
 use crate::config::{LiveConfig, Settings};
 use crate::net::remoting::Remoting;
-use crate::net::{self, TlsAcceptor, TlsMode};
+use crate::net::{self, Authorizer, TlsAcceptor, TlsMode};
 
 type Failure = Box<dyn Error + Send + Sync>;
 
@@ -70,12 +70,13 @@ impl Controller {
     pub fn start_if_enabled(
         config: &Arc<LiveConfig>,
         tls: &Arc<TlsAcceptor>,
+        authorizer: &Arc<Authorizer>,
         election_log: ElectionLog,
     ) -> Result<Option<Self>, Failure> {
         if !config.current().enable_controller_in_namesrv {
             return Ok(None);
         }
-        let opening = open(Arc::clone(config), Arc::clone(tls), election_log);
+        let opening = open(Arc::clone(config), Arc::clone(tls), Arc::clone(authorizer), election_log);
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .thread_name("controller-io")
@@ -115,6 +116,7 @@ impl Drop for Controller {
 async fn open(
     config: Arc<LiveConfig>,
     tls: Arc<TlsAcceptor>,
+    authorizer: Arc<Authorizer>,
     election_log: ElectionLog,
 ) -> Result<Arc<Node>, Failure> {
     let settings = Arc::clone(&config.current());
@@ -139,7 +141,9 @@ async fn open(
     info!("Controller {} listens on {address}, with its store in {path:?}", list.own_name);
     let peers = Peers::new(list, store, remoting, Duration::from_millis(settings.raft_election_timeout));
     let node = start::node(config, peers, import, election_log).await?;
-    tasks::spawn(Port::new(Arc::clone(&node), tls).serve(TcpListener::from_std(listener)?));
+    tasks::spawn(
+        Port::new(Arc::clone(&node), tls, authorizer).serve(TcpListener::from_std(listener)?, address.port()),
+    );
     Ok(node)
 }
 

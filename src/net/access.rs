@@ -1,13 +1,24 @@
-//! The allow lists.
+//! Who may make a request: the allow lists, and the credentials.
 
-use super::Peer;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+
+use super::IncomingRequest;
+use super::access_keys::{AccessKeys, Role};
 use super::reply::Reply;
 use crate::config::Settings;
 use crate::util::throttled;
+#[cfg(feature = "controller")]
 use crate::wire::Header;
+use crate::wire::clients::Unauthorized;
 use crate::wire::code::response;
 
-/// Who may make a request. A list that is not set allows everyone.
+const MAX_REMEMBERED: usize = 200;
+
 #[derive(Clone, Copy)]
 pub enum Access {
     Anyone,
@@ -22,25 +33,70 @@ pub enum Access {
     ByHeader(fn(&Header) -> Access),
 }
 
-impl Access {
-    pub fn check(self, header: &Header, peer: Peer, settings: &Settings) -> Result<(), Reply> {
-        let ip = peer.socket.ip();
-        let (broker, admin) =
-            (|| settings.broker_allow_list.allows(ip), || settings.admin_allow_list.allows(ip));
-        let (allowed, list) = match self {
-            Self::Anyone => return Ok(()),
-            Self::Broker => (broker(), "brokerAllowList"),
-            Self::Admin => (admin(), "adminAllowList"),
-            Self::BrokerOrAdmin => (broker() || admin(), "brokerAllowList or adminAllowList"),
+/// Both ports share it.
+#[derive(Default)]
+pub struct Authorizer {
+    keys: Arc<ArcSwap<AccessKeys>>,
+    /// The latest first.
+    unauthorized: Mutex<VecDeque<Unauthorized>>,
+    /// Requests that lacked credentials, whether or not they were refused for it.
+    pub unauthorized_count: AtomicU64,
+}
+
+impl Authorizer {
+    pub fn new(keys: Arc<ArcSwap<AccessKeys>>) -> Self {
+        Self { keys, ..Self::default() }
+    }
+
+    /// With `credentialsFile` this may hash the whole request.
+    pub fn check(&self, access: Access, request: &IncomingRequest, settings: &Settings) -> Result<(), Reply> {
+        let (peer, code) = (request.peer, request.header.code);
+        let (broker, admin) = (&settings.broker_allow_list, &settings.admin_allow_list);
+        let (roles, lists, list_names): (&[_], &[_], _) = match access {
+            Access::Anyone => return Ok(()),
+            Access::Broker => (&[Role::Broker], &[broker], "brokerAllowList"),
+            Access::Admin => (&[Role::Admin], &[admin], "adminAllowList"),
+            Access::BrokerOrAdmin => {
+                (&[Role::Broker, Role::Admin], &[broker, admin], "brokerAllowList or adminAllowList")
+            }
             #[cfg(feature = "controller")]
-            Self::ControllerPeer => (settings.controller_allow_list.allows(ip), "controllerPeerAllowList"),
+            Access::ControllerPeer => (&[], &[&settings.controller_allow_list], "controllerPeerAllowList"),
             #[cfg(feature = "controller")]
-            Self::ByHeader(rule) => return rule(header).check(header, peer, settings),
+            Access::ByHeader(rule) => return self.check(rule(&request.header), request, settings),
         };
-        if allowed {
+        let ip = peer.socket.ip();
+        if settings.credentials_file.is_some()
+            && !roles.is_empty()
+            && !lists.iter().any(|list| list.contains(ip))
+        {
+            let Err(cause) = self.keys.load().check(request, roles) else { return Ok(()) };
+            let verb =
+                if settings.enforce_credentials { "refused" } else { "enforceCredentials would refuse" };
+            throttled!(WARN, "{verb} request {code} from {peer}: {cause}");
+            self.remember(Unauthorized { address: ip, code, cause, count: 1 });
+            if settings.enforce_credentials {
+                let remark =
+                    format_args!("{ip} is not in {list_names}, and no key of that role signed the request");
+                return Err(Reply::new(response::NO_PERMISSION, remark));
+            }
+        }
+        if lists.iter().any(|list| list.allows(ip)) {
             return Ok(());
         }
-        throttled!(WARN, "refused request {} from {peer}, which is not in {list}", header.code);
-        Err(Reply::new(response::NO_PERMISSION, format_args!("{ip} is not in {list}")))
+        throttled!(WARN, "refused request {code} from {peer}, which is not in {list_names}");
+        Err(Reply::new(response::NO_PERMISSION, format_args!("{ip} is not in {list_names}")))
+    }
+
+    pub fn unauthorized(&self) -> Vec<Unauthorized> {
+        self.unauthorized.lock().clone().into()
+    }
+
+    fn remember(&self, mut new: Unauthorized) {
+        self.unauthorized_count.fetch_add(1, Relaxed);
+        let mut latest = self.unauthorized.lock();
+        let same = latest.iter().position(|old| (old.address, old.code) == (new.address, new.code));
+        new.count += same.and_then(|at| latest.remove(at)).map_or(0, |old| old.count);
+        latest.truncate(MAX_REMEMBERED - 1);
+        latest.push_front(new);
     }
 }

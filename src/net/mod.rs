@@ -4,6 +4,7 @@
 //! [`Table`](table::Table), and ends for a [`CloseReason`]. [`remoting`] is the other direction: calls that go out.
 
 mod access;
+mod access_keys;
 mod address;
 pub(crate) mod budget;
 mod close_reason;
@@ -17,7 +18,8 @@ mod request;
 pub(crate) mod table;
 mod tls;
 
-pub(crate) use self::access::Access;
+pub(crate) use self::access::{Access, Authorizer};
+pub(crate) use self::access_keys::{AccessKeys, Role};
 pub(crate) use self::address::{host_and_port, parse_list};
 pub(crate) use self::close_reason::CloseReason;
 pub(crate) use self::listen::{ACCEPT_RETRY_DELAY, listen};

@@ -6,15 +6,16 @@ use std::net::SocketAddr;
 pub struct Peer {
     /// What access rules go by.
     pub socket: SocketAddr,
-    /// The source that a PROXY header claims. Any peer can write one, so it is only logged.
+    /// The source that a PROXY header claims. Any peer can write one, so it gives no rights.
     pub proxied: Option<SocketAddr>,
+    pub dialled_port: u16,
 }
 
 impl Peer {
     /// A dual-stack listener reports IPv4 peers as mapped IPv6 addresses, which this undoes.
-    pub fn accepted(mut socket: SocketAddr) -> Self {
+    pub fn accepted(mut socket: SocketAddr, dialled_port: u16) -> Self {
         socket.set_ip(socket.ip().to_canonical());
-        Self { socket, proxied: None }
+        Self { socket, proxied: None, dialled_port }
     }
 }
 

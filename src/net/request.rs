@@ -12,6 +12,9 @@ use crate::util::throttled;
 use crate::wire::code::response;
 use crate::wire::{FieldError, Fields, Header};
 
+/// Hashing this much takes about as long as a system call or two.
+const QUICKLY_VERIFIED_BYTES: usize = 16 << 10;
+
 #[derive(Clone)]
 pub struct IncomingRequest<'a> {
     pub header: Header<'a>,
@@ -38,6 +41,11 @@ impl<'a> IncomingRequest<'a> {
     /// A required field that is held to `maxNameLength`.
     pub fn name(&self, field: &'static str) -> Result<&str, FieldError> {
         name_field(self.fields(), field, self.max_name_length).map(|name| &**name)
+    }
+
+    pub fn is_slow_to_verify(&self, settings: &Settings) -> bool {
+        let field_bytes = || self.fields().iter().map(|(_, value)| value.len()).sum::<usize>();
+        settings.credentials_file.is_some() && self.body.len() + field_bytes() > QUICKLY_VERIFIED_BYTES
     }
 
     /// Logs what this request has changed, after its sender's address.

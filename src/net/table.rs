@@ -1,9 +1,7 @@
 //! A port's table of requests. A request that has no row is not served, and a row always says who may ask.
 
+use super::Access;
 use super::reply::Reply;
-use super::{Access, Peer};
-use crate::config::Settings;
-use crate::wire::Header;
 
 /// Defines `REQUESTS`, whose handlers have the given type, from rows of `NAME = code, access, handler;`.
 macro_rules! requests {
@@ -43,11 +41,8 @@ impl<H> Table<H> {
         self.rows.iter().position(|row| row.code == code)
     }
 
-    /// The handler of a request, or the reply if its code is unknown or `peer` may not ask.
-    pub fn admit(&self, header: &Header, peer: Peer, settings: &Settings) -> Result<&'static H, Reply> {
-        let row = &self.rows[self.position(header.code).ok_or_else(|| Reply::unsupported(header.code))?];
-        row.access.check(header, peer, settings)?;
-        tracing::trace!("{peer} sent {}", row.name);
-        Ok(&row.handler)
+    /// The row of a request, or the reply if its code is unknown. The caller checks its access rule.
+    pub fn row(&self, code: i32) -> Result<&'static Row<H>, Reply> {
+        self.position(code).map(|position| &self.rows[position]).ok_or_else(|| Reply::unsupported(code))
     }
 }

@@ -13,7 +13,7 @@ use serde::Serialize;
 use super::changes::Changes;
 use super::group::Group;
 use super::store::{Edit, RouteStore};
-use super::{RouteQuery, TopicFilter};
+use super::{AddressMap, RouteQuery, TopicFilter};
 use crate::wire::body::{BrokerData, QueueMapping};
 use crate::wire::registration::QueueConfig;
 
@@ -28,13 +28,14 @@ pub struct Tables {
     topics: HashMap<String, Entries>,
     mappings: HashMap<String, BTreeMap<String, Arc<QueueMapping>>>,
     pair_count: usize,
+    pub(super) address_map: Arc<AddressMap>,
 }
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct BorrowedRoute<'a> {
     broker_datas: Vec<Cow<'a, BrokerData>>,
-    filter_server_table: BTreeMap<&'a String, &'a Vec<String>>,
+    filter_server_table: BTreeMap<Cow<'a, str>, &'a Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     order_topic_conf: Option<&'a str>,
     queue_datas: Vec<BorrowedQueueData<'a>>,
@@ -55,6 +56,7 @@ struct BorrowedQueueData<'a> {
 impl Tables {
     pub(super) fn write_route(&self, query: &RouteQuery, out: &mut Vec<u8>) -> bool {
         let Some(entries) = self.topics.get(query.topic) else { return false };
+        let (map, network) = (&self.address_map, query.network(&self.address_map));
         let mut route = BorrowedRoute {
             order_topic_conf: query.order_topic_conf,
             topic_queue_mapping_by_broker: self.mappings.get(query.topic),
@@ -66,9 +68,11 @@ impl Tables {
             if query.zone.is_some_and(|zone| !group.serves_zone(zone, acting.is_some())) {
                 continue;
             }
-            route.broker_datas.push(acting.map_or(Cow::Borrowed(&group.data), Cow::Owned));
+            route
+                .broker_datas
+                .push(map.broker_data(network, acting.map_or(Cow::Borrowed(&group.data), Cow::Owned)));
             for (address, servers) in &group.filter_servers {
-                route.filter_server_table.entry(address).or_insert(servers);
+                route.filter_server_table.entry(map.address(network, address)).or_insert(servers);
             }
             route.queue_datas.push(BorrowedQueueData {
                 broker_name: group.name(),
@@ -138,6 +142,7 @@ impl Tables {
                     *queues = edit.apply(*queues);
                 }
             }
+            Edit::SetAddressMap(map) => (self.address_map, self.group_generation) = (map, self.generation),
             Edit::SetMapping { topic, broker_name, mapping } => {
                 let mappings = self.mappings.entry_ref(&topic).or_default();
                 match mapping {

@@ -51,6 +51,7 @@ impl Changes {
             }
             Edit::RemoveTopic { topic, .. } | Edit::SetMapping { topic, .. } => self.note_topic(topic),
             Edit::PlaceTopics { .. } => {}
+            Edit::SetAddressMap(_) => *self = Self::Everything,
         }
     }
 

@@ -7,6 +7,7 @@
 //! What Waypost adds ([`drains`], [`deletions`], [`overlay`]) sees only the edits on their way to the store. So the
 //! rules do not know of it, and a look-up does not pay for it.
 
+mod address_map;
 mod baseline;
 mod broker;
 mod broker_table;
@@ -25,6 +26,7 @@ pub mod snapshot;
 mod store;
 mod table;
 
+pub use address_map::{AddressMap, ClientAddress};
 pub use broker::{Accepted, Broker, Origin, Refusal};
 pub use changes::{ChangeLog, Changes, NameHash};
 pub use drains::{Drain, Drains};

@@ -110,7 +110,7 @@ impl Overlay {
                 self.mappings.get_mut(topic).map(|names| names.remove(broker_name));
                 None
             }
-            Edit::RemoveTopic { .. } => None,
+            Edit::RemoveTopic { .. } | Edit::SetAddressMap(_) => None,
         };
         replacement.unwrap_or_else(|| vec![edit])
     }

@@ -1,11 +1,12 @@
 //! What readers can ask.
 
 use super::group::Group;
+use super::{AddressMap, ClientAddress};
 use crate::config::Settings;
 use crate::wire::JsonForm;
 use crate::wire::registration::QueueConfig;
 
-/// Brokers look such a topic up to learn their own group's members, so it shows the true ids.
+/// Brokers look such a topic up to learn their own group's members, so it shows the true ids and addresses.
 const MEMBER_SYNC_PREFIX: &str = "rmq_sys_SYNC_BROKER_MEMBER_";
 
 const UNIT_FLAG: i32 = 1;
@@ -20,13 +21,29 @@ pub struct RouteQuery<'a> {
     /// Show a slave as the master of a read-only group that has none.
     pub acting_master: bool,
     pub order_topic_conf: Option<&'a str>,
+    pub client: ClientAddress,
 }
 
 impl<'a> RouteQuery<'a> {
     #[inline]
     pub fn new(topic: &'a str, form: JsonForm, settings: &Settings) -> Self {
         let acting_master = settings.support_acting_master && !topic.starts_with(MEMBER_SYNC_PREFIX);
-        Self { topic, form, zone: None, acting_master, order_topic_conf: None }
+        Self {
+            topic,
+            form,
+            zone: None,
+            acting_master,
+            order_topic_conf: None,
+            client: ClientAddress::default(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn network(&self, map: &AddressMap) -> usize {
+        match map.network_of(self.client) {
+            1.. if self.topic.starts_with(MEMBER_SYNC_PREFIX) => 0,
+            network => network,
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The readers' side of the route table.
 
+use std::borrow::Cow;
 use std::sync::{Arc, RwLock};
 
 use arc_swap::{ArcSwap, Guard};
@@ -7,7 +8,7 @@ use arc_swap::{ArcSwap, Guard};
 use super::baseline::{Tables, read};
 use super::group::Group;
 use super::snapshot::Snapshot;
-use super::{RouteQuery, TopicFilter};
+use super::{AddressMap, ClientAddress, RouteQuery, TopicFilter};
 use crate::wire::body::ClusterInfo;
 
 #[derive(Clone)]
@@ -82,18 +83,35 @@ impl View<'_> {
         }
     }
 
-    pub fn cluster_info(&self) -> ClusterInfo {
-        let mut info = ClusterInfo::default();
+    pub fn has_route(&self, topic: &str) -> bool {
+        let mut has_group = false;
+        self.for_each_group_of(topic, |_| has_group = true);
+        has_group
+    }
+
+    pub fn address_map(&self) -> Arc<AddressMap> {
+        match self {
+            Self::Snapshot(snapshot) => Arc::clone(&snapshot.address_map),
+            Self::Locked(tables) => Arc::clone(&read(tables).address_map),
+        }
+    }
+
+    pub fn cluster_info(&self, client: ClientAddress) -> ClusterInfo {
+        let (mut info, map) = (ClusterInfo::default(), self.address_map());
+        let network = map.network_of(client);
         for group in self.groups() {
             for cluster in &group.clusters {
                 info.cluster_addr_table.entry(cluster.clone()).or_default().insert(group.name().to_owned());
             }
-            info.broker_addr_table.insert(group.name().to_owned(), group.data.clone());
+            info.broker_addr_table.insert(
+                group.name().to_owned(),
+                map.broker_data(network, Cow::Borrowed(&group.data)).into_owned(),
+            );
         }
         info
     }
 
-    /// Equal in two views only if they show the same groups.
+    /// Equal in two views only if they show the same groups and have the same address map.
     pub fn group_generation(&self) -> u64 {
         match self {
             Self::Snapshot(snapshot) => snapshot.group_generation,

@@ -12,7 +12,9 @@ use super::limits::{check_broker, check_entries, check_names, check_topics};
 use super::overlay::{COPY_LIFETIME, Overlay, RouteCopy};
 use super::snapshot::{SHARD_BITS, SnapshotStore};
 use super::store::{Edit, RouteStore};
-use super::{Accepted, Broker, ChangeLog, ConnectionId, Event, Leases, Origin, PermEdit, Reader, Refusal};
+use super::{
+    Accepted, AddressMap, Broker, ChangeLog, ConnectionId, Event, Leases, Origin, PermEdit, Reader, Refusal,
+};
 use crate::config::{EngineKind, Settings};
 use crate::wire::body::{MASTER_ID, QueueData};
 use crate::wire::registration::{BodyDigest, QueueConfig, RegistrationBody, TopicTable};
@@ -183,6 +185,10 @@ impl Registry {
         let count = self.store.entry_count(name);
         self.drains.record(name, edit, count);
         count
+    }
+
+    pub fn set_address_map(&mut self, map: Arc<AddressMap>) {
+        self.change(|brokers| brokers.edits.push(Edit::SetAddressMap(map)));
     }
 
     pub fn publish(&mut self) {

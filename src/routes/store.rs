@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::AddressMap;
 use super::changes::Changes;
 use super::group::Group;
 use crate::wire::body::{QueueMapping, perm};
@@ -29,6 +30,7 @@ pub enum Edit {
         group: String,
         edit: PermEdit,
     },
+    SetAddressMap(Arc<AddressMap>),
     /// Puts or removes the mapping that a topic's route shows under a broker name.
     SetMapping {
         topic: String,

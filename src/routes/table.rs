@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Broker, ConnectionId, Leases, Origin, Reader, Refusal, Registry, RouteQuery, TopicFilter};
+use super::{
+    Broker, ClientAddress, ConnectionId, Leases, Origin, Reader, Refusal, Registry, RouteQuery, TopicFilter,
+};
 use crate::config::{Config, Settings};
 use crate::wire::body::{ClusterInfo, Route};
 use crate::wire::registration::{QueueConfig, RegistrationBody};
@@ -141,7 +143,7 @@ impl RouteReader {
 
     /// Every broker group.
     pub fn cluster_info(&self) -> ClusterInfo {
-        self.reader.view().cluster_info()
+        self.reader.view().cluster_info(ClientAddress::default())
     }
 
     /// Renews a broker's lease, and says whether it has one.

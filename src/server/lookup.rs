@@ -4,42 +4,50 @@
 
 use std::borrow::Cow;
 use std::fmt::{self, Display};
+use std::hash::Hash;
 use std::sync::Arc;
 
 use arc_swap::Guard;
 
 use crate::config::Settings;
 use crate::kv::{KvStore, KvTable};
-use crate::net::name_field;
 use crate::net::remoting::Request;
-use crate::routes::{Reader, RouteQuery, View};
+use crate::net::{Peer, name_field};
+use crate::routes::{AddressMap, ClientAddress, Reader, RouteQuery, View};
 use crate::wire::body::ORDER_TOPIC_NAMESPACE;
 use crate::wire::code::{request, response};
-use crate::wire::{FieldError, Head, Header, JsonForm, version};
+use crate::wire::{AS_CLIENT_FIELD, FieldError, Fields, Head, Header, JsonForm, version};
 
 pub const ZONE_NAME: &str = "__ZONE_NAME";
 const ZONE_MODE: &str = "__ZONE_MODE";
 /// Marks a look-up that `clusterTest` sent on, so that it is not sent round in a circle.
 const FORWARDED: &str = "__FORWARDED";
 
-/// The route that a client asks for. Equal look-ups get equal routes.
-#[derive(Clone, PartialEq, Eq, Hash)]
+/// The route that a client asks for.
+#[derive(Clone)]
 pub struct Lookup<'a> {
     pub topic: Cow<'a, str>,
     zone: Option<Cow<'a, str>>,
     form: JsonForm,
+    client: ClientAddress,
     /// If there is no route here, the production name servers should be asked.
     pub may_forward: bool,
 }
 
 impl<'a> Lookup<'a> {
-    /// As a current client asks, in no zone.
+    /// As a current client asks, in no zone and with no address mapped.
     pub fn of(topic: &'a str) -> Self {
-        Self { topic: topic.into(), zone: None, form: JsonForm::Standard, may_forward: false }
+        Self {
+            topic: topic.into(),
+            zone: None,
+            form: JsonForm::Standard,
+            client: ClientAddress::default(),
+            may_forward: false,
+        }
     }
 
     #[inline]
-    pub fn parse(header: &Header<'a>, settings: &Settings) -> Result<Self, FieldError> {
+    pub fn parse(header: &Header<'a>, peer: &Peer, settings: &Settings) -> Result<Self, FieldError> {
         let fields = &header.fields;
         let standard =
             header.version >= version::STANDARD_JSON || fields.switch("acceptStandardJsonOnly") == Some(true);
@@ -49,14 +57,20 @@ impl<'a> Lookup<'a> {
             topic: name_field(fields, "topic", settings.max_name_length)?.clone(),
             zone: zone.filter(|zone| !zone.trim().is_empty()).cloned(),
             form: if standard && !settings.cluster_test { JsonForm::Standard } else { JsonForm::Legacy },
+            client: client_address(fields, peer),
             may_forward: settings.cluster_test && fields.get(FORWARDED).is_none(),
         })
     }
 
     pub fn into_owned(self) -> Lookup<'static> {
         let own = |text: Cow<str>| Cow::Owned(text.into_owned());
-        let Self { topic, zone, form, may_forward } = self;
-        Lookup { topic: own(topic), zone: zone.map(own), form, may_forward }
+        let Self { topic, zone, form, client, may_forward } = self;
+        Lookup { topic: own(topic), zone: zone.map(own), form, client, may_forward }
+    }
+
+    /// Equal for two look-ups only if they get the same route.
+    pub fn key(&self, map: &AddressMap) -> impl Hash + Eq + use<'_> {
+        (&*self.topic, self.zone.as_deref(), self.form, map.network_of(self.client))
     }
 
     pub fn text_bytes(&self) -> usize {
@@ -72,6 +86,20 @@ impl<'a> Lookup<'a> {
             Some(zone) => request.field(ZONE_MODE, "true").field(ZONE_NAME, zone),
             None => request,
         }
+    }
+}
+
+/// Whose broker addresses a request gets. These are no secret, so a PROXY header and the request are believed.
+#[inline]
+pub fn client_address(fields: &Fields, peer: &Peer) -> ClientAddress {
+    let Some(other) = fields.get(AS_CLIENT_FIELD) else {
+        let source = peer.proxied.map_or(peer.socket.ip(), |source| source.ip().to_canonical());
+        return ClientAddress { source: Some(source), dialled_port: Some(peer.dialled_port) };
+    };
+    let words = || other.splitn(2, ' ');
+    ClientAddress {
+        source: words().find_map(|word| word.parse().ok()),
+        dialled_port: words().find_map(|word| word.parse().ok()),
     }
 }
 
@@ -105,6 +133,7 @@ impl RouteView<'_> {
         let order_topics = self.order_topics.as_ref();
         let query = RouteQuery {
             zone: lookup.zone.as_deref(),
+            client: lookup.client,
             order_topic_conf: order_topics.and_then(|table| table.get(ORDER_TOPIC_NAMESPACE, &lookup.topic)),
             ..RouteQuery::new(&lookup.topic, lookup.form, self.settings)
         };

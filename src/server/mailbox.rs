@@ -8,6 +8,8 @@ use crossbeam_channel::{Receiver, Sender, unbounded};
 use mio::net::TcpStream;
 use mio::{Poll, Token, Waker};
 
+use super::client_activity::WorkerClients;
+use super::fair_share::AddressShare;
 use super::metrics::RequestTimer;
 use super::watch::Watch;
 use crate::net::Peer;
@@ -26,12 +28,14 @@ pub enum WorkerMessage {
     Admitted(Token),
     /// The buffers are over their budget, and this worker may have the oldest.
     ShedOldest,
+    ReportClients(Sender<WorkerClients>),
 }
 
 pub struct NewConnection {
     pub id: ConnectionId,
     pub socket: TcpStream,
     pub peer: Peer,
+    pub share: Arc<AddressShare>,
     /// Counts against `maxConnections`.
     pub charge: Charge,
 }
@@ -75,11 +79,21 @@ pub struct ConnectionHandle {
     pub token: Token,
     mailbox: Arc<Mailbox>,
     closed: AtomicBool,
+    is_broker: AtomicBool,
 }
 
 impl ConnectionHandle {
     pub fn new(id: ConnectionId, peer: Peer, token: Token, mailbox: &Arc<Mailbox>) -> Self {
-        Self { id, peer, token, mailbox: Arc::clone(mailbox), closed: AtomicBool::new(false) }
+        Self { id, peer, token, mailbox: Arc::clone(mailbox), closed: false.into(), is_broker: false.into() }
+    }
+
+    /// It was allowed to send a broker's request.
+    pub fn mark_as_broker(&self) {
+        self.is_broker.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_broker(&self) -> bool {
+        self.is_broker.load(Ordering::Relaxed)
     }
 
     pub fn mark_closed(&self) {

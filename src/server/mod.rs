@@ -4,6 +4,9 @@
 //! the threads for whatever may take time, and [`http`] is the port for operators. [`startup`] joins them.
 
 mod budgets;
+mod client_activity;
+mod client_report;
+mod fair_share;
 mod held_back;
 mod held_drains;
 mod http;

@@ -1,5 +1,6 @@
 //! Opening the files and the ports, and giving each thread what it uses.
 
+use std::collections::BTreeMap;
 use std::error::Error;
 use std::net::SocketAddr;
 use std::num::NonZero;
@@ -7,6 +8,7 @@ use std::sync::Arc;
 use std::thread;
 
 use super::budgets::Budgets;
+use super::client_report::ClientReporter;
 use super::held_back::HeldBackTimes;
 use super::held_drains::HeldDrains;
 use super::http::{HttpContext, HttpPort};
@@ -17,6 +19,7 @@ use super::mailbox::{Mailbox, MailboxReceiver, Mailboxes};
 use super::metrics::Metrics;
 use super::requests::REQUESTS;
 use super::tasks::context::{DecoderContext, DiskContext, QueryContext, WriterContext};
+use super::tasks::files::FollowedFiles;
 use super::tasks::outgoing::OutgoingCalls;
 use super::tasks::watcher::Watcher;
 use super::tasks::writer::Writer;
@@ -28,7 +31,7 @@ use crate::config::{Config, LiveConfig};
 #[cfg(feature = "controller")]
 use crate::controller::Controller;
 use crate::kv::KvStore;
-use crate::net::{TlsAcceptor, listen};
+use crate::net::{Authorizer, TlsAcceptor, listen};
 use crate::routes::{Origin, Registry};
 
 /// More would only wait for the one writer.
@@ -59,14 +62,20 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
         tracing::info!("{name:?} is still drained, until addWritePerm");
         registry.drains().hold(name);
     }
+    let files = FollowedFiles::open(&settings)?;
+    let authorizer = Arc::new(Authorizer::new(files.access_keys.clone()));
     let outgoing = OutgoingCalls::new(&settings)?;
     let kv = Arc::new(KvStore::open(&settings.kv_config_path, settings.max_kv_bytes)?);
     let (tls, journal) = (Arc::new(TlsAcceptor::new(&settings)?), Arc::new(Journal::default()));
     #[cfg(feature = "controller")]
-    let controller = Controller::start_if_enabled(&config, &tls, journal.election_log())
+    let controller = Controller::start_if_enabled(&config, &tls, &authorizer, journal.election_log())
         .map_err(|cause| format!("cannot start the Controller: {cause}"))?;
     let warm_start = warm_start::run(&settings, &mut registry, &kv, &journal)?;
-    let (listener, address) = listen(settings.listen_port, &settings)?;
+    registry.set_address_map(files.address_map.load_full());
+    registry.publish();
+    let ports = [&settings.listen_port].into_iter().chain(&settings.extra_listen_ports.0);
+    let listeners = ports.map(|&port| listen(port, &settings)).collect::<Result<Vec<_>, _>>()?;
+    let address = listeners[0].1;
 
     let (mailboxes, budgets, held_back) =
         (Mailboxes::from(mailboxes), Budgets::default(), HeldBackTimes::default());
@@ -75,7 +84,7 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
     let source = RouteSource { routes: registry.reader(), kv: kv.clone() };
     let (leases, drains) = (registry.leases().clone(), registry.drains().clone());
     let changes = registry.changes().clone();
-    let (acceptor, acceptor_waker) = Acceptor::new(listener)?;
+    let (acceptor, acceptor_waker) = Acceptor::new(listeners)?;
     let wakers = mailboxes.iter().map(|mailbox| mailbox.waker.clone()).chain([acceptor_waker.into()]);
     let mut threads = Threads::new(Arc::new(Lifecycle::new(wakers.collect())));
 
@@ -83,6 +92,7 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
         config: config.clone(),
         lifecycle: threads.lifecycle.clone(),
         tls: tls.clone(),
+        authorizer: authorizer.clone(),
         source: source.clone(),
         leases: leases.clone(),
         tasks: tasks.clone(),
@@ -119,8 +129,13 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
         journal: journal.clone(),
         metrics: metrics.clone(),
     };
-    let writer = Writer::new(context, tasks.clone(), mailboxes.clone(), held_back);
+    let writer = Writer::new(context, tasks.clone(), mailboxes.clone(), held_back, files.address_map.clone());
     threads.spawn("writer", move |lifecycle| writer.run(&queues.writes, &queues.registrations, lifecycle))?;
+    let clients = ClientReporter {
+        mailboxes: mailboxes.clone(),
+        routes: source.routes.clone(),
+        authorizer: authorizer.clone(),
+    };
     for (name, jobs) in [("queries", queues.queries), ("lists", queues.lists)] {
         let (topic_lists, tasks) = (TopicListCache::new(budgets.buffered_bytes.clone()), tasks.clone());
         let context = QueryContext {
@@ -128,14 +143,18 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
             config: config.clone(),
             kv: kv.clone(),
             topic_lists,
-            cluster_info: CachedBody::new(&budgets.buffered_bytes),
+            cluster_info: BTreeMap::new(),
+            budget: budgets.buffered_bytes.clone(),
+            clients: clients.clone(),
         };
         threads.spawn(name, move |lifecycle| run_jobs(context, &jobs, &tasks, lifecycle))?;
     }
     let watcher = Watcher { config: config.clone(), source: source.clone(), changes, mailboxes };
     threads.spawn("watcher", move |lifecycle| watcher.run(&queues.watches, &queues.changes, lifecycle))?;
     let (context, disk_tasks) = (DiskContext { config: config.clone(), kv, held_drains }, tasks.clone());
-    threads.spawn("disk", move |lifecycle| disk::run(context, &queues.disk, &tls, &disk_tasks, lifecycle))?;
+    threads.spawn("disk", move |lifecycle| disk::run(context, &queues.disk, &disk_tasks, lifecycle))?;
+    let name_servers = files.name_servers.clone();
+    threads.spawn("files", move |lifecycle| files.follow(&tls, lifecycle))?;
     threads.spawn("outgoing", |lifecycle| outgoing.run(queues.calls, lifecycle))?;
 
     let http_address = http.as_ref().map(|http| http.address);
@@ -146,6 +165,9 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
             warm_start,
             source,
             leases,
+            name_servers,
+            clients,
+            authorizer,
             drains,
             tasks,
             budgets,
@@ -157,9 +179,10 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
         threads.spawn("http", |_| http.run(context))?;
     }
     let is_open = settings.broker_allow_list.is_open() || settings.admin_allow_list.is_open();
-    if is_open && !address.ip().to_canonical().is_loopback() {
+    let needs_credentials = settings.credentials_file.is_some() && settings.enforce_credentials;
+    if is_open && !needs_credentials && !address.ip().to_canonical().is_loopback() {
         tracing::warn!(
-            "anyone who reaches {address} can change routes: set brokerAllowList and adminAllowList"
+            "anyone who reaches {address} can change routes: set brokerAllowList and adminAllowList, or credentialsFile"
         );
     }
     Ok(RunningServer {

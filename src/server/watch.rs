@@ -15,6 +15,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::lifecycle::Lifecycle;
 use super::lookup::{Lookup, NoRoute, RouteView};
 use crate::config::Settings;
+use crate::net::Peer;
 use crate::net::reply::{Body, Reply};
 use crate::wire::code::response;
 use crate::wire::watch::{DIGEST_FIELD, HOLD_FIELD};
@@ -32,11 +33,11 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn parse(header: &Header, settings: &Settings) -> Result<Self, FieldError> {
+    pub fn parse(header: &Header, peer: &Peer, settings: &Settings) -> Result<Self, FieldError> {
         let hold =
             header.fields.number(HOLD_FIELD)?.map_or(DEFAULT_HOLD, Duration::from_millis).min(MAX_HOLD);
         Ok(Self {
-            lookup: Lookup::parse(header, settings)?.into_owned(),
+            lookup: Lookup::parse(header, peer, settings)?.into_owned(),
             opaque: header.opaque,
             digest: header.fields.get(DIGEST_FIELD).and_then(|text| u64::from_str_radix(text, 16).ok()),
             deadline: Instant::now() + settings.idle_timeout().map_or(hold, |idle| hold.min(idle / 2)),

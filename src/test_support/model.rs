@@ -5,11 +5,13 @@
 //! repeats by their digest, has few shards, and sweeps only when the script says so.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::config::{EngineKind, Settings};
 use crate::routes::{
-    Broker, Changes, ConnectionId, NameHash, Origin, PermEdit, Registry, RouteQuery, TopicFilter, View,
+    AddressMap, Broker, Changes, ClientAddress, ConnectionId, NameHash, Origin, PermEdit, Registry,
+    RouteQuery, TopicFilter, View,
 };
 use crate::wire::body::{DataVersion, QueueMapping, Route};
 use crate::wire::registration::{BodyDigest, QueueConfig, RegistrationBody};
@@ -20,6 +22,8 @@ pub const STEP_BYTES: usize = 8;
 const TOPICS: [&str; 8] = ["t0", "t1", "t2", "t3", "t4", "", "主\"题", "rmq_sys_SYNC_BROKER_MEMBER_a"];
 const NAMES: [&str; 3] = ["b", "a", "c/é"];
 const CLUSTERS: [&str; 2] = ["east", "west"];
+const OUTSIDER: ClientAddress = ClientAddress { source: None, dialled_port: Some(1) };
+const ADDRESS_MAPS: [&str; 3] = ["", "port:1 a x", "port:2 a y\nport:1 a:1 x:9\nport:1 b z"];
 const ZONES: [Option<&str>; 3] = [None, Some("near"), Some("FAR")];
 
 /// Panics where the engines disagree. The first byte chooses the number of shards.
@@ -51,7 +55,7 @@ pub fn check(script: &[u8]) {
 /// The change log must lead to every route that differs, or a watch would miss it.
 fn check_changes(changes: &Changes, before: &View, after: &View) {
     if before.group_generation() == after.group_generation() {
-        assert_eq!(before.cluster_info(), after.cluster_info());
+        assert_eq!(before.cluster_info(OUTSIDER), after.cluster_info(OUTSIDER));
     }
     let Changes::Named(names) = changes else { return };
     for topic in TOPICS {
@@ -111,6 +115,10 @@ impl Pair {
             16 => self.both(|registry| {
                 registry.edit_perm(&name, pick([PermEdit::WipeWrite, PermEdit::AddWrite], c))
             }),
+            17 if a % 2 == 0 => {
+                let map = Arc::new(AddressMap::parse(pick(ADDRESS_MAPS, b)).expect("the maps are valid"));
+                self.both(|registry| registry.set_address_map(map.clone()));
+            }
             17 => self.settings.delete_topic_with_broker_registration ^= true,
             18 => {
                 self.settings.max_topics = pick([5, 100, 100], a);
@@ -196,7 +204,7 @@ fn queues(byte: u8) -> QueueConfig {
 
 /// Every answer that a view can give, in a fixed order.
 fn all_answers(view: &View) -> Vec<String> {
-    let mut answers = vec![format!("{:?}", view.cluster_info())];
+    let mut answers = vec![format!("{:?}", view.cluster_info(OUTSIDER))];
     answers.extend(TOPICS.iter().flat_map(|topic| routes(view, topic)));
     let in_cluster = CLUSTERS.map(|cluster| TopicFilter::InCluster(cluster.to_owned()));
     for filter in
@@ -219,13 +227,19 @@ fn routes(view: &View, topic: &str) -> Vec<String> {
         zone: None,
         acting_master: false,
         order_topic_conf: None,
+        client: ClientAddress::default(),
     };
-    let acting =
-        RouteQuery { form: JsonForm::Legacy, acting_master: true, order_topic_conf: Some("a:\"1"), ..plain };
+    let acting = RouteQuery {
+        form: JsonForm::Legacy,
+        acting_master: true,
+        order_topic_conf: Some("a:\"1"),
+        client: OUTSIDER,
+        ..plain
+    };
     for query in [
         plain,
         acting,
-        RouteQuery { zone: Some("NEAR"), ..plain },
+        RouteQuery { zone: Some("NEAR"), client: OUTSIDER, ..plain },
         RouteQuery { zone: Some("far"), ..acting },
     ] {
         let mut body = Vec::new();

@@ -1,6 +1,7 @@
 //! Small tools that know nothing of RocketMQ.
 
 pub(crate) mod durable;
+pub(crate) mod followed_file;
 mod pause;
 pub(crate) mod throttle;
 

@@ -16,6 +16,8 @@ pub mod request {
 
     /// Waypost's own: a look-up that waits for a change. It fits the `i16` of a binary header.
     pub const WATCH_ROUTE: i32 = 22105;
+    /// Waypost's own: who asks for what.
+    pub const GET_CLIENTS: i32 = 22106;
 }
 
 /// From upstream's `ResponseCode`.

@@ -4,6 +4,7 @@
 
 mod binary_header;
 pub mod body;
+pub mod clients;
 pub mod code;
 pub mod frame;
 mod head;
@@ -11,6 +12,8 @@ mod header;
 pub mod json;
 pub mod json_header;
 pub mod registration;
+pub mod signature;
+pub mod software;
 
 pub use frame::{Frame, FrameError, HeaderForm};
 pub use head::Head;
@@ -30,6 +33,11 @@ pub mod version {
     /// 5.5.0, the release that Waypost announces.
     pub const OWN: i32 = 513;
 }
+
+/// Waypost's own field. It asks for the broker addresses that another client is told: `SOURCE PORT`, where either may
+/// be left out. [`NO_CLIENT`] gets those that brokers registered.
+pub const AS_CLIENT_FIELD: &str = "__AS_CLIENT";
+pub const NO_CLIENT: &str = "none";
 
 /// The fields that `WATCH_ROUTE` has beyond those of a look-up.
 pub mod watch {

@@ -19,6 +19,15 @@ impl Client {
     }
 }
 
+/// From another loopback address than the usual.
+pub fn connect_from(source: [u8; 4], address: SocketAddr) -> Client {
+    let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
+    socket.bind(&SocketAddr::from((source, 0)).into()).unwrap();
+    socket.connect(&address.into()).unwrap();
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    Client { stream: socket.into() }
+}
+
 impl<Stream: Read + Write> Client<Stream> {
     pub fn send_bytes(&mut self, bytes: &[u8]) {
         self.stream.write_all(bytes).unwrap();

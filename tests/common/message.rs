@@ -1,5 +1,7 @@
 //! Requests and replies with JSON headers.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use ring::hmac;
 use serde_json::{Value, json};
 
 #[derive(Clone)]
@@ -47,6 +49,16 @@ impl Request {
 
     pub fn body(self, body: impl Into<Vec<u8>>) -> Self {
         Self { body: body.into(), ..self }
+    }
+
+    /// As `AclClientRPCHook` does. A JSON map keeps its names in order.
+    pub fn signed(self, access_key: &str, secret: &str) -> Self {
+        let request = self.field("AccessKey", access_key);
+        let values = request.header["extFields"].as_object().unwrap().values();
+        let content =
+            [String::from_iter(values.filter_map(Value::as_str)).as_bytes(), &request.body].concat();
+        let key = hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, secret.as_bytes());
+        request.field("Signature", BASE64_STANDARD.encode(hmac::sign(&key, &content)))
     }
 
     pub fn frame(&self) -> Vec<u8> {

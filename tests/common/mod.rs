@@ -10,7 +10,7 @@ use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 pub use broker::Broker;
-pub use client::Client;
+pub use client::{Client, connect_from};
 pub use message::{Reply, Request, json_of};
 use tempfile::TempDir;
 use waypost::{Config, Server};

@@ -117,7 +117,8 @@ fn expiry_spares_a_connection_whose_writes_are_under_way() {
     broker.receive().assert_success();
     eventually("its lease has expired", || broker.groups_of("orders").is_empty());
     // The writer has asked for the close before it answers this.
-    server.connect().call(Broker::master("b", ["orders"]).registration()).assert_success();
+    let mut other = server.connect();
+    other.call(Broker::master("b", ["orders"]).registration()).assert_success();
     assert_eq!(broker.groups_of("orders"), ["b"]);
 }
 

@@ -7,9 +7,12 @@ mod common;
 mod web;
 
 mod access;
+mod address_map;
 mod addresses;
 mod bench;
 mod command_line;
+mod credentials;
+mod fair_share;
 mod faults;
 mod launcher;
 mod process;

@@ -2,7 +2,6 @@
 
 mod tables;
 
-use std::error::Error;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -11,6 +10,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::time::{Instant, sleep};
 
+use super::servers::{CallOptions, Outcome};
 use super::settings::Overrides;
 use crate::controller::status::{Overview, Role};
 use crate::net::remoting::{self, Remoting, Request, Response};
@@ -26,8 +26,6 @@ const CHANGE_TIME: Duration = Duration::from_secs(15);
 /// For a leader to be elected, or a new node to catch up.
 const PATIENCE: Duration = Duration::from_secs(15);
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
-
-type Outcome<T> = Result<T, Box<dyn Error>>;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -87,14 +85,11 @@ pub(super) struct Target {
     #[arg(short = 'a', long = "controllerAddress", value_name = "ADDRS")]
     controllers: String,
     #[command(flatten)]
-    overrides: Overrides,
+    options: CallOptions,
 }
 
-pub(super) fn run(command: Command) -> Outcome<ExitCode> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(perform(command));
-    runtime.shutdown_background(); // A name look-up may still hang.
-    let (text, status) = outcome?;
+pub(super) async fn run(command: Command) -> Outcome<ExitCode> {
+    let (text, status) = perform(command).await?;
     writeln!(io::stdout(), "{}", text.trim_end())?;
     Ok(status)
 }
@@ -155,8 +150,7 @@ struct Controllers {
 
 impl Controllers {
     fn new(target: &Target) -> Outcome<Self> {
-        let remoting = Remoting::new(net::client_tls(target.overrides.config(None)?.settings())?, None);
-        Ok(Self { remoting, addresses: net::parse_list(&target.controllers)? })
+        Ok(Self { remoting: target.options.remoting()?, addresses: net::parse_list(&target.controllers)? })
     }
 
     async fn ask(&self, address: &str, with_groups: bool) -> Result<Overview, remoting::Error> {

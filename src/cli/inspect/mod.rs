@@ -1,17 +1,18 @@
-//! `route`, `clusters` and `topics`: what a name server knows, without a JVM.
+//! `route`, `clusters`, `topics` and `clients`: what a name server knows, without a JVM.
 
 mod tables;
 
-use std::error::Error;
-use std::io::{self, ErrorKind, Write};
+use std::net::IpAddr;
 use std::process::ExitCode;
-
-use serde::Serialize;
 
 use super::COULD_NOT_ASK;
 use super::log::Log;
-use super::settings::Overrides;
-use crate::client::{self, Client, ClientConfig};
+use super::servers::{Outcome, Servers};
+use crate::client::{self, CALL_TIME, read_route};
+use crate::net::remoting::Request;
+use crate::wire::AS_CLIENT_FIELD;
+use crate::wire::clients::ClientReport;
+use crate::wire::code::request;
 
 const UNKNOWN_TOPIC: u8 = 1;
 
@@ -22,69 +23,72 @@ pub(super) enum Command {
         /// The topic's name
         topic: String,
         /// Go on, and show each change as it happens
-        #[arg(long)]
+        #[arg(long, conflicts_with = "OtherClient")]
         watch: bool,
         #[command(flatten)]
-        options: Options,
+        client: OtherClient,
+        #[command(flatten)]
+        servers: Servers,
     },
     /// List the brokers of every cluster
-    Clusters(Options),
+    Clusters(Servers),
     /// List every topic
-    Topics(Options),
+    Topics(Servers),
+    /// Show who is connected to each server, and which topics are asked for in vain
+    Clients(Servers),
 }
 
 #[derive(clap::Args)]
-pub(super) struct Options {
-    /// The name servers, as 'host1:9876;host2:9876' [default: $NAMESRV_ADDR]
-    #[arg(short = 'n', long = "namesrvAddr", value_name = "ADDRS")]
-    name_servers: Option<String>,
-    /// Print standard JSON, on one line
-    #[arg(long)]
-    json: bool,
-    #[command(flatten)]
-    overrides: Overrides,
+pub(super) struct OtherClient {
+    /// Show the addresses that brokerAddressMapFile gives a client at this address
+    #[arg(long, value_name = "IP")]
+    as_client: Option<IpAddr>,
+    /// Likewise for a client that dials this port of the name server
+    #[arg(long, value_name = "PORT")]
+    on_port: Option<u16>,
 }
 
-type Outcome = Result<(), Box<dyn Error>>;
-
-pub(super) fn run(command: Command, log: &Log) -> Result<ExitCode, Box<dyn Error>> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(ask(command, log));
-    runtime.shutdown_background(); // A name look-up may still hang.
-    let Err(error) = outcome else { return Ok(ExitCode::SUCCESS) };
-    // The reader, such as `head`, has seen enough.
-    if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
-        return Ok(ExitCode::SUCCESS);
-    }
-    log.line(&format!("waypost: {error}"));
-    let is_unknown = matches!(error.downcast_ref(), Some(client::Error::UnknownTopic(_)));
-    Ok(ExitCode::from(if is_unknown { UNKNOWN_TOPIC } else { COULD_NOT_ASK }))
-}
-
-async fn ask(command: Command, log: &Log) -> Outcome {
+pub(super) async fn run(command: Command, log: &Log) -> Outcome<ExitCode> {
     match command {
-        Command::Route { topic, watch: true, options } => follow(&topic, &options, log).await,
-        Command::Route { topic, options, .. } => {
-            options.print(&options.client().await?.route(&topic).await?, tables::route)
+        Command::Route { topic, watch: true, servers, .. } => follow(&topic, &servers, log).await?,
+        Command::Route { topic, client, servers, .. } => return route(&topic, &client, &servers, log).await,
+        Command::Clusters(servers) => {
+            _ = servers.print(&servers.any().await?.clusters().await?, tables::clusters)?
         }
-        Command::Clusters(options) => {
-            options.print(&options.client().await?.clusters().await?, tables::clusters)
+        Command::Topics(servers) => {
+            _ = servers.print(&servers.any().await?.topics().await?, |topics| tables::topics(topics))?
         }
-        Command::Topics(options) => {
-            options.print(&options.client().await?.topics().await?, |topics| tables::topics(topics))
-        }
+        Command::Clients(servers) => return clients(&servers).await,
     }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn route(topic: &str, client: &OtherClient, servers: &Servers, log: &Log) -> Outcome<ExitCode> {
+    let mut request = Request::new(request::GET_ROUTEINFO_BY_TOPIC).field("topic", topic);
+    let words = [
+        client.as_client.map(|ip| ip.to_canonical().to_string()),
+        client.on_port.map(|port| port.to_string()),
+    ];
+    if let Some(words) = words.into_iter().flatten().reduce(|ip, port| format!("{ip} {port}")) {
+        request = request.field(AS_CLIENT_FIELD, words);
+    }
+    let Some(route) = read_route(servers.any().await?.call(request).await?)? else {
+        log.line(&format!("waypost: {}", client::Error::UnknownTopic(topic.to_owned())));
+        return Ok(UNKNOWN_TOPIC.into());
+    };
+    servers.print(&route, tables::route)?;
+    Ok(ExitCode::SUCCESS)
 }
 
 /// Only a failure of the first call ends it. Later ones are logged, so that a watch outlasts an outage.
-async fn follow(topic: &str, options: &Options, log: &Log) -> Outcome {
-    let mut watch = options.client().await?.watch(topic);
+async fn follow(topic: &str, servers: &Servers, log: &Log) -> Outcome<()> {
+    let mut watch = servers.client().await?.watch(topic);
     let mut route = watch.next().await?;
-    loop {
-        options.print(&route, |route| {
-            let table = route.as_ref().map_or_else(|| format!("{topic:?} has no route\n"), tables::route);
-            format!("{}\n{table}\n", chrono::Local::now().format("%F %T%.3f"))
-        })?;
+    let with_time = |route: &Option<_>| {
+        let table = route.as_ref().map_or_else(|| format!("{topic:?} has no route\n"), tables::route);
+        format!("{}\n{table}\n", chrono::Local::now().format("%F %T%.3f"))
+    };
+    while servers.print(&route, with_time)? {
         route = loop {
             match watch.next().await {
                 Ok(changed) => break changed,
@@ -92,16 +96,15 @@ async fn follow(topic: &str, options: &Options, log: &Log) -> Outcome {
             }
         };
     }
+    Ok(())
 }
 
-impl Options {
-    async fn client(&self) -> Result<Client, Box<dyn Error>> {
-        let config = ClientConfig::default().properties(self.overrides.config(None)?);
-        Ok(Client::start(config.name_servers(self.name_servers.clone().unwrap_or_default())).await?)
-    }
-
-    fn print<T: Serialize>(&self, value: &T, table: impl FnOnce(&T) -> String) -> Outcome {
-        let text = if self.json { serde_json::to_string(value)? + "\n" } else { table(value) };
-        Ok(io::stdout().write_all(text.as_bytes())?)
-    }
+async fn clients(servers: &Servers) -> Outcome<ExitCode> {
+    let answers = servers.each(async |remoting, server| {
+        let reply = remoting.call(server, Request::new(request::GET_CLIENTS), CALL_TIME).await?;
+        Ok(reply.success()?.json::<ClientReport>()?)
+    });
+    let answers = answers.await?;
+    servers.print(&answers, |answers| Vec::from_iter(answers.iter().map(tables::clients)).join("\n"))?;
+    Ok(if answers.iter().any(|answer| answer.error.is_some()) { COULD_NOT_ASK } else { 0 }.into())
 }

@@ -1,7 +1,9 @@
 //! Answers as tables for a terminal.
 
-use crate::cli::table::{NOTHING, cell, table};
+use crate::cli::servers::Answer;
+use crate::cli::table::{NOTHING, cell, sentence, table};
 use crate::wire::body::{BrokerData, ClusterInfo, MASTER_ID, Route, perm};
+use crate::wire::clients::{ClientReport, MissingTopic, Unauthorized};
 
 pub(super) fn route(route: &Route) -> String {
     let rows = route.queue_datas.iter().map(|data| {
@@ -36,6 +38,39 @@ pub(super) fn clusters(info: &ClusterInfo) -> String {
 
 pub(super) fn topics(topics: &[String]) -> String {
     topics.iter().map(|topic| cell(topic) + "\n").collect()
+}
+
+pub(super) fn clients(Answer { server, result, error }: &Answer<ClientReport>) -> String {
+    let Some(report) = result else { return format!("{server}: {}\n", error.as_deref().unwrap_or_default()) };
+    let rows = report.addresses.iter().map(|one| {
+        let software =
+            one.software.iter().map(|software| format!("{} {}", software.language, software.version));
+        let rate = format!("{:.2}{}", one.lookups_per_second, if one.slowed { " (slowed)" } else { "" });
+        let software = cell(&Vec::from_iter(software).join(", "));
+        [
+            one.address.to_string(),
+            one.connections.to_string(),
+            one.tls_connections.to_string(),
+            rate,
+            software,
+        ]
+    });
+    let mut text = format!("{server}: {} of {} addresses\n", report.addresses.len(), report.address_count);
+    text += &table(["ADDRESS", "CONNECTIONS", "TLS", "LOOK-UPS/S", "SOFTWARE"], rows);
+    if !report.missing_topics.is_empty() {
+        let row = |one: &MissingTopic| [cell(&one.topic), one.count.to_string(), one.last_caller.to_string()];
+        text += "\n";
+        text += &table(["ASKED FOR IN VAIN", "TIMES", "LAST BY"], report.missing_topics.iter().map(row));
+    }
+    if !report.unauthorized.is_empty() {
+        let row = |one: &Unauthorized| {
+            [one.address.to_string(), one.code.to_string(), one.count.to_string(), sentence(&one.cause)]
+        };
+        text += "\n";
+        text +=
+            &table(["WITHOUT CREDENTIALS", "REQUEST", "TIMES", "CAUSE"], report.unauthorized.iter().map(row));
+    }
+    text
 }
 
 fn group_cells(cluster: &str, group: &BrokerData) -> [String; 5] {

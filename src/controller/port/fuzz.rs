@@ -107,8 +107,12 @@ async fn connect() -> DuplexStream {
         sleep(Duration::from_millis(5)).await;
     }
     let (near, far) = tokio::io::duplex(1 << 16);
-    let connection =
-        Connection::new(Port::new(node, Arc::new(tls)), 0, Peer::accepted(([127, 0, 0, 1], 1).into()), false);
+    let connection = Connection::new(
+        Port::new(node, Arc::new(tls), Arc::default()),
+        0,
+        Peer::accepted(([127, 0, 0, 1], 1).into(), 1),
+        false,
+    );
     tasks::spawn(async move { connection.serve(far).await });
     near
 }

@@ -18,7 +18,7 @@ use self::peer_hosts::PeerHosts;
 use super::node::Node;
 use super::tasks;
 use crate::net::budget::Budget;
-use crate::net::{ACCEPT_RETRY_DELAY, CloseReason, Peer, TlsAcceptor};
+use crate::net::{ACCEPT_RETRY_DELAY, Authorizer, CloseReason, Peer, TlsAcceptor};
 use crate::util::throttled;
 
 /// For the log.
@@ -31,18 +31,20 @@ pub struct Port {
     node: Arc<Node>,
     peer_hosts: PeerHosts,
     tls: Arc<TlsAcceptor>,
+    authorizer: Arc<Authorizer>,
     connections: Budget,
     spare_connections: Budget,
     buffered_bytes: Budget,
 }
 
 impl Port {
-    pub fn new(node: Arc<Node>, tls: Arc<TlsAcceptor>) -> Arc<Self> {
+    pub fn new(node: Arc<Node>, tls: Arc<TlsAcceptor>, authorizer: Arc<Authorizer>) -> Arc<Self> {
         let peer_hosts = PeerHosts::start(Arc::clone(&node.peers), Arc::clone(&node.config));
         Arc::new(Self {
             node,
             peer_hosts,
             tls,
+            authorizer,
             connections: Budget::default(),
             spare_connections: Budget::default(),
             buffered_bytes: Budget::default(),
@@ -50,7 +52,7 @@ impl Port {
     }
 
     /// Never returns.
-    pub async fn serve(self: Arc<Self>, listener: TcpListener) {
+    pub async fn serve(self: Arc<Self>, listener: TcpListener, port: u16) {
         for number in 0.. {
             let (socket, address) = match listener.accept().await {
                 Ok(accepted) => accepted,
@@ -60,7 +62,7 @@ impl Port {
                     continue;
                 }
             };
-            let peer = Peer::accepted(address);
+            let peer = Peer::accepted(address, port);
             let limit = self.node.config.current().max_connections;
             let is_spare = self.connections.used() >= limit;
             if is_spare && !self.has_spare_connection(peer.socket.ip()) {

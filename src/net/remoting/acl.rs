@@ -2,10 +2,8 @@
 
 use std::fmt;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use ring::hmac;
-
 use super::Request;
+use crate::wire::signature::{ACCESS_KEY_FIELD, SIGNATURE_FIELD, sign};
 
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Credentials {
@@ -15,16 +13,14 @@ pub(crate) struct Credentials {
 }
 
 impl Credentials {
-    pub(super) fn sign(&self, request: Request) -> Request {
-        let mut request = request.field("AccessKey", &self.access_key);
+    pub fn sign(&self, request: Request) -> Request {
+        let mut request = request.field(ACCESS_KEY_FIELD, &self.access_key);
         if let Some(token) = &self.security_token {
             request = request.field("SecurityToken", token);
         }
-        let key = hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, self.secret_key.as_bytes());
-        let mut signer = hmac::Context::with_key(&key);
-        request.fields.values().for_each(|value| signer.update(value.as_bytes()));
-        signer.update(&request.body);
-        request.field("Signature", BASE64_STANDARD.encode(signer.sign()))
+        let fields = request.fields.iter().map(|(name, value)| (&**name, &**value));
+        let signature = sign(&self.secret_key, fields, &request.body);
+        request.field(SIGNATURE_FIELD, signature)
     }
 }
 

@@ -11,8 +11,8 @@ use super::pieces::encode;
 use super::placement::{
     GROUPS_MAX, GroupId, PLACEMENTS_OF_GROUP_MAX, PlacementId, group_of, number_of, placement_id,
 };
-use crate::routes::PermEdit;
 use crate::routes::group::Group;
+use crate::routes::{AddressMap, PermEdit};
 use crate::wire::JsonForm;
 use crate::wire::registration::QueueConfig;
 
@@ -38,7 +38,7 @@ struct Placement {
 }
 
 impl GroupEntry {
-    fn encode(&mut self, id: GroupId) -> Option<Arc<EncodedGroup>> {
+    fn encode(&mut self, id: GroupId, map: &AddressMap) -> Option<Arc<EncodedGroup>> {
         let placements = self.encoded.get_or_insert_with(|| {
             let end = self.placements.iter().next_back().map_or(0, |(last, _)| last + 1);
             let configs =
@@ -47,7 +47,7 @@ impl GroupEntry {
                 |queues: QueueConfig| (queues, encode(&queues.on(&self.name), JsonForm::Standard));
             configs.map(|queues| queues.map(with_piece)).collect()
         });
-        Some(Arc::new(EncodedGroup::new(id, self.group.clone()?, Arc::clone(placements))))
+        Some(Arc::new(EncodedGroup::new(id, self.group.clone()?, Arc::clone(placements), map)))
     }
 }
 
@@ -140,11 +140,15 @@ impl GroupTable {
         self.placements_changed(group);
     }
 
+    pub fn publish_all_again(&mut self) {
+        self.unpublished.extend(self.ids.keys().cloned());
+    }
+
     /// Brings the readers' groups up to date.
-    pub fn publish(&mut self, groups: &mut Groups) {
+    pub fn publish(&mut self, groups: &mut Groups, map: &AddressMap) {
         let (names, id_count) = (std::mem::take(&mut self.unpublished), self.groups.capacity());
         if !names.is_empty() {
-            let mut encode = |name: &str| self.id(name).and_then(|id| self.groups[id].encode(id));
+            let mut encode = |name: &str| self.id(name).and_then(|id| self.groups[id].encode(id, map));
             groups.update(names.iter().map(|name| (&**name, encode(name))), id_count);
         }
     }

@@ -3,12 +3,16 @@
 //! In a page, broker data stands in name order, and queue data by config and then by name. A route lists its groups
 //! in name order too, so pieces that follow each other in a reply often do so here, and one copy takes them all.
 
+use std::borrow::Cow;
 use std::iter::zip;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::pages::{Item, Page, Pages};
-use super::pieces::{ByForm, Piece, Pieces, copy, encode};
+use super::pieces::{Piece, Pieces, copy, encode};
 use super::placement::{GroupId, PlacementId, group_of, number_of, placement_id};
+use crate::routes::AddressMap;
 use crate::routes::group::Group;
 use crate::wire::JsonForm;
 use crate::wire::body::BrokerData;
@@ -17,19 +21,29 @@ use crate::wire::registration::QueueConfig;
 /// A group's placements by number, each with its queue data. That is the same in every form.
 pub(super) type Placements = Arc<[Option<(QueueConfig, Piece)>]>;
 
+/// One for each way in which clients are shown a group: by network of the address map, and then by JSON form.
+type Variants<T> = SmallVec<[T; JsonForm::BOTH.len()]>;
+
+pub(super) fn variant(network: usize, form: JsonForm) -> usize {
+    network * JsonForm::BOTH.len() + form as usize
+}
+
 pub(super) struct EncodedGroup {
     id: GroupId,
     pub group: Arc<Group>,
-    broker_data: ByForm<Piece>,
+    broker_data: Variants<Piece>,
     /// Present while a slave can stand in for a missing master.
-    acting_broker_data: Option<ByForm<Piece>>,
+    acting_broker_data: Option<Variants<Piece>>,
     placements: Placements,
     bytes: usize,
 }
 
 impl EncodedGroup {
-    pub fn new(id: GroupId, group: Arc<Group>, placements: Placements) -> Self {
-        let encode = |data: &BrokerData| JsonForm::BOTH.map(|form| encode(data, form));
+    pub fn new(id: GroupId, group: Arc<Group>, placements: Placements, map: &AddressMap) -> Self {
+        let encode = |data: &BrokerData| -> Variants<_> {
+            let told = (0..map.network_count()).map(|network| map.broker_data(network, Cow::Borrowed(data)));
+            told.flat_map(|data| JsonForm::BOTH.map(|form| encode(&data, form))).collect()
+        };
         let broker_data = encode(&group.data);
         let queue_bytes = placements.iter().flatten().map(|(_, piece)| piece.len()).sum::<usize>();
         Self {
@@ -47,7 +61,7 @@ impl EncodedGroup {
     }
 
     /// A slave stands in only for topics that are read-only.
-    pub fn with_acting_master(&self, id: PlacementId) -> Option<&ByForm<Piece>> {
+    pub fn with_acting_master(&self, id: PlacementId) -> Option<&Variants<Piece>> {
         self.acting_broker_data.as_ref().filter(|_| !self.queues(id).is_writable())
     }
 }
@@ -65,7 +79,7 @@ impl Item for EncodedGroup {
 struct GroupPage {
     groups: Box<[Arc<EncodedGroup>]>,
     ids: Box<[GroupId]>,
-    broker_data: ByForm<Pieces>,
+    broker_data: Variants<Pieces>,
     queue_data: QueuePieces,
     has_acting_masters: bool,
     has_filter_servers: bool,
@@ -113,9 +127,9 @@ impl Page for GroupPage {
         Self {
             groups: groups.into(),
             ids: groups.iter().map(|group| group.id).collect(),
-            broker_data: std::array::from_fn(|form| {
-                Pieces::join(groups.iter().map(|group| &group.broker_data[form]))
-            }),
+            broker_data: (0..groups[0].broker_data.len())
+                .map(|variant| Pieces::join(groups.iter().map(|group| &group.broker_data[variant])))
+                .collect(),
             queue_data: replaced
                 .filter(has_same_placements)
                 .map_or_else(|| QueuePieces::new(groups), |page| page.queue_data.clone()),
@@ -176,15 +190,15 @@ impl Groups {
     }
 
     #[inline]
-    pub fn write_broker_data(&self, ids: &[PlacementId], form: JsonForm, acting: bool, out: &mut Vec<u8>) {
+    pub fn write_broker_data(&self, ids: &[PlacementId], variant: usize, acting: bool, out: &mut Vec<u8>) {
         self.write_runs(ids, out, |page, location, ids| {
             let start = usize::from(location.index);
             if acting && page.has_acting_masters {
                 let group = &page.groups[start];
-                return (1, &group.with_acting_master(ids[0]).unwrap_or(&group.broker_data)[form as usize]);
+                return (1, &group.with_acting_master(ids[0]).unwrap_or(&group.broker_data)[variant]);
             }
             let length = zip(ids, &page.ids[start..]).take_while(|&(&id, &own)| group_of(id) == own).count();
-            (length, page.broker_data[form as usize].get(start..start + length))
+            (length, page.broker_data[variant].get(start..start + length))
         });
     }
 

@@ -34,8 +34,8 @@ pub(super) use self::store::SnapshotStore;
 pub use self::topics::PREFETCH_BATCH;
 pub(super) use self::topics::SHARD_BITS;
 use self::topics::Topics;
-use super::TopicFilter;
 use super::group::Group;
+use super::{AddressMap, TopicFilter};
 use crate::wire::registration::QueueConfig;
 
 #[derive(Clone)]
@@ -43,6 +43,7 @@ pub struct Snapshot {
     pub(super) generation: u64,
     /// The last generation in which a group came, went or changed.
     pub(super) group_generation: u64,
+    pub(super) address_map: Arc<AddressMap>,
     topics: Topics,
     groups: Groups,
 }
@@ -52,6 +53,7 @@ impl Snapshot {
         Self {
             generation: 0,
             group_generation: 0,
+            address_map: Arc::default(),
             topics: Topics::new(shard_bits),
             groups: Groups::default(),
         }

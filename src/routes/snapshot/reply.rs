@@ -1,8 +1,10 @@
 //! Assembling a route from its pieces.
 
+use std::collections::BTreeSet;
 use std::iter::once;
 
 use super::Snapshot;
+use super::groups::variant;
 use super::mappings::Mappings;
 use super::placement::PlacementId;
 use crate::routes::RouteQuery;
@@ -42,10 +44,11 @@ impl Snapshot {
         query: &RouteQuery,
         out: &mut Vec<u8>,
     ) {
+        let variant = variant(query.network(&self.address_map), query.form);
         out.extend_from_slice(br#"{"brokerDatas":["#);
         write_list(out, |out| {
             for ids in shown.clone() {
-                self.groups.write_broker_data(ids, query.form, query.acting_master, out);
+                self.groups.write_broker_data(ids, variant, query.acting_master, out);
             }
         });
         out.extend_from_slice(br#"],"filterServerTable":{"#);
@@ -73,20 +76,21 @@ impl Snapshot {
     #[cold]
     fn write_filter_servers<'a>(
         &self,
-        ids: impl Iterator<Item = &'a PlacementId> + Clone,
+        ids: impl Iterator<Item = &'a PlacementId>,
         query: &RouteQuery,
         out: &mut Vec<u8>,
     ) {
-        let tables = ids.filter_map(|&id| Some(&self.groups.of(id)?.group.filter_servers));
-        for (position, table) in tables.clone().enumerate() {
-            for (address, servers) in table {
-                // An address may be in two groups, but a key may not stand twice.
-                if !tables.clone().take(position).any(|earlier| earlier.contains_key(address)) {
-                    query.form.write(address, out);
-                    out.push(b':');
-                    query.form.write(servers, out);
-                    out.push(b',');
-                }
+        let (network, mut written) = (query.network(&self.address_map), BTreeSet::new());
+        for (address, servers) in
+            ids.filter_map(|&id| Some(&self.groups.of(id)?.group.filter_servers)).flatten()
+        {
+            let address = self.address_map.address(network, address);
+            // An address may be in two groups, but a key may not stand twice.
+            if written.insert(address.clone()) {
+                query.form.write(&address, out);
+                out.push(b':');
+                query.form.write(servers, out);
+                out.push(b',');
             }
         }
     }

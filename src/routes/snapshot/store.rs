@@ -63,7 +63,7 @@ impl SnapshotStore {
         self.changes.note(&edit);
         // Topics often turn out unchanged, so for them `rewrite` sets this.
         self.unpublished |= !matches!(edit, Edit::PlaceTopics { .. } | Edit::RemoveTopic { .. });
-        if matches!(edit, Edit::PutGroup(_) | Edit::RemoveGroup(_)) {
+        if matches!(edit, Edit::PutGroup(_) | Edit::RemoveGroup(_) | Edit::SetAddressMap(_)) {
             self.draft.group_generation = self.draft.generation + 1;
         }
         match edit {
@@ -87,6 +87,10 @@ impl SnapshotStore {
                 self.displace(shard, [key], |_, group| groups.contains(&group));
             }
             Edit::ChangePerm { group, edit } => self.groups.edit_perm(self.group_id(&group), edit),
+            Edit::SetAddressMap(map) => {
+                self.draft.address_map = map;
+                self.groups.publish_all_again();
+            }
             Edit::SetMapping { topic, broker_name, mapping } => {
                 self.set_mapping(&topic, &broker_name, mapping.as_deref());
             }
@@ -296,7 +300,7 @@ impl RouteStore for SnapshotStore {
     fn publish(&mut self) {
         if std::mem::take(&mut self.unpublished) {
             self.draft.generation += 1;
-            self.groups.publish(&mut self.draft.groups);
+            self.groups.publish(&mut self.draft.groups, &self.draft.address_map);
             self.retired.push(self.published.swap(Arc::new(self.draft.clone())));
         }
         // The swap turned every reader's borrow into a count, and no new reader can reach a retired snapshot.

@@ -97,7 +97,9 @@ fn a_name_in_two_clusters_leaves_each_with_its_members() {
     );
     let mut sim = Sim::with(&[&first, &second]);
     let clusters = |sim: &mut Sim| {
-        sim.read(|view| view.cluster_info().cluster_addr_table.into_keys().collect::<Vec<_>>())
+        sim.read(|view| {
+            view.cluster_info(ClientAddress::default()).cluster_addr_table.into_keys().collect::<Vec<_>>()
+        })
     };
     assert_eq!(clusters(&mut sim), ["main", "other"]);
     sim.disconnect(&first);

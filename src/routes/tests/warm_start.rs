@@ -4,7 +4,7 @@ use proptest::prelude::*;
 
 use super::sim::{Member, Sim, member};
 use crate::routes::overlay::COPY_LIFETIME;
-use crate::routes::{Accepted, Group, PermEdit, Refusal, RouteCopy, TopicFilter};
+use crate::routes::{Accepted, ClientAddress, Group, PermEdit, Refusal, RouteCopy, TopicFilter};
 use crate::wire::registration::QueueConfig;
 
 /// A new server with a copy of one that these members have registered with, each group's master first.
@@ -125,7 +125,7 @@ proptest! {
         }
         let [cold, warm] = sims.map(|mut sim| {
             sim.registry.expire_copy(COPY_LIFETIME);
-            (sim.read(|view| view.cluster_info()), ["t", "u", "v", "stale"].map(|topic| sim.route(topic)))
+            (sim.read(|view| view.cluster_info(ClientAddress::default())), ["t", "u", "v", "stale"].map(|topic| sim.route(topic)))
         });
         prop_assert_eq!(cold, warm);
     }

@@ -1,8 +1,12 @@
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
+
 use crate::config::LiveConfig;
+use crate::net::Authorizer;
 use crate::routes::{Drains, Leases};
 use crate::server::budgets::Budgets;
+use crate::server::client_report::ClientReporter;
 use crate::server::journal::Journal;
 use crate::server::lifecycle::Lifecycle;
 use crate::server::lookup::RouteSource;
@@ -17,6 +21,9 @@ pub struct HttpContext {
     pub warm_start: WarmStartOutcome,
     pub source: RouteSource,
     pub leases: Arc<Leases>,
+    pub name_servers: Arc<ArcSwap<String>>,
+    pub clients: ClientReporter,
+    pub authorizer: Arc<Authorizer>,
     pub drains: Drains,
     pub tasks: TaskSenders,
     pub budgets: Budgets,

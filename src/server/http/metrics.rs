@@ -1,6 +1,7 @@
 //! Every metric. Their names and labels are promised; a test holds them against `docs/operations.md`.
 
 use std::fs;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::context::HttpContext;
 use super::exposition::PrometheusText;
@@ -70,6 +71,12 @@ fn requests(metrics: &Metrics, out: &mut PrometheusText) {
 
 fn load(context: &HttpContext, out: &mut PrometheusText) {
     out.gauge("connections", "Open connections.").value(context.budgets.connections.used());
+    let mut by_software = out.gauge("client_connections", "Open connections that have sent a request.");
+    for ((language, version), count) in context.clients.connections_by_software() {
+        by_software.sample(&[("language", &language), ("version", &version)], count);
+    }
+    out.counter("unauthorized_requests_total", "Requests that lacked credentials, whether refused or not.")
+        .value(context.authorizer.unauthorized_count.load(Relaxed));
     out.gauge("connections_limit", "The setting maxConnections.")
         .value(context.config.current().max_connections);
     out.counter("connections_accepted_total", "Connections accepted.")

@@ -3,7 +3,6 @@
 //! One thread serves the connections and the health checks. Answers that grow with the tables are built on a
 //! second one, one at a time, so they neither delay a probe nor take more than a core.
 
-mod address_list;
 mod connections;
 mod context;
 mod exposition;
@@ -20,7 +19,6 @@ use std::sync::Arc;
 use tokio::net::TcpListener;
 use tokio::runtime::Builder;
 
-use self::address_list::AddressList;
 pub use self::context::HttpContext;
 use self::router::Router;
 use crate::config::Settings;
@@ -28,27 +26,21 @@ use crate::config::Settings;
 pub(crate) struct HttpPort {
     pub address: SocketAddr,
     listener: std::net::TcpListener,
-    name_servers: Option<Arc<AddressList>>,
 }
 
 impl HttpPort {
     /// `None` without `httpListenAddress`.
     pub fn open(settings: &Settings) -> Result<Option<Self>, Box<dyn Error>> {
-        let (wanted, file) = match (settings.http_listen_address, &settings.address_server_file) {
-            (Some(wanted), file) => (wanted, file.as_deref()),
-            (None, Some(_)) => return Err("addressServerFile needs httpListenAddress".into()),
-            (None, None) => return Ok(None),
-        };
-        let name_servers = file.map(AddressList::open).transpose()?.map(Arc::new);
+        let Some(wanted) = settings.http_listen_address else { return Ok(None) };
         let listener = std::net::TcpListener::bind(wanted)
             .map_err(|error| format!("cannot listen on httpListenAddress {wanted}: {error}"))?;
         listener.set_nonblocking(true)?;
-        Ok(Some(Self { address: listener.local_addr()?, listener, name_servers }))
+        Ok(Some(Self { address: listener.local_addr()?, listener }))
     }
 
     /// Serves until the server stops.
     pub fn run(self, context: HttpContext) {
-        let Self { address, listener, name_servers } = self;
+        let Self { address, listener } = self;
         let runtime = Builder::new_current_thread()
             .thread_name("http-helper")
             .enable_all()
@@ -58,14 +50,11 @@ impl HttpPort {
         runtime.block_on(async {
             let listener = TcpListener::from_std(listener).expect("a listener can be polled");
             tracing::info!("serving HTTP on {address}");
-            if let Some(list) = &name_servers {
-                tokio::spawn(Arc::clone(list).follow_edits());
-            }
             tokio::select! {
-                () = connections::serve(listener, Arc::new(Router::new(Arc::new(context), name_servers))) => {}
+                () = connections::serve(listener, Arc::new(Router::new(Arc::new(context)))) => {}
                 () = lifecycle.stopped() => {}
             }
         });
-        runtime.shutdown_background(); // A read of the address file may hang.
+        runtime.shutdown_background();
     }
 }

@@ -8,7 +8,6 @@ use hyper::{Method, StatusCode, Uri, header};
 use serde::Serialize;
 use tokio::sync::Mutex;
 
-use super::address_list::AddressList;
 use super::context::HttpContext;
 use super::topics::{self, TopicCount};
 use super::{exposition, health, metrics, status};
@@ -32,14 +31,13 @@ const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src '
 
 pub struct Router {
     context: Arc<HttpContext>,
-    name_servers: Option<Arc<AddressList>>,
     /// Its lock also lets only one request at a time use the helper thread.
     topic_count: Arc<Mutex<TopicCount>>,
 }
 
 impl Router {
-    pub fn new(context: Arc<HttpContext>, name_servers: Option<Arc<AddressList>>) -> Self {
-        Self { context, name_servers, topic_count: Arc::default() }
+    pub fn new(context: Arc<HttpContext>) -> Self {
+        Self { context, topic_count: Arc::default() }
     }
 
     pub async fn respond(&self, method: &Method, uri: Uri) -> Response {
@@ -65,6 +63,13 @@ impl Router {
                 .await
             }
             "/api/v1/changes" => self.on_helper_thread(|context, _| json(&status::changes(context))).await,
+            "/api/v1/clients" => {
+                self.on_helper_thread(|context, _| match context.clients.collect() {
+                    Ok(report) => json(&report),
+                    Err(cause) => health_response(Err(cause)),
+                })
+                .await
+            }
             "/api/v1/topics" => {
                 let text = parameter(&uri, "search").unwrap_or_default();
                 self.on_helper_thread(move |context, _| {
@@ -76,12 +81,13 @@ impl Router {
                 Some(topic) => self.on_helper_thread(move |context, _| route(context, &topic)).await,
                 None => response(StatusCode::BAD_REQUEST, TEXT, "the parameter topic is missing\n"),
             },
-            path if path == "/rocketmq/nsaddr" || path.starts_with("/rocketmq/nsaddr-") => {
-                match &self.name_servers {
-                    Some(list) => response(StatusCode::OK, TEXT, list.text()),
-                    None => response(StatusCode::NOT_FOUND, TEXT, "addressServerFile is not set\n"),
+            // The rest of the path is the client's subgroup and unit.
+            path if path.starts_with("/rocketmq/") => match &**self.context.name_servers.load() {
+                list if list.is_empty() => {
+                    response(StatusCode::NOT_FOUND, TEXT, "addressServerFile is not set\n")
                 }
-            }
+                list => response(StatusCode::OK, TEXT, list.clone()),
+            },
             path => match PAGE_FILES.iter().find(|(file, ..)| *file == path) {
                 Some(&(_, content_type, content)) => response(StatusCode::OK, content_type, content),
                 None => response(StatusCode::NOT_FOUND, TEXT, "there is no such page\n"),

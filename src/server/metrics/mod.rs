@@ -32,6 +32,7 @@ pub struct WriterMetrics {
 /// Why the server turned a request or a connection away.
 #[derive(Clone, Copy)]
 pub enum RefusalReason {
+    AddressLimit,
     AllowList,
     BadFrame,
     BrokerLimit,
@@ -45,7 +46,8 @@ pub enum RefusalReason {
 
 impl RefusalReason {
     /// In the order of the variants.
-    const LABELS: [&str; 9] = [
+    const LABELS: [&str; 10] = [
+        "address_limit",
         "allow_list",
         "bad_frame",
         "broker_limit",

@@ -8,16 +8,20 @@ use crate::net::reply::{Outcome, Reply};
 use crate::net::{IncomingRequest, Peer};
 use crate::routes::PermEdit;
 use crate::server::journal::{ChangeKind, record_change};
+use crate::server::lookup::client_address;
+use crate::server::tasks::CachedBody;
 use crate::server::tasks::context::{QueryContext, WriterContext};
 use crate::server::tasks::job::Step;
 use crate::wire::JsonForm;
 use crate::wire::body::{MemberGroup, MemberGroupReply};
 use crate::wire::code::response;
 
-pub fn info(context: &mut QueryContext, _: &IncomingRequest) -> Outcome {
-    let routes = context.routes.view();
-    let encode = || JsonForm::Legacy.encode(&routes.cluster_info());
-    Ok(Reply::success().body(context.cluster_info.get_or_encode(routes.group_generation(), encode)))
+pub fn info(context: &mut QueryContext, request: &IncomingRequest) -> Outcome {
+    let (routes, client) = (context.routes.view(), client_address(request.fields(), &request.peer));
+    let (generation, network) = (routes.group_generation(), routes.address_map().network_of(client));
+    let cached = context.cluster_info.entry(network).or_insert_with(|| CachedBody::new(&context.budget));
+    Ok(Reply::success()
+        .body(cached.get_or_encode(generation, || JsonForm::Legacy.encode(&routes.cluster_info(client)))))
 }
 
 pub fn member_group(context: &InlineContext, request: &IncomingRequest) -> Outcome {

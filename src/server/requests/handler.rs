@@ -8,7 +8,7 @@ use crate::net::reply::{Outcome, Reply};
 use crate::routes::{Leases, Reader};
 use crate::server::mailbox::JobOrder;
 use crate::server::tasks::context::{DiskContext, QueryContext, WriterContext};
-use crate::server::tasks::job::Step;
+use crate::server::tasks::job::{Action, Step};
 
 pub enum Handler {
     /// Workers answer these in batches: see `lookup`.
@@ -27,6 +27,28 @@ pub enum Handler {
     Disk(fn(&mut DiskContext, &IncomingRequest) -> Outcome),
     /// On several threads in turn. The function runs on the worker, and gives the first step.
     Steps(fn(&IncomingRequest, &Settings) -> Result<Step, Reply>),
+}
+
+impl Handler {
+    /// For a request that leaves its worker. One that a worker answers does so only if it is absurdly long.
+    pub fn first_step(&self, request: IncomingRequest, settings: &Settings) -> Result<Step, Reply> {
+        Ok(match *self {
+            Self::Lookup | Self::Watch | Self::Worker(_) => {
+                return Err(Reply::error("the request is too long"));
+            }
+            Self::Query(order, run) => Step::Query(order, bind(run, request)),
+            Self::List(order, run) => Step::List(order, bind(run, request)),
+            Self::Writer(run) => Step::Write(bind(run, request)),
+            Self::Disk(run) => Step::Disk(bind(run, request)),
+            Self::Steps(first) => first(&request, settings)?,
+        })
+    }
+}
+
+/// Packs a handler with its request, to run on another thread.
+fn bind<C: 'static>(handler: fn(&mut C, &IncomingRequest) -> Outcome, request: IncomingRequest) -> Action<C> {
+    let request = request.into_owned();
+    Box::new(move |context| handler(context, &request).map(Step::Reply))
 }
 
 /// What a handler can reach on a worker.

@@ -3,6 +3,7 @@
 //! Dispatch, the allow lists and the labels of the metrics follow from a row. [`Handler`] explains the threads.
 
 mod brokers;
+mod clients;
 mod clusters;
 mod handler;
 mod kv;
@@ -47,6 +48,8 @@ requests! {
 
     UPDATE_NAMESRV_CONFIG              = 318,   Admin,         Disk(settings::update);
     GET_NAMESRV_CONFIG                 = 319,   Admin,         Query(InOrder, settings::list);
+
+    GET_CLIENTS                        = 22106, Admin,         List(Overtaking, clients::report);
 }
 
 // Workers answer and count look-ups without reading the table, on these assumptions.

@@ -8,6 +8,7 @@ use crate::net::IncomingRequest;
 use crate::net::reply::{Body, Outcome, Reply};
 use crate::routes::TopicFilter;
 use crate::server::journal::{ChangeKind, record_change};
+use crate::server::lookup::client_address;
 use crate::server::tasks::context::{QueryContext, WriterContext};
 use crate::server::tasks::job::Step;
 use crate::wire::body::{QueueData, Route, TopicList};
@@ -87,9 +88,11 @@ fn list(context: &mut QueryContext, filter: TopicFilter) -> Outcome {
 }
 
 /// Each cluster and each group has a topic of its own name. The caller asks the given broker for the rest.
-pub fn of_system(context: &mut QueryContext, _: &IncomingRequest) -> Outcome {
-    let groups = context.routes.view().groups();
+pub fn of_system(context: &mut QueryContext, request: &IncomingRequest) -> Outcome {
+    let (groups, map) = (context.routes.view().groups(), context.routes.view().address_map());
+    let network = map.network_of(client_address(request.fields(), &request.peer));
     let names = groups.iter().flat_map(|group| group.clusters.iter().chain([&group.data.broker_name]));
-    let broker_addr = groups.first().and_then(|group| group.data.broker_addrs.values().next().cloned());
+    let broker_addr = groups.first().and_then(|group| group.data.broker_addrs.values().next());
+    let broker_addr = broker_addr.map(|address| map.address(network, address).into_owned());
     Ok(Reply::success().json(&TopicList { broker_addr, topic_list: names.collect::<BTreeSet<_>>() }))
 }

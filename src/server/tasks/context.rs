@@ -1,12 +1,15 @@
 //! What a handler can reach on each thread.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::cached_body::CachedBody;
 use super::topic_lists::TopicListCache;
 use crate::config::LiveConfig;
 use crate::kv::{KvStore, Namespace};
+use crate::net::budget::Budget;
 use crate::routes::{Leases, Origin, Reader, Registry};
+use crate::server::client_report::ClientReporter;
 use crate::server::held_drains::HeldDrains;
 use crate::server::journal::Journal;
 use crate::server::metrics::Metrics;
@@ -36,8 +39,10 @@ pub struct QueryContext {
     pub config: Arc<LiveConfig>,
     pub kv: Arc<KvStore>,
     pub topic_lists: TopicListCache,
-    /// By the generation of the groups.
-    pub cluster_info: CachedBody<u64>,
+    /// By network of the address map. Its version is the generation of the groups.
+    pub cluster_info: BTreeMap<usize, CachedBody<u64>>,
+    pub budget: Budget,
+    pub clients: ClientReporter,
 }
 
 /// The disk thread writes every file, so that a slow disk delays only those who write to it.

@@ -6,6 +6,7 @@
 mod cached_body;
 pub mod context;
 pub mod disk;
+pub mod files;
 pub mod job;
 mod memory_trim;
 pub mod outgoing;

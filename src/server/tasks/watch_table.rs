@@ -90,8 +90,10 @@ fn groups_of(topic: &str, routes: &View) -> Vec<NameHash> {
 /// Assembles each route once, however many watch it.
 fn extract_outdated(watches: &mut Vec<ParkedWatch>, view: &RouteView) -> Vec<ParkedWatch> {
     let (mut digests, mut body) = (HashMap::with_capacity(watches.len()), Vec::new());
+    let map = view.routes.address_map();
     let is_outdated = watches.iter().map(|ParkedWatch { watch, .. }| {
-        let digest = digests.entry(&watch.lookup).or_insert_with(|| watch.current_digest(view, &mut body));
+        let digest =
+            digests.entry(watch.lookup.key(&map)).or_insert_with(|| watch.current_digest(view, &mut body));
         watch.digest != Some(*digest)
     });
     let mut outdated = is_outdated.collect::<Vec<_>>().into_iter();

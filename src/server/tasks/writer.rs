@@ -1,7 +1,9 @@
 //! The one thread that changes routes. It applies a batch, publishes once, and only then replies.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use arc_swap::ArcSwap;
 use crossbeam_channel::{Receiver, Select};
 
 use super::context::WriterContext;
@@ -9,7 +11,7 @@ use super::job::{Job, Step, TaskSenders};
 use super::memory_trim::MemoryTrimmer;
 use super::route_events;
 use super::runner::lower_priority;
-use crate::routes::{Origin, Reader};
+use crate::routes::{AddressMap, Origin, Reader};
 use crate::server::held_back::HeldBackTimes;
 use crate::server::lifecycle::Lifecycle;
 use crate::server::mailbox::{Mailboxes, Responder};
@@ -24,6 +26,7 @@ pub struct Writer {
     tasks: TaskSenders,
     mailboxes: Mailboxes,
     held_back: HeldBackTimes,
+    address_map: Arc<ArcSwap<AddressMap>>,
     /// Jobs whose next step waits until their changes are published.
     unpublished: Vec<(Step, Responder)>,
     /// Of the routes that the watcher was last told of.
@@ -36,15 +39,17 @@ impl Writer {
         tasks: TaskSenders,
         mailboxes: Mailboxes,
         held_back: HeldBackTimes,
+        address_map: Arc<ArcSwap<AddressMap>>,
     ) -> Self {
         Self {
+            address_map,
             routes: context.registry.reader(),
+            generation: context.registry.reader().view().generation(),
             context,
             tasks,
             mailboxes,
             held_back,
             unpublished: Vec::new(),
-            generation: 0,
         }
     }
 
@@ -80,6 +85,10 @@ impl Writer {
             if now >= next_scan {
                 last_scan = now;
                 self.expire(uptime);
+            }
+            let address_map = self.address_map.load_full();
+            if !Arc::ptr_eq(&address_map, &self.routes.view().address_map()) {
+                self.context.registry.set_address_map(address_map);
             }
             self.context.registry.expire_copy(lifecycle.uptime());
             for job in writes.try_iter().take(writes.len()) {

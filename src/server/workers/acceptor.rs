@@ -1,6 +1,7 @@
-//! The listener, and the thread that deals its connections out to the workers.
+//! The listeners, and the thread that deals their connections out to the workers.
 
 use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use mio::net::TcpListener;
@@ -9,56 +10,75 @@ use mio::{Events, Interest, Poll, Token, Waker};
 use super::context::WorkerServices;
 use crate::net::{ACCEPT_RETRY_DELAY, CloseReason, Peer};
 use crate::routes::ConnectionId;
+use crate::server::fair_share::AddressShares;
 use crate::server::mailbox::{NewConnection, WorkerMessage};
 use crate::server::metrics::RefusalReason;
 use crate::util::throttled;
 
 pub struct Acceptor {
-    listener: TcpListener,
+    /// Each with its port.
+    listeners: Vec<(TcpListener, u16)>,
+    shares: AddressShares,
     poll: Poll,
 }
 
 impl Acceptor {
     /// Also gives the waker that makes it notice a stop.
-    pub fn new(listener: std::net::TcpListener) -> io::Result<(Self, Waker)> {
-        let (mut listener, poll) = (TcpListener::from_std(listener), Poll::new()?);
-        poll.registry().register(&mut listener, Token(0), Interest::READABLE)?;
+    pub fn new(opened: Vec<(std::net::TcpListener, SocketAddr)>) -> io::Result<(Self, Waker)> {
+        let (mut listeners, poll) = (Vec::new(), Poll::new()?);
+        for (listener, address) in opened {
+            let mut listener = TcpListener::from_std(listener);
+            poll.registry().register(&mut listener, Token(0), Interest::READABLE)?;
+            listeners.push((listener, address.port()));
+        }
         let waker = Waker::new(poll.registry(), Token(1))?;
-        Ok((Self { listener, poll }, waker))
+        Ok((Self { listeners, shares: AddressShares::default(), poll }, waker))
     }
 
     pub fn run(mut self, services: &WorkerServices) {
         let mut events = Events::with_capacity(2);
         while !services.lifecycle.is_stopped() {
-            let timeout = match self.accept(services) {
-                Ok(()) => continue,
-                Err(error) if error.kind() == ErrorKind::WouldBlock => None,
-                Err(error) if error.kind() == ErrorKind::ConnectionAborted => continue,
-                Err(error) => {
-                    throttled!(WARN, "cannot accept connections for now: {error}");
-                    Some(ACCEPT_RETRY_DELAY)
+            let (mut may_have_more, mut timeout) = (false, None);
+            for index in 0..self.listeners.len() {
+                match self.accept(index, services) {
+                    Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                    Err(error) if error.kind() != ErrorKind::ConnectionAborted => {
+                        throttled!(WARN, "cannot accept connections for now: {error}");
+                        timeout = Some(ACCEPT_RETRY_DELAY);
+                    }
+                    _ => may_have_more = true,
                 }
-            };
-            wait(&mut self.poll, &mut events, timeout);
+            }
+            if !may_have_more {
+                wait(&mut self.poll, &mut events, timeout);
+            }
         }
     }
 
-    fn accept(
-        &self,
-        WorkerServices { config, budgets, metrics, mailboxes, .. }: &WorkerServices,
-    ) -> io::Result<()> {
-        let (socket, address) = self.listener.accept()?;
-        let peer = Peer::accepted(address);
-        let limit = config.current().max_connections;
-        if budgets.connections.used() >= limit {
-            CloseReason::ConnectionLimit(limit).log(peer, None);
+    fn accept(&mut self, index: usize, services: &WorkerServices) -> io::Result<()> {
+        let WorkerServices { config, lifecycle, budgets, metrics, mailboxes, .. } = services;
+        let (listener, port) = &self.listeners[index];
+        let (socket, address) = listener.accept()?;
+        let (peer, settings) = (Peer::accepted(address, *port), config.current());
+        if budgets.connections.used() >= settings.max_connections {
+            CloseReason::ConnectionLimit(settings.max_connections).log(peer, None);
             metrics.refuse(RefusalReason::ConnectionLimit);
             return Ok(());
         }
+        let limit = settings.max_connections_per_address;
+        let Some(share) = self.shares.admit(peer.socket.ip(), limit, lifecycle.uptime()) else {
+            metrics.refuse(RefusalReason::AddressLimit);
+            return Ok(());
+        };
         metrics.accepted_connections.add(1);
         let number = metrics.accepted_connections.get();
-        let new =
-            NewConnection { id: ConnectionId(number), socket, peer, charge: budgets.connections.charge(1) };
+        let new = NewConnection {
+            id: ConnectionId(number),
+            socket,
+            peer,
+            share,
+            charge: budgets.connections.charge(1),
+        };
         mailboxes[number as usize % mailboxes.len()].send(WorkerMessage::Accepted(new));
         Ok(())
     }

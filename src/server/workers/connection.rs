@@ -1,5 +1,6 @@
 //! One open connection and its turn. An idle one holds no buffer.
 
+use std::cmp::Reverse;
 use std::time::{Duration, Instant};
 
 use mio::Token;
@@ -17,6 +18,8 @@ use crate::net::CloseReason;
 use crate::net::budget::Charge;
 use crate::net::reply::Reply;
 use crate::routes::ConnectionId;
+use crate::server::client_activity::{Activity, ConnectionSummary};
+use crate::server::fair_share::LookupPacer;
 use crate::server::held_back::HeldBack;
 use crate::server::mailbox::{ConnectionHandle, NewConnection, ParkedWatch};
 use crate::server::watch::Watch;
@@ -37,6 +40,8 @@ pub struct Connection {
     pub jobs: Option<Box<PendingJobs>>,
     /// The server does not read it for now, through no fault of the peer.
     held_back: Option<HeldBack>,
+    pacer: LookupPacer,
+    pub activity: Activity,
     last_active: Instant,
     /// When it last got on with a frame, sent held output, or held no buffer.
     last_progress: Instant,
@@ -46,7 +51,10 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn new(NewConnection { id, socket, peer, charge }: NewConnection, context: &WorkerContext) -> Self {
+    pub fn new(
+        NewConnection { id, socket, peer, share, charge }: NewConnection,
+        context: &WorkerContext,
+    ) -> Self {
         Self {
             id,
             transport: Transport::new(socket, peer),
@@ -56,6 +64,8 @@ impl Connection {
             output: OutputQueue::default(),
             jobs: None,
             held_back: None,
+            pacer: LookupPacer::new(share),
+            activity: Activity::default(),
             last_active: context.now,
             last_progress: context.now,
             is_scheduled: false,
@@ -72,7 +82,10 @@ impl Connection {
             (self.last_active, self.last_progress) = (context.now, context.now);
             self.hold_back_or_release(token, context);
         }
-        if !self.is_paused() {
+        if self.is_slowed(context.uptime) && self.transport.is_ending() {
+            return Err(CloseReason::Closed);
+        }
+        if !self.is_paused(context.uptime) {
             let has_frame = self.has_frame(context);
             let limit = if self.is_admitted() { TURN_INPUT_BYTES } else { context.read_limit };
             let count = if has_frame {
@@ -96,7 +109,8 @@ impl Connection {
             }
             self.hold_back_or_release(token, context);
         }
-        Ok(has_more || (self.transport.is_readable() || self.has_frame(context)) && !self.is_paused())
+        Ok(has_more
+            || (self.transport.is_readable() || self.has_frame(context)) && !self.is_paused(context.uptime))
     }
 
     fn has_frame(&self, context: &WorkerContext) -> bool {
@@ -141,11 +155,26 @@ impl Connection {
         let input = held.as_deref().unwrap_or(&context.read_buffer[..count]);
         let (jobs, out) = (&mut self.jobs, &mut context.write_buffer);
         out.clear();
-        let mut dispatcher = Dispatcher { services, metrics, settings, peer, jobs, new_handle, out };
+        let mut dispatcher = Dispatcher {
+            services,
+            metrics,
+            settings,
+            peer,
+            jobs,
+            new_handle,
+            out,
+            pacer: &mut self.pacer,
+            activity: &mut self.activity,
+            clients: &mut context.clients,
+            uptime: context.uptime,
+        };
         let used = match (parsed, &held) {
             (Some(header), Some(input)) => dispatcher.run_parsed(header?, input),
             _ => dispatcher.run(input, held.as_ref()),
         };
+        if let Some(due) = self.pacer.due().filter(|&due| due > context.uptime) {
+            context.slowed.push(Reverse((due, token)));
+        }
         if let Some(frame) = self.large_frame.take() {
             self.input.count_against(&services.budgets.buffered_bytes);
             self.jobs
@@ -265,8 +294,22 @@ impl Connection {
     }
 
     /// TCP holds back a peer that is not read, and nothing is lost.
-    fn is_paused(&self) -> bool {
-        !self.output.is_empty() || self.held_back.is_some()
+    fn is_paused(&self, uptime: Duration) -> bool {
+        !self.output.is_empty() || self.held_back.is_some() || self.is_slowed(uptime)
+    }
+
+    fn is_slowed(&self, uptime: Duration) -> bool {
+        self.pacer.due().is_some_and(|due| due > uptime)
+            && !self.jobs.as_ref().is_some_and(|jobs| jobs.connection.is_broker())
+    }
+
+    pub fn summary(&self) -> ConnectionSummary {
+        ConnectionSummary {
+            address: self.transport.peer.socket.ip(),
+            activity: self.activity,
+            is_tls: self.transport.is_tls(),
+            is_slowed: self.pacer.due().is_some(),
+        }
     }
 
     fn holds_buffers(&self) -> bool {
@@ -291,14 +334,16 @@ impl Connection {
         self.last_progress += wait;
     }
 
-    pub fn check_timeouts(&self, now: Instant, settings: &Settings) -> Result<(), CloseReason> {
-        if self.waits_for_server() {
+    pub fn check_timeouts(&self, context: &WorkerContext, settings: &Settings) -> Result<(), CloseReason> {
+        let now = context.now;
+        if self.waits_for_server() || self.is_slowed(context.uptime) {
             return Ok(());
         }
         if settings.idle_timeout().is_some_and(|timeout| now - self.last_active >= timeout) {
             return Err(CloseReason::Idle);
         }
-        let awaits_frame = (!self.input.is_empty() || self.transport.is_half_open()) && !self.is_paused();
+        let awaits_frame =
+            (!self.input.is_empty() || self.transport.is_half_open()) && self.output.is_empty();
         if awaits_frame && now - self.last_progress >= settings.frame_timeout() {
             return Err(CloseReason::Stalled);
         }

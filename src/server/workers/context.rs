@@ -1,7 +1,9 @@
 //! What a connection can reach during its turn.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use hashbrown::HashSet;
 use mio::Token;
@@ -9,9 +11,10 @@ use mio::Token;
 use super::admission::Admission;
 use super::buffer_ages::BufferAges;
 use crate::config::LiveConfig;
-use crate::net::TlsAcceptor;
+use crate::net::{Authorizer, TlsAcceptor};
 use crate::routes::Leases;
 use crate::server::budgets::Budgets;
+use crate::server::client_activity::ClientActivity;
 use crate::server::held_back::HeldBackTimes;
 use crate::server::lifecycle::Lifecycle;
 use crate::server::lookup::RouteSource;
@@ -30,6 +33,7 @@ pub struct WorkerServices {
     pub config: Arc<LiveConfig>,
     pub lifecycle: Arc<Lifecycle>,
     pub tls: Arc<TlsAcceptor>,
+    pub authorizer: Arc<Authorizer>,
     pub source: RouteSource,
     pub leases: Arc<Leases>,
     pub tasks: TaskSenders,
@@ -54,6 +58,11 @@ pub struct WorkerContext<'a> {
     pub admitted: HashSet<Token>,
     /// Read once for each round of events. It leaves out the times when the worker did not run.
     pub now: Instant,
+    /// Read with it. It is the same on all workers.
+    pub uptime: Duration,
+    pub clients: ClientActivity,
+    /// When each connection that waits for its address's rate is due, the earliest on top.
+    pub slowed: BinaryHeap<Reverse<(Duration, Token)>>,
 }
 
 impl WorkerContext<'_> {

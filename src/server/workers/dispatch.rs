@@ -1,6 +1,7 @@
 //! One turn's frames in, their replies out. Look-ups are answered in batches; the rest go as their row says.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrayvec::ArrayVec;
 use bytes::Bytes;
@@ -8,17 +9,20 @@ use bytes::Bytes;
 use super::context::WorkerServices;
 use super::pending_jobs::PendingJobs;
 use crate::config::Settings;
-use crate::net::reply::{Outcome, Reply};
-use crate::net::{IncomingRequest, Peer};
+use crate::net::reply::Reply;
+use crate::net::{Access, IncomingRequest, Peer};
 use crate::routes::snapshot::PREFETCH_BATCH;
+use crate::server::client_activity::{Activity, ClientActivity};
+use crate::server::fair_share::LookupPacer;
 use crate::server::lookup::Lookup;
 use crate::server::mailbox::{ConnectionHandle, ParkedWatch};
 use crate::server::metrics::{RefusalReason, RequestTimer, WorkerMetrics};
 use crate::server::requests::{Handler, InlineContext, REQUESTS};
-use crate::server::tasks::job::{Action, Step};
+use crate::server::tasks::job::Step;
 use crate::server::watch::Watch;
 use crate::util::throttled;
 use crate::wire::code::{request, response};
+use crate::wire::software::Software;
 use crate::wire::{Frame, FrameError, Header, frame, version};
 
 /// A turn ends once its replies reach this size.
@@ -42,6 +46,10 @@ pub struct Dispatcher<'a> {
     /// Most connections only look routes up, so their handle and `jobs` are made on demand.
     pub new_handle: &'a dyn Fn() -> ConnectionHandle,
     pub out: &'a mut Vec<u8>,
+    pub pacer: &'a mut LookupPacer,
+    pub activity: &'a mut Activity,
+    pub clients: &'a mut ClientActivity,
+    pub uptime: Duration,
 }
 
 impl Dispatcher<'_> {
@@ -52,8 +60,14 @@ impl Dispatcher<'_> {
         let (mut batch, mut header) = (LookupBatch::new(), Header::default());
         let (mut read, mut used) = (0, 0);
         loop {
-            let next = frame::split(&input[read..], self.settings.frame_max_length)
+            let mut next = frame::split(&input[read..], self.settings.frame_max_length)
                 .and_then(|frame| frame.map(|frame| header.read(&frame).map(|()| frame)).transpose());
+            if let Ok(Some(frame)) = &next {
+                self.activity.software.get_or_insert_with(|| Software::of(frame, header.version));
+                if self.has_to_wait(&header) {
+                    next = Ok(None);
+                }
+            }
             if let Ok(Some(frame)) = &next
                 && let Some(lookup) = self.plain_lookup(&header)
             {
@@ -91,6 +105,18 @@ impl Dispatcher<'_> {
         Ok(frame.size())
     }
 
+    /// A broker is never slowed: it closes its connection when a look-up times out, and its routes go with that.
+    #[inline]
+    fn has_to_wait(&mut self, header: &Header) -> bool {
+        let rate = self.settings.max_lookups_per_second_per_address;
+        if rate.is_none() && self.pacer.due().is_none() {
+            return false;
+        }
+        let rate = rate.filter(|_| !self.jobs.as_ref().is_some_and(|jobs| jobs.connection.is_broker()));
+        matches!(header.code, request::GET_ROUTEINFO_BY_TOPIC | request::WATCH_ROUTE)
+            && !self.pacer.admit(rate, self.peer.socket.ip(), self.uptime)
+    }
+
     fn is_full(&self) -> bool {
         self.out.len() >= TURN_OUTPUT_BYTES
             || self.jobs.as_ref().is_some_and(|jobs| jobs.is_full(self.settings.frame_max_length))
@@ -102,7 +128,7 @@ impl Dispatcher<'_> {
         let wanted =
             header.code == request::GET_ROUTEINFO_BY_TOPIC && !header.is_response() && !header.is_oneway();
         if wanted && !self.sends_away(header) && self.services.lifecycle.is_ready(self.settings) {
-            Lookup::parse(header, self.settings).ok()
+            Lookup::parse(header, &self.peer, self.settings).ok()
         } else {
             None
         }
@@ -134,10 +160,12 @@ impl Dispatcher<'_> {
                 self.forward(lookup, *opaque);
             } else {
                 missing += 1;
+                self.clients.note_miss(&lookup.topic, self.peer.socket.ip(), self.uptime);
             }
             used = Some(*end);
         }
         self.metrics.count_lookups(found, missing);
+        self.activity.recent_lookups += f64::from((found + missing) as u32);
         batch.clear();
         used
     }
@@ -171,35 +199,62 @@ impl Dispatcher<'_> {
         body: &[u8],
         owner: Option<&Bytes>,
     ) -> Result<Option<Step>, Reply> {
-        let WorkerServices { lifecycle, source, leases, metrics, .. } = self.services;
+        let WorkerServices { lifecycle, source, leases, .. } = self.services;
         if self.sends_away(&header) {
             return Err(Reply::go_away());
         }
-        let handler = REQUESTS.admit(&header, self.peer, self.settings).inspect_err(|refusal| {
-            if refusal.code == response::NO_PERMISSION {
-                metrics.refuse(RefusalReason::AllowList);
-            }
-        })?;
+        let row = REQUESTS.row(header.code)?;
+        tracing::trace!("{} sent {}", self.peer, row.name);
         let body = match owner {
             Some(owner) if body.len() >= LARGE_BODY_BYTES => owner.slice_ref(body),
             _ => Bytes::copy_from_slice(body),
         };
         let request = IncomingRequest::new(header, body, self.peer, self.settings);
-        Ok(Some(match *handler {
+        if !matches!(row.access, Access::Anyone) {
+            let authorize = self.authorization(row.access);
+            if request.is_slow_to_verify(self.settings) {
+                let request = request.into_owned();
+                return Ok(Some(Step::Decode(Box::new(move |decoder| {
+                    let settings = Arc::clone(&decoder.config.current());
+                    authorize(&request, &settings)?;
+                    match row.handler.first_step(request, &settings)? {
+                        Step::Decode(next) => next(decoder),
+                        step => Ok(step),
+                    }
+                }))));
+            }
+            authorize(&request, self.settings)?;
+        }
+        Ok(Some(match row.handler {
             Handler::Lookup if !lifecycle.is_ready(self.settings) => return Err(Reply::not_ready()),
             // The batches have taken all look-ups but the malformed and the oneway.
-            Handler::Lookup => return Ok(Lookup::parse(&request.header, self.settings).map(|_| None)?),
+            Handler::Lookup => {
+                return Ok(Lookup::parse(&request.header, &self.peer, self.settings).map(|_| None)?);
+            }
             Handler::Watch => return Ok(self.answer_or_park(&request.header)?.map(Step::Reply)),
             Handler::Worker(run) => {
                 let context = InlineContext { routes: &source.routes, leases, uptime: lifecycle.uptime() };
                 Step::Reply(run(&context, &request)?)
             }
-            Handler::Query(order, run) => Step::Query(order, bind(run, request)),
-            Handler::List(order, run) => Step::List(order, bind(run, request)),
-            Handler::Writer(run) => Step::Write(bind(run, request)),
-            Handler::Disk(run) => Step::Disk(bind(run, request)),
-            Handler::Steps(first) => first(&request, self.settings)?,
+            _ => row.handler.first_step(request, self.settings)?,
         }))
+    }
+
+    /// The check of an access rule, for this thread or for a decoder.
+    fn authorization(
+        &mut self,
+        access: Access,
+    ) -> impl FnOnce(&IncomingRequest, &Settings) -> Result<(), Reply> + use<> {
+        let (authorizer, metrics) =
+            (Arc::clone(&self.services.authorizer), Arc::clone(&self.services.metrics));
+        let broker = matches!(access, Access::Broker).then(|| Arc::clone(&self.jobs().connection));
+        move |request, settings| {
+            authorizer
+                .check(access, request, settings)
+                .inspect_err(|_| metrics.refuse(RefusalReason::AllowList))?;
+            broker.inspect(|connection| connection.mark_as_broker());
+            Ok(())
+        }
     }
 
     fn answer_or_park(&mut self, header: &Header) -> Result<Option<Reply>, Reply> {
@@ -208,7 +263,8 @@ impl Dispatcher<'_> {
         if self.settings.cluster_test {
             return Err(Reply::unsupported(header.code));
         }
-        let watch = Watch::parse(header, self.settings)?;
+        let watch = Watch::parse(header, &self.peer, self.settings)?;
+        self.activity.recent_lookups += 1.0;
         Watch::refusal(lifecycle, self.settings).map_or(Ok(()), Err)?;
         let (reply, digest) = watch.reply(&source.view(self.settings));
         if watch.digest != Some(digest) || header.is_oneway() {
@@ -259,10 +315,4 @@ impl Dispatcher<'_> {
 /// Where the metrics count a request code.
 fn row_of(code: i32) -> usize {
     REQUESTS.position(code).unwrap_or(REQUESTS.rows.len())
-}
-
-/// Packs a handler with its request, to run on another thread.
-fn bind<C: 'static>(handler: fn(&mut C, &IncomingRequest) -> Outcome, request: IncomingRequest) -> Action<C> {
-    let request = request.into_owned();
-    Box::new(move |context| handler(context, &request).map(Step::Reply))
 }

@@ -1,6 +1,8 @@
 //! A worker's event loop: its connections take turns, and none can hold the thread.
 
-use std::collections::VecDeque;
+use std::cmp::Reverse;
+use std::collections::binary_heap::PeekMut;
+use std::collections::{BinaryHeap, VecDeque};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
@@ -17,6 +19,7 @@ use super::pending_jobs::PendingJobs;
 use crate::net::CloseReason;
 use crate::net::reply::Reply;
 use crate::routes::ConnectionId;
+use crate::server::client_activity::{ClientActivity, RATE_WINDOW};
 use crate::server::mailbox::{Mailbox, NewConnection, ParkedWatch, Responder, WorkerMessage};
 use crate::server::metrics::{RefusalReason, RoundTimer};
 use crate::util::{PauseDetector, throttled};
@@ -56,6 +59,9 @@ impl<'a> Worker<'a> {
             read_limit: TURN_INPUT_BYTES,
             admitted: HashSet::new(),
             now: Instant::now(),
+            uptime: Duration::ZERO,
+            clients: ClientActivity::default(),
+            slowed: BinaryHeap::new(),
         };
         let scheduled = Vec::with_capacity(EVENTS_PER_POLL);
         Self { index, poll, context, slots: Slab::new(), scheduled, handshakes: VecDeque::new() }
@@ -68,18 +74,11 @@ impl<'a> Worker<'a> {
         let (mut pauses, mut paused) = (PauseDetector::new(self.context.now), Duration::ZERO);
         let lifecycle = &self.context.services.lifecycle;
         while !lifecycle.is_stopped() {
-            let timeout = if !self.scheduled.is_empty() || !self.handshakes.is_empty() || !messages.is_empty()
-            {
-                Duration::ZERO
-            } else if self.context.admitted.is_empty() {
-                PauseDetector::INTERVAL
-            } else {
-                PACE_INTERVAL / 2
-            };
+            let timeout = if messages.is_empty() { self.poll_timeout() } else { Duration::ZERO };
             wait(&mut self.poll, &mut events, Some(timeout));
             let woke = Instant::now();
             paused += pauses.check(woke);
-            self.context.now = woke - paused;
+            (self.context.now, self.context.uptime) = (woke - paused, woke - lifecycle.started);
             timer.begin(woke);
 
             let left_over = self.scheduled.len();
@@ -94,6 +93,7 @@ impl<'a> Worker<'a> {
                 self.handle_message(message);
             }
             self.resume(left_over);
+            self.resume_slowed();
             timer.end(woke);
             self.continue_handshakes();
             // With more events waiting, a frame may seem slow only because it has not been read.
@@ -103,10 +103,22 @@ impl<'a> Worker<'a> {
             if self.context.now >= next_check {
                 next_check = self.context.now + TIMEOUT_CHECK_INTERVAL;
                 self.close_overdue();
+                self.fade_activity();
                 self.context.update_read_limit();
                 self.context.metrics.progress.mark(lifecycle.uptime());
             }
         }
+    }
+
+    fn poll_timeout(&self) -> Duration {
+        if !self.scheduled.is_empty() || !self.handshakes.is_empty() {
+            return Duration::ZERO;
+        }
+        let usual =
+            if self.context.admitted.is_empty() { PauseDetector::INTERVAL } else { PACE_INTERVAL / 2 };
+        let slowed =
+            self.context.slowed.peek().map(|Reverse((due, _))| due.saturating_sub(self.context.uptime));
+        slowed.map_or(usual, |wait| wait.min(usual))
     }
 
     fn open(&mut self, token: Token) -> Option<&mut Connection> {
@@ -165,6 +177,25 @@ impl<'a> Worker<'a> {
         self.scheduled.drain(..count);
     }
 
+    fn resume_slowed(&mut self) {
+        let now = self.context.uptime;
+        while let Some(Reverse((_, token))) =
+            self.context.slowed.peek_mut().filter(|top| top.0.0 <= now).map(PeekMut::pop)
+        {
+            self.give_turn(token);
+        }
+    }
+
+    fn fade_activity(&mut self) {
+        let factor = 1.0 - TIMEOUT_CHECK_INTERVAL.div_duration_f64(RATE_WINDOW);
+        self.context.clients.fade(factor, self.context.uptime);
+        for (_, slot) in &mut self.slots {
+            if let ConnectionSlot::Open(connection) = slot {
+                connection.activity.recent_lookups *= factor;
+            }
+        }
+    }
+
     fn continue_handshakes(&mut self) {
         for _ in 0..HANDSHAKES_PER_ROUND {
             let Some((token, since)) = self.handshakes.pop_front() else { return };
@@ -198,6 +229,10 @@ impl<'a> Worker<'a> {
             WorkerMessage::AnswerWatches(watches) => self.answer_watches(watches),
             WorkerMessage::Close(ids) => self.close_expired(&ids),
             WorkerMessage::Admitted(token) => self.give_turn(token),
+            WorkerMessage::ReportClients(asker) => {
+                let open = self.connections().map(|(_, connection)| connection.summary()).collect();
+                drop(asker.send(self.context.clients.report(open)));
+            }
             WorkerMessage::ShedOldest => self.shed_over_budget(),
         }
     }
@@ -258,7 +293,8 @@ impl<'a> Worker<'a> {
         let Some(connection) = self.open(token) else { return };
         reason.log(connection.transport.peer, None);
         RefusalReason::of_close(reason).inspect(|&refused| services.metrics.refuse(refused));
-        let mut jobs = connection.jobs.take();
+        let (mut jobs, summary) = (connection.jobs.take(), connection.summary());
+        self.context.clients.note_close(summary.address, summary.activity);
         jobs.iter_mut().for_each(|jobs| jobs.close(services));
         match jobs.filter(|jobs| !jobs.is_idle()) {
             Some(jobs) => self.slots[token.0] = ConnectionSlot::Closing(jobs),
@@ -277,9 +313,9 @@ impl<'a> Worker<'a> {
     }
 
     fn close_overdue(&mut self) {
-        let (now, settings) = (self.context.now, self.context.services.config.current());
+        let settings = self.context.services.config.current();
         let overdue = |(token, connection): (_, &Connection)| {
-            Some((token, connection.check_timeouts(now, &settings).err()?))
+            Some((token, connection.check_timeouts(&self.context, &settings).err()?))
         };
         for (token, reason) in self.connections().filter_map(overdue).collect::<Vec<_>>() {
             self.close(token, &reason);

@@ -54,6 +54,10 @@ impl Transport {
         }
     }
 
+    pub fn is_tls(&self) -> bool {
+        matches!(self.state, TransportState::Tls(_))
+    }
+
     #[inline]
     pub fn is_handshaking(&self) -> bool {
         matches!(&self.state, TransportState::Tls(session) if session.is_handshaking())

@@ -4,6 +4,8 @@ mod admin;
 mod brokers;
 mod nodes;
 
+use std::sync::Arc;
+
 use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
 
@@ -14,9 +16,9 @@ use crate::controller::node::Undecided;
 use crate::controller::protocol;
 use crate::controller::rules::Command;
 use crate::net::Access::{Admin, Anyone, Broker, ByHeader, ControllerPeer};
-use crate::net::IncomingRequest;
 use crate::net::reply::{Outcome, Reply};
 use crate::net::table::requests;
+use crate::net::{Access, IncomingRequest};
 use crate::wire::code::controller::response::NOT_LEADER;
 use crate::wire::code::response::SYSTEM_BUSY;
 use crate::wire::json;
@@ -59,11 +61,25 @@ pub enum Handler {
 }
 
 pub async fn answer(port: &Port, request: &IncomingRequest<'static>, sender: &Sender) -> Outcome {
-    let handler = REQUESTS.admit(&request.header, request.peer, &port.node.config.current())?;
-    match handler {
+    let row = REQUESTS.row(request.header.code)?;
+    authorize(port, row.access, request).await?;
+    tracing::trace!("{} sent {}", request.peer, row.name);
+    match &row.handler {
         UnlessBusy(_) if port.is_overfull() => Err(Reply::new(SYSTEM_BUSY, "maxBufferedBytes is reached")),
         Always(handler) | UnlessBusy(handler) => handler(port, request, sender).await,
     }
+}
+
+/// A signature over a long request is checked away from the thread that runs Raft.
+async fn authorize(port: &Port, access: Access, request: &IncomingRequest<'static>) -> Result<(), Reply> {
+    let settings = Arc::clone(&port.node.config.current());
+    if matches!(access, ControllerPeer) || !request.is_slow_to_verify(&settings) {
+        return port.authorizer.check(access, request, &settings);
+    }
+    let (authorizer, request) = (Arc::clone(&port.authorizer), request.clone());
+    tokio::task::spawn_blocking(move || authorizer.check(access, &request, &settings))
+        .await
+        .map_err(Reply::error)?
 }
 
 /// Runs a command on the broker group that the request names.

@@ -1,0 +1,40 @@
+//! The frames that a made-up broker sends.
+
+use super::{BlockingConnection, Workload};
+use crate::net::remoting::{Credentials, Request};
+use crate::wire::Head;
+use crate::wire::code::request;
+use crate::wire::registration::{checksum, is_compressed};
+
+#[derive(Clone)]
+pub struct BrokerRequests {
+    pub credentials: Option<Credentials>,
+}
+
+impl BrokerRequests {
+    pub fn registration(&self, group: usize, id: i64, body: &[u8]) -> Vec<u8> {
+        let request = Request::new(request::REGISTER_BROKER)
+            .field("haServerAddr", Workload::group(group).broker_addrs[&id].replace("10911", "10912"))
+            .field("bodyCrc32", checksum(body))
+            .field("compressed", is_compressed(body))
+            .field("enableActingMaster", false);
+        self.frame(request.body(body.to_vec()), group, id)
+    }
+
+    /// A request that only names its sender.
+    pub fn plain(&self, code: i32, group: usize, id: i64) -> Vec<u8> {
+        self.frame(Request::new(code), group, id)
+    }
+
+    fn frame(&self, request: Request, group: usize, id: i64) -> Vec<u8> {
+        let data = Workload::group(group);
+        let request = request
+            .field("clusterName", &data.cluster)
+            .field("brokerName", &data.broker_name)
+            .field("brokerId", id)
+            .field("brokerAddr", &data.broker_addrs[&id]);
+        let request = self.credentials.iter().fold(request, |request, credentials| credentials.sign(request));
+        let fields = Vec::from_iter(request.fields.iter().map(|(name, value)| (&**name, &**value)));
+        BlockingConnection::frame(Head::request(request.code, 0, &fields), &request.body)
+    }
+}

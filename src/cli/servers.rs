@@ -1,0 +1,131 @@
+//! What the commands that call servers share: their flags, their connections and their output.
+
+use std::env;
+use std::error::Error;
+use std::io::{self, ErrorKind, Write};
+use std::path::PathBuf;
+
+use futures_util::future::join_all;
+use serde::Serialize;
+
+use super::settings::Overrides;
+use crate::client::{Client, ClientConfig, Discovery, NameServers};
+use crate::net::remoting::{Credentials, Remoting};
+use crate::net::{AccessKeys, Role, client_tls};
+use crate::util::followed_file::read_text;
+
+pub type Outcome<T> = Result<T, Box<dyn Error>>;
+
+/// A secret is never a flag, since any user of the machine can read those.
+const KEY_VARIABLES: [&str; 2] = ["WAYPOST_ACCESS_KEY", "WAYPOST_SECRET_KEY"];
+
+#[derive(clap::Args)]
+pub struct CallOptions {
+    /// Sign with a key from a file like credentialsFile [default: $WAYPOST_ACCESS_KEY and $WAYPOST_SECRET_KEY]
+    #[arg(long, value_name = "FILE")]
+    credentials: Option<PathBuf>,
+    #[command(flatten)]
+    pub overrides: Overrides,
+}
+
+#[derive(clap::Args)]
+pub struct Servers {
+    /// The name servers, as 'host1:9876;host2:9876' [default: $NAMESRV_ADDR]
+    #[arg(short = 'n', long = "namesrvAddr", value_name = "ADDRS")]
+    list: Option<String>,
+    /// Print standard JSON, on one line
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    options: CallOptions,
+}
+
+/// What one of several servers said.
+#[derive(Serialize)]
+pub struct Answer<T> {
+    pub server: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result: Option<T>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+impl CallOptions {
+    pub fn credentials(&self, role: Role) -> Outcome<Option<Credentials>> {
+        if let Some(path) = &self.credentials {
+            let keys = read_text(path).and_then(|text| AccessKeys::parse(&text));
+            let key = keys
+                .and_then(|keys| keys.first(role).cloned().ok_or(format!("no key has the role {role:?}")));
+            return Ok(Some(key.map_err(|cause| format!("cannot use {}: {cause}", path.display()))?));
+        }
+        match KEY_VARIABLES
+            .map(|name| Some(env::var(name).ok()?.trim().to_owned()).filter(|text| !text.is_empty()))
+        {
+            [Some(access_key), Some(secret_key)] => {
+                Ok(Some(Credentials { access_key, secret_key, security_token: None }))
+            }
+            [None, None] => Ok(None),
+            _ => Err(format!("set both {}, or neither", KEY_VARIABLES.join(" and ")).into()),
+        }
+    }
+
+    pub fn remoting(&self) -> Outcome<Remoting> {
+        Ok(Remoting::new(
+            client_tls(self.overrides.config(None)?.settings())?,
+            self.credentials(Role::Admin)?,
+        ))
+    }
+}
+
+impl Servers {
+    pub fn remoting(&self) -> Outcome<Remoting> {
+        self.options.remoting()
+    }
+
+    pub async fn addresses(&self) -> Outcome<Vec<String>> {
+        Ok(match self.discovery()? {
+            Discovery::List(addresses) => addresses,
+            Discovery::AddressServer(server) => server.fetch().await?,
+        })
+    }
+
+    /// For a question that any one of them can answer.
+    pub async fn any(&self) -> Outcome<NameServers> {
+        Ok(NameServers::start(self.discovery()?, self.remoting()?).await)
+    }
+
+    /// Asks all at once.
+    pub async fn each<T>(&self, ask: impl AsyncFn(&Remoting, &str) -> Outcome<T>) -> Outcome<Vec<Answer<T>>> {
+        let remoting = self.remoting()?;
+        let answer = async |server: String| match ask(&remoting, &server).await {
+            Ok(result) => Answer { server, result: Some(result), error: None },
+            Err(error) => Answer { server, result: None, error: Some(error.to_string()) },
+        };
+        Ok(join_all(self.addresses().await?.into_iter().map(answer)).await)
+    }
+
+    pub async fn client(&self) -> Outcome<Client> {
+        let config = ClientConfig::default().properties(self.options.overrides.config(None)?);
+        Ok(Client::start(config.name_servers(self.list.clone().unwrap_or_default())).await?)
+    }
+
+    /// Says whether anyone still reads. One who does not, such as `head`, has seen enough.
+    pub fn print<T: Serialize>(&self, value: &T, as_text: impl FnOnce(&T) -> String) -> Outcome<bool> {
+        let text = if self.json { serde_json::to_string(value)? + "\n" } else { as_text(value) };
+        match io::stdout().write_all(text.as_bytes()) {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
+            outcome => Ok(outcome.map(|()| true)?),
+        }
+    }
+
+    fn discovery(&self) -> Outcome<Discovery> {
+        Ok(Discovery::choose(self.list.as_deref(), self.options.overrides.config(None)?.settings(), None)?)
+    }
+}
+
+pub fn block_on<T>(command: impl Future<Output = Outcome<T>>) -> Outcome<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(command);
+    runtime.shutdown_background(); // A name look-up may still hang.
+    outcome
+}

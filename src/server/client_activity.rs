@@ -1,0 +1,144 @@
+//! What one worker knows of its clients. Only that worker touches it, and its memory is fixed.
+
+use std::hash::BuildHasher;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use arrayvec::ArrayString;
+use foldhash::fast::RandomState;
+use hashbrown::HashMap;
+
+use crate::wire::software::Software;
+
+/// A count of look-ups fades with this time constant, so it is about that of the last minute.
+pub const RATE_WINDOW: Duration = Duration::from_secs(60);
+
+const MAX_CLOSED_ADDRESSES: usize = 4096;
+
+/// A name can stand in any place of the one set that its hash picks.
+const SETS: usize = 256;
+const PLACES_IN_SET: usize = 4;
+/// A broker takes no longer name. Longer ones are cut.
+const NAME_BYTES: usize = 127;
+const FORGET_AFTER: Duration = Duration::from_secs(3600);
+
+/// Of one connection, or of all the closed ones of an address.
+#[derive(Clone, Copy, Default)]
+pub struct Activity {
+    pub software: Option<Software>,
+    pub recent_lookups: f64,
+}
+
+#[derive(Clone, Copy)]
+pub struct ConnectionSummary {
+    pub address: IpAddr,
+    pub activity: Activity,
+    pub is_tls: bool,
+    pub is_slowed: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Miss {
+    pub topic: ArrayString<NAME_BYTES>,
+    pub count: u64,
+    pub caller: IpAddr,
+    pub at: Duration,
+}
+
+/// A worker's answer when it is asked.
+pub struct WorkerClients {
+    pub open: Vec<ConnectionSummary>,
+    pub closed: Vec<(IpAddr, Activity)>,
+    pub misses: Vec<Miss>,
+}
+
+pub struct ClientActivity {
+    closed: HashMap<IpAddr, Activity>,
+    misses: Box<[[Option<Miss>; PLACES_IN_SET]]>,
+    hasher: RandomState,
+    random: fastrand::Rng,
+}
+
+impl Default for ClientActivity {
+    fn default() -> Self {
+        let misses = vec![[None; PLACES_IN_SET]; SETS].into();
+        Self { closed: HashMap::new(), misses, hasher: RandomState::default(), random: fastrand::Rng::new() }
+    }
+}
+
+impl ClientActivity {
+    /// A new name wears down the rarest of its set, ever less easily the more often that was asked for. So a
+    /// frequent name keeps its place among millions of rare ones.
+    pub fn note_miss(&mut self, topic: &str, caller: IpAddr, at: Duration) {
+        let topic = &topic[..topic.floor_char_boundary(NAME_BYTES)];
+        let set = &mut self.misses[self.hasher.hash_one(topic) as usize % SETS];
+        if let Some(miss) = set.iter_mut().flatten().find(|miss| miss.topic == *topic) {
+            (miss.count, miss.caller, miss.at) = (miss.count + 1, caller, at);
+            return;
+        }
+        match set
+            .iter_mut()
+            .min_by_key(|place| place.as_ref().map(|miss| miss.count))
+            .expect("a set has places")
+        {
+            Some(rarest) if rarest.count > 1 => {
+                rarest.count -= u64::from(self.random.u64(..rarest.count) == 0)
+            }
+            place => *place = ArrayString::from(topic).ok().map(|topic| Miss { topic, count: 1, caller, at }),
+        }
+    }
+
+    pub fn note_close(&mut self, address: IpAddr, Activity { software, recent_lookups }: Activity) {
+        if recent_lookups < 1.0 {
+            return;
+        }
+        if self.closed.len() == MAX_CLOSED_ADDRESSES {
+            let mut busiest: Vec<_> = self.closed.drain().collect();
+            busiest.sort_unstable_by(|a, b| b.1.recent_lookups.total_cmp(&a.1.recent_lookups));
+            self.closed.extend(busiest.into_iter().take(MAX_CLOSED_ADDRESSES / 2));
+        }
+        let sum = self.closed.entry(address).or_default();
+        *sum = Activity { software, recent_lookups: sum.recent_lookups + recent_lookups };
+    }
+
+    pub fn fade(&mut self, factor: f64, now: Duration) {
+        self.closed.values_mut().for_each(|activity| activity.recent_lookups *= factor);
+        self.closed.retain(|_, activity| activity.recent_lookups >= 0.5);
+        self.misses
+            .as_flattened_mut()
+            .iter_mut()
+            .for_each(|place| _ = place.take_if(|miss| now - miss.at > FORGET_AFTER));
+    }
+
+    pub fn report(&self, open: Vec<ConnectionSummary>) -> WorkerClients {
+        let closed = self.closed.iter().map(|(&address, &activity)| (address, activity)).collect();
+        WorkerClients { open, closed, misses: self.misses.iter().flatten().flatten().copied().collect() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_frequent_name_and_a_busy_address_surface_among_a_million_others() {
+        let (mut clients, busy) = (ClientActivity::default(), IpAddr::from([192, 0, 2, 1]));
+        for number in 0..1_000_000u32 {
+            clients.note_miss(&number.to_string(), busy, Duration::ZERO);
+            if number % 1000 == 0 {
+                clients.note_miss("ordres", busy, Duration::ZERO);
+                clients.note_close(busy, Activity { software: None, recent_lookups: 5.0 });
+            } else if number % 10 == 0 {
+                clients.note_close(
+                    number.to_be_bytes().into(),
+                    Activity { software: None, recent_lookups: 2.0 },
+                );
+            }
+        }
+        let report = clients.report(Vec::new());
+        let first = report.misses.iter().max_by_key(|miss| miss.count).unwrap();
+        assert!(first.topic == *"ordres" && first.count > 500, "{} {}", first.topic, first.count);
+        assert!(report.closed.iter().any(|&(address, sum)| address == busy && sum.recent_lookups == 5000.0));
+        assert!(report.closed.len() <= MAX_CLOSED_ADDRESSES);
+    }
+}

@@ -1,0 +1,131 @@
+//! Who asks for what, put together from the workers when someone wants to know.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use arrayvec::ArrayVec;
+use hashbrown::HashMap;
+
+use super::client_activity::{Activity, Miss, RATE_WINDOW, WorkerClients};
+use super::mailbox::{Mailboxes, WorkerMessage};
+use crate::net::Authorizer;
+use crate::routes::Reader;
+use crate::wire::clients::{AddressReport, ClientReport, MissingTopic, SoftwareReport};
+use crate::wire::software::Software;
+
+const WORKER_TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_ADDRESSES: usize = 1000;
+const MAX_SOFTWARE_OF_ADDRESS: usize = 8;
+const MAX_TOPICS: usize = 50;
+
+#[derive(Clone)]
+pub struct ClientReporter {
+    pub mailboxes: Mailboxes,
+    pub routes: Reader,
+    pub authorizer: Arc<Authorizer>,
+}
+
+#[derive(Default)]
+struct AddressSum {
+    connections: usize,
+    tls_connections: usize,
+    software: ArrayVec<Software, MAX_SOFTWARE_OF_ADDRESS>,
+    recent_lookups: f64,
+    slowed: bool,
+}
+
+impl AddressSum {
+    fn add(&mut self, activity: Activity) {
+        self.recent_lookups += activity.recent_lookups;
+        if let Some(new) = activity.software.filter(|software| !self.software.contains(software)) {
+            let _ = self.software.try_push(new);
+        }
+    }
+}
+
+impl ClientReporter {
+    pub fn collect(&self) -> Result<ClientReport, String> {
+        let workers = self.ask_workers()?;
+        let mut sums = HashMap::<IpAddr, AddressSum>::new();
+        for connection in workers.iter().flat_map(|worker| &worker.open) {
+            let sum = sums.entry(connection.address).or_default();
+            sum.add(connection.activity);
+            sum.connections += 1;
+            sum.tls_connections += usize::from(connection.is_tls);
+            sum.slowed |= connection.is_slowed;
+        }
+        for &(address, activity) in workers.iter().flat_map(|worker| &worker.closed) {
+            sums.entry(address).or_default().add(activity);
+        }
+        let mut sums = Vec::from_iter(sums);
+        sums.sort_unstable_by_key(|(address, sum)| {
+            (Reverse(sum.recent_lookups as u64 + sum.connections as u64), *address)
+        });
+        Ok(ClientReport {
+            address_count: sums.len(),
+            addresses: sums.into_iter().take(MAX_ADDRESSES).map(describe).collect(),
+            missing_topics: self.missing_topics(workers.iter().flat_map(|worker| &worker.misses)),
+            unauthorized: self.authorizer.unauthorized(),
+        })
+    }
+
+    /// By language and minor release, of which there are only so many.
+    pub fn connections_by_software(&self) -> BTreeMap<(&'static str, String), usize> {
+        let (mut exact, mut counts) = (HashMap::<Software, usize>::new(), BTreeMap::new());
+        for connection in self.ask_workers().iter().flatten().flat_map(|worker| &worker.open) {
+            connection.activity.software.inspect(|&software| *exact.entry(software).or_default() += 1);
+        }
+        for (software, count) in exact {
+            let release = software.release();
+            let minor = release.rsplit_once('.').map_or(&*release, |(minor, _)| minor);
+            *counts.entry((software.language(), minor.to_owned())).or_default() += count;
+        }
+        counts
+    }
+
+    fn ask_workers(&self) -> Result<Vec<WorkerClients>, String> {
+        let ((sender, answers), deadline) = (crossbeam_channel::unbounded(), Instant::now() + WORKER_TIMEOUT);
+        self.mailboxes.iter().for_each(|mailbox| mailbox.send(WorkerMessage::ReportClients(sender.clone())));
+        self.mailboxes
+            .iter()
+            .map(|_| answers.recv_deadline(deadline).or(Err("a worker is stuck".into())))
+            .collect()
+    }
+
+    fn missing_topics<'a>(&self, misses: impl Iterator<Item = &'a Miss>) -> Vec<MissingTopic> {
+        let mut sums = BTreeMap::<&str, (u64, &Miss)>::new();
+        for miss in misses {
+            let (count, latest) = sums.entry(&miss.topic).or_insert((0, miss));
+            (*count, *latest) = (*count + miss.count, std::cmp::max_by_key(*latest, miss, |miss| miss.at));
+        }
+        let routes = self.routes.view();
+        let still_missing = sums.into_iter().filter(|(topic, _)| !routes.has_route(topic));
+        let mut topics: Vec<_> = still_missing
+            .map(|(topic, (count, latest))| MissingTopic {
+                topic: topic.to_owned(),
+                count,
+                last_caller: latest.caller,
+            })
+            .collect();
+        topics.sort_by_key(|topic| Reverse(topic.count));
+        topics.truncate(MAX_TOPICS);
+        topics
+    }
+}
+
+fn describe((address, mut sum): (IpAddr, AddressSum)) -> AddressReport {
+    sum.software.sort_unstable();
+    let software =
+        |one: &Software| SoftwareReport { language: one.language().to_owned(), version: one.release() };
+    AddressReport {
+        address,
+        connections: sum.connections,
+        tls_connections: sum.tls_connections,
+        software: sum.software.iter().map(software).collect(),
+        lookups_per_second: (sum.recent_lookups / RATE_WINDOW.as_secs_f64() * 100.0).round() / 100.0,
+        slowed: sum.slowed,
+    }
+}

@@ -1,0 +1,156 @@
+//! One address's share of the server: `maxConnectionsPerAddress` and `maxLookupsPerSecondPerAddress`.
+//!
+//! A look-up reserves the address's next free slot in time, and its connection is not read until then.
+
+use std::net::IpAddr;
+use std::num::NonZero;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
+
+use hashbrown::HashMap;
+
+use crate::util::throttled;
+
+/// An address that has been quiet may use this much of its rate at once.
+const BURST_NANOS: u64 = 1_000_000_000;
+
+/// The acceptor's table. It and each connection hold one count of an address's share.
+#[derive(Default)]
+pub struct AddressShares {
+    shares: HashMap<IpAddr, Arc<AddressShare>>,
+    prune_at: usize,
+}
+
+#[derive(Default)]
+pub struct AddressShare {
+    all: Schedule,
+    /// A connection's first look-up waits only for other first ones. It may be a broker's, ahead of its registration.
+    first: Schedule,
+    warned_of_connections: AtomicBool,
+    warned_of_rate: AtomicBool,
+}
+
+/// The next free slot, in nanoseconds since one burst before the server's start.
+#[derive(Default)]
+struct Schedule(AtomicU64);
+
+impl Schedule {
+    fn reserve(&self, now: Duration, interval: u64) -> Duration {
+        let earliest = now.as_nanos() as u64;
+        let slot = self.0.update(Relaxed, Relaxed, |next| next.max(earliest) + interval).max(earliest);
+        Duration::from_nanos((slot + interval).saturating_sub(BURST_NANOS))
+    }
+}
+
+impl AddressShares {
+    /// `None` if the address has `limit` connections already.
+    pub fn admit(
+        &mut self,
+        address: IpAddr,
+        limit: Option<NonZero<u32>>,
+        now: Duration,
+    ) -> Option<Arc<AddressShare>> {
+        if self.shares.len() >= self.prune_at {
+            // A share outlives its connections while it is used up, or dialling again would renew it.
+            let is_used = |share: &AddressShare| u128::from(share.all.0.load(Relaxed)) > now.as_nanos();
+            self.shares.retain(|_, share| Arc::strong_count(share) > 1 || is_used(share));
+            self.prune_at = 2 * self.shares.len() + 1024;
+        }
+        let share = self.shares.entry(address).or_default();
+        let Some(limit) = limit.filter(|limit| Arc::strong_count(share) > limit.get() as usize) else {
+            return Some(Arc::clone(share));
+        };
+        if !share.warned_of_connections.swap(true, Relaxed) {
+            throttled!(
+                WARN,
+                "closing new connections of {address}: it has maxConnectionsPerAddress ({limit})"
+            );
+        }
+        None
+    }
+}
+
+/// One connection's use of its address's rate.
+pub struct LookupPacer {
+    share: Arc<AddressShare>,
+    has_looked_up: bool,
+    waiting: Option<Reservation>,
+}
+
+struct Reservation {
+    due: Duration,
+    interval: u64,
+}
+
+impl LookupPacer {
+    pub fn new(share: Arc<AddressShare>) -> Self {
+        Self { share, has_looked_up: false, waiting: None }
+    }
+
+    /// Whether the next look-up may be answered now. If not, ask again once it is [`LookupPacer::due`].
+    pub fn admit(&mut self, rate: Option<NonZero<u32>>, address: IpAddr, now: Duration) -> bool {
+        let (Some(rate), None) = (rate, self.waiting.take()) else { return true };
+        let interval = 1_000_000_000 / u64::from(rate.get());
+        let mut due = self.share.all.reserve(now, interval);
+        if !self.has_looked_up {
+            due = self.share.first.reserve(now, interval);
+        }
+        if due > now {
+            self.waiting = Some(Reservation { due, interval });
+            if !self.share.warned_of_rate.swap(true, Relaxed) {
+                throttled!(WARN, "slowing {address} down to maxLookupsPerSecondPerAddress ({rate})");
+            }
+        }
+        self.has_looked_up = true;
+        due <= now
+    }
+
+    #[inline]
+    pub fn due(&self) -> Option<Duration> {
+        self.waiting.as_ref().map(|reservation| reservation.due)
+    }
+}
+
+/// A client that times out dials again. If its slots stayed taken, the wait would grow until all timed out.
+impl Drop for LookupPacer {
+    fn drop(&mut self) {
+        if let Some(Reservation { interval, .. }) = self.waiting {
+            for schedule in [&self.share.all, &self.share.first] {
+                schedule.0.update(Relaxed, Relaxed, |next| next.saturating_sub(interval));
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ADDRESS: IpAddr = IpAddr::V4(std::net::Ipv4Addr::LOCALHOST);
+
+    /// The look-ups that five eager connections get in ten seconds at 100 a second.
+    fn answered(dials_for_each: bool) -> usize {
+        let (mut shares, mut count) = (AddressShares::default(), 0);
+        let mut dial = |now| LookupPacer::new(shares.admit(ADDRESS, None, now).unwrap());
+        let mut pacers = [(); 5].map(|()| dial(Duration::ZERO));
+        for now in (0..=10_000).map(Duration::from_millis) {
+            for pacer in &mut pacers {
+                while pacer.due().is_none_or(|due| due <= now) && pacer.admit(NonZero::new(100), ADDRESS, now)
+                {
+                    count += 1;
+                    if dials_for_each {
+                        *pacer = dial(now);
+                    }
+                }
+            }
+        }
+        count
+    }
+
+    #[test]
+    fn the_rate_and_one_burst_hold_over_many_connections_and_over_new_ones() {
+        assert_eq!([false, true].map(|dials_for_each| answered(dials_for_each) / 10), [110, 110]);
+    }
+}

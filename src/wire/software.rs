@@ -1,0 +1,53 @@
+//! The language and the release that a header names.
+
+use serde::Deserialize;
+
+use super::json::Text;
+use super::{Frame, HeaderForm};
+
+/// Upstream's `LanguageCode`, by its byte.
+const LANGUAGES: [&str; 14] = [
+    "JAVA", "CPP", "DOTNET", "PYTHON", "DELPHI", "ERLANG", "RUBY", "OTHER", "HTTP", "GO", "PHP", "OMS",
+    "RUST", "NODE_JS",
+];
+const OTHER: u8 = 7;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Software {
+    language: u8,
+    version: i32,
+}
+
+impl Software {
+    /// It reads a JSON header a second time, so that no other request has to keep its language.
+    #[cold]
+    pub fn of(frame: &Frame, version: i32) -> Self {
+        #[derive(Deserialize)]
+        struct Named<'a> {
+            #[serde(borrow)]
+            language: Text<'a>,
+        }
+        let language = match frame.form {
+            HeaderForm::Binary => {
+                frame.header.get(2).copied().filter(|&byte| usize::from(byte) < LANGUAGES.len())
+            }
+            HeaderForm::Json => serde_json::from_slice::<Named>(frame.header)
+                .ok()
+                .and_then(|named| (0..).zip(LANGUAGES).find(|&(_, name)| name == named.language.0))
+                .map(|(byte, _)| byte),
+        };
+        Self { language: language.unwrap_or(OTHER), version }
+    }
+
+    pub fn language(self) -> &'static str {
+        LANGUAGES[usize::from(self.language)]
+    }
+
+    /// Such as `5.3.1`. Upstream counts ten patches to a minor release, each after its snapshot.
+    pub fn release(self) -> String {
+        match self.version / 2 + 294 {
+            digits @ 400..600 => format!("{}.{}.{}", digits / 100, digits / 10 % 10, digits % 10),
+            _ => "other".to_owned(),
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! `maxConnectionsPerAddress` and `maxLookupsPerSecondPerAddress`.
+
+use crate::common::*;
+use crate::process::Home;
+
+const OTHER: [u8; 4] = [127, 0, 0, 2];
+
+#[test]
+fn an_address_has_so_many_connections_and_one_warning_names_it() {
+    let home = Home::new();
+    let server = home.serve(&mut home.waypost());
+    let mut admin = server.connect();
+    admin.call(Request::new(318).body("maxConnectionsPerAddress=2")).assert_success();
+    let mut admitted = [(); 2].map(|()| connect_from(OTHER, server.address));
+    (0..5).for_each(|_| connect_from(OTHER, server.address).assert_closed());
+    admitted.iter_mut().for_each(|client| drop(client.call(Request::new(106)).assert_success()));
+    server.connect().call(Request::new(318).body("maxConnectionsPerAddress=")).assert_success();
+    connect_from(OTHER, server.address).call(Request::new(106)).assert_success();
+    server.stop();
+    assert_eq!(home.read("stderr").matches("closing new connections of 127.0.0.2").count(), 1);
+}
+
+#[test]
+fn beyond_its_rate_an_address_waits_and_loses_nothing_while_its_broker_and_others_go_on() {
+    let home = Home::new();
+    let server =
+        home.serve(home.waypost().args(["-DmaxLookupsPerSecondPerAddress=2", "-DframeTimeoutSeconds=1"]));
+    let lookups = |count| {
+        Vec::from_iter((0..count).flat_map(|opaque| Request::route("orders").with("opaque", opaque).frame()))
+    };
+    let (mut broker, mut hogs) =
+        (connect_from(OTHER, server.address), [(); 2].map(|()| connect_from(OTHER, server.address)));
+    let master = Broker::master("a", ["orders"]);
+    broker.call(master.registration()).assert_success();
+    hogs.iter_mut().for_each(|hog| hog.send_bytes(&lookups(1000)));
+    home.await_log("slowing 127.0.0.2 down");
+
+    broker.send_bytes(&lookups(1000));
+    (0..1000).for_each(|_| drop(broker.receive().assert_success()));
+    broker.call(master.request(904)).assert_success();
+    let mut admin = server.connect();
+    assert_eq!(admin.groups_of("orders"), ["a"]);
+    (0..4).for_each(|opaque| assert_eq!(hogs[0].receive().opaque(), opaque));
+    assert_eq!(admin.call(Request::new(22106)).json()["addresses"][0]["slowed"], true);
+
+    admin.call(Request::new(318).body("maxLookupsPerSecondPerAddress=")).assert_success();
+    for (hog, first) in hogs.iter_mut().zip([4, 0]) {
+        (first..1000).for_each(|opaque| assert_eq!(hog.receive().assert_success().opaque(), opaque));
+    }
+    server.stop();
+    assert_eq!(home.read("stderr").matches("slowing").count(), 1);
+}

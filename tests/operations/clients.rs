@@ -1,0 +1,55 @@
+use serde_json::json;
+
+use crate::common::*;
+use crate::process::{Home, WAYPOST, run};
+use crate::web::{HTTP, api, metric};
+
+#[test]
+fn a_flood_of_misspelt_look_ups_leaves_a_trace_after_its_connection_has_closed() {
+    let server = TestServer::start(&[HTTP]);
+    let (mut flood, mut go) =
+        (connect_from([127, 0, 0, 2], server.address()), connect_from([127, 0, 0, 3], server.address()));
+    flood.send_bytes(&Request::route("ordres").frame().repeat(600));
+    (0..600).for_each(|_| drop(flood.receive()));
+    drop(flood);
+    for topic in ["orders", "\u{1b}[2J\n<b>"] {
+        let mut request = Request::route(topic).with("version", 317);
+        request.header["language"] = "GO".into();
+        go.call(request);
+    }
+    let _broker = server.join(&Broker::master("a", ["orders"]));
+
+    eventually("the close is seen", || api(&server, "clients")["addresses"][0]["connections"] == 0);
+    let report = api(&server, "clients");
+    let (busiest, missing) = (&report["addresses"][0], report["missingTopics"].as_array().unwrap());
+    assert_eq!(
+        (&busiest["address"], &busiest["software"]),
+        (&json!("127.0.0.2"), &json!([{"language": "JAVA", "version": "5.5.0"}]))
+    );
+    assert!(busiest["lookupsPerSecond"].as_f64().unwrap() > 1.0);
+    assert_eq!(
+        (missing.len(), &missing[0]),
+        (2, &json!({"topic": "ordres", "count": 600, "lastCaller": "127.0.0.2"}))
+    );
+    assert_eq!(metric(&server, r#"client_connections{language="GO",version="4.5"}"#), 1.0);
+
+    let home = Home::new();
+    assert_eq!(run(home.command(WAYPOST).args(["clients", "-n", &server.address().to_string()])), 0);
+    let output = home.read("stdout");
+    assert!(output.contains("GO 4.5.2") && output.contains(r"\u{1b}[2J\n<b>"), "{output}");
+}
+
+#[test]
+fn the_reply_stays_bounded_however_many_addresses_and_names_there_are() {
+    let server = TestServer::start(&[]);
+    for number in 0..1500u16 {
+        let [high, low] = number.to_be_bytes();
+        connect_from([127, 1, high, low], server.address()).call(Request::route(&format!("{number:01000}")));
+    }
+    let report = server.connect().call(Request::new(22106)).json();
+    assert_eq!(
+        (&report["addressCount"], report["addresses"].as_array().unwrap().len()),
+        (&json!(1501), 1000)
+    );
+    assert!(report["missingTopics"].to_string().len() < 20_000);
+}
