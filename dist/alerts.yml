@@ -1,9 +1,9 @@
-# Prometheus alert rules for Waypost. They assume that one set of replicas is scraped as the job "waypost".
+# Prometheus alert rules for Waypost. They assume one job for each set of replicas, with a name that starts "waypost".
 groups:
   - name: waypost
     rules:
       - alert: WaypostDown
-        expr: up{job="waypost"} == 0 or waypost_healthy == 0
+        expr: up{job=~"waypost.*"} == 0 or waypost_healthy == 0
         for: 1m
         labels: { severity: critical }
         annotations:
@@ -50,4 +50,52 @@ groups:
         for: 1m
         labels: { severity: warning }
         annotations:
-          summary: "Two clusters use one broker name; the status page of {{ $labels.instance }} says which"
+          summary: "Two clusters or two live masters use one broker name; the status page of {{ $labels.instance }} says which"
+
+      - alert: WaypostGroupHasNoMaster
+        expr: waypost_broker_groups_without_master > 0 or waypost_controller_groups_without_master > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "A broker group takes no messages; the status page of {{ $labels.instance }} says which"
+
+      - alert: WaypostGroupLost
+        expr: waypost_broker_groups_lost > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "The last broker of a group has crashed; the status page of {{ $labels.instance }} says which"
+
+      - alert: WaypostBrokerCrashed
+        # A broker that is stopped unregisters first.
+        expr: increase(waypost_broker_departures_total{cause="disconnected"}[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "A broker's connection to {{ $labels.instance }} broke; its status page says which"
+
+      - alert: WaypostDrainsDiffer
+        expr: max by (job) (waypost_drains_digest) != min by (job) (waypost_drains_digest)
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "A group is drained on some servers only, so producers still send to it; waypost diff names it"
+
+      - alert: WaypostControllerHasNoLeader
+        expr: max by (job) (waypost_controller_is_leader) == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "No Controller leads, so no dead master is replaced"
+
+      - alert: WaypostControllerStopped
+        expr: waypost_controller_stopped == 1
+        labels: { severity: critical }
+        annotations:
+          summary: "The Controller of {{ $labels.instance }} has stopped; its log says why"
+
+      - alert: WaypostControllerWarns
+        expr: max by (job) (waypost_controller_warnings) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "The Controllers have a warning, such as a node out of reach; waypost controller status shows it"

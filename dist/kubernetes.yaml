@@ -1,18 +1,30 @@
-# Two name servers. They share nothing, so give brokers and clients both addresses, never one load balancer:
-#   NAMESRV_ADDR=waypost-0.waypost:9876;waypost-1.waypost:9876
-# Build the image from dist/Dockerfile, push it to your registry, and name it below.
+# The output of: helm template waypost dist/helm
+# Name your image below, and give brokers and clients NAMESRV_ADDR=waypost-0.waypost:9876;waypost-1.waypost:9876
+---
+# Source: waypost/templates/nameserver.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: waypost
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: waypost
+
+---
+# Source: waypost/templates/nameserver.yaml
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: waypost
 data:
   namesrv.properties: |
-    httpListenAddress=0.0.0.0:8080
+    httpListenAddress=:8080
     warmStartPeers=waypost-0.waypost:9876;waypost-1.waypost:9876
-    #brokerAllowList=10.0.0.0/8
-    #adminAllowList=127.0.0.1
     workerThreads=2
 ---
+# Source: waypost/templates/nameserver.yaml
 apiVersion: v1
 kind: Service
 metadata:
@@ -26,6 +38,7 @@ spec:
     - name: remoting
       port: 9876
 ---
+# Source: waypost/templates/nameserver.yaml
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -33,8 +46,7 @@ metadata:
 spec:
   serviceName: waypost
   replicas: 2
-  # A rollout lets the brokers register again before it takes the other server down.
-  minReadySeconds: 60
+  # Controllers that restart together need each other to become ready.
   podManagementPolicy: Parallel
   selector:
     matchLabels:
@@ -43,6 +55,10 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: waypost
+      annotations:
+        checksum/config: e404fcfb815a231ed86a39134f8798adb5af8a4c334b940e5d3b30a24be9387c
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "8080"
     spec:
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 45
@@ -56,33 +72,35 @@ spec:
       affinity:
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
-            - weight: 100
-              podAffinityTerm:
-                topologyKey: kubernetes.io/hostname
+            - podAffinityTerm:
                 labelSelector:
                   matchLabels:
                     app.kubernetes.io/name: waypost
+                topologyKey: kubernetes.io/hostname
+              weight: 100
       containers:
         - name: waypost
           image: waypost:0.1.0
-          command: [waypost, -c, /etc/waypost/namesrv.properties]
+          command: ["waypost","-c","/etc/waypost/namesrv.properties"]
+          env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef: { fieldPath: metadata.name }
           ports:
             - name: remoting
               containerPort: 9876
             - name: http
               containerPort: 8080
-          startupProbe:
-            httpGet: { path: /healthz, port: http }
-            periodSeconds: 2
-            failureThreshold: 30
           readinessProbe:
             httpGet: { path: /readyz, port: http }
+            initialDelaySeconds: 60
           livenessProbe:
             httpGet: { path: /healthz, port: http }
+            timeoutSeconds: 5
           resources:
             requests:
               cpu: 100m
-              memory: 256Mi
+              memory: 128Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -106,13 +124,3 @@ spec:
         resources:
           requests:
             storage: 1Gi
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: waypost
-spec:
-  maxUnavailable: 1
-  selector:
-    matchLabels:
-      app.kubernetes.io/name: waypost

@@ -17,6 +17,7 @@ const SAMPLES_FILE: &str = "samples.json";
 pub enum Measure {
     TypicalDepth1,
     TypicalDepth32,
+    TypicalCrowd,
     LargeDepth1,
     /// Taken in turns with [`Measure::LargeDepth1`], to be divided into it.
     TypicalBesideLarge,

@@ -118,6 +118,9 @@ fn measure(arguments: &Arguments, figures: &mut Figures) -> Result<(), Failure> 
         if churn {
             latency::churn(&mut stages, &plan, figures)?;
         }
+        if typical {
+            throughput::crowd(&mut stages, &plan, figures)?;
+        }
     }
     if wanted(Part::Large) {
         throughput::large(&lineup, &plan, figures)?;

@@ -11,6 +11,7 @@ use crate::targets::{Bound, Target, targets};
 const THROUGHPUT: &[(&str, Measure)] = &[
     ("typical, depth 1", TypicalDepth1),
     ("typical, depth 32", TypicalDepth32),
+    ("typical, depth 1, over 10,000 connections", TypicalCrowd),
     ("wide, depth 1", WideDepth1),
 ];
 const LATENCY: &[(&str, Measure)] = &[("p50", ChurnP50), ("p99", ChurnP99), ("p99.9", ChurnP999)];

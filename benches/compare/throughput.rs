@@ -101,6 +101,22 @@ pub fn typical(
     servers.iter().try_for_each(|server| server.note_memory(Measure::TypicalMemory, figures))
 }
 
+/// As many clients as the test of idle connections has.
+pub fn crowd(servers: &mut [Loaded], plan: &Plan, figures: &mut Figures) -> Result<(), Failure> {
+    for server in
+        servers.iter_mut().filter(|each| matches!(each.stage.contender, Contender::Waypost | Contender::Java))
+    {
+        let crowd = Generator::connect(
+            server.stage.process.address,
+            plan.idle_connections,
+            RouteVerifier::new(plan.typical),
+        )?;
+        server.generator = crowd;
+        (0..plan.rounds).try_for_each(|_| server.take_turn(Measure::TypicalCrowd, 1, plan, figures))?;
+    }
+    Ok(())
+}
+
 pub fn large(lineup: &Lineup, plan: &Plan, figures: &mut Figures) -> Result<(), Failure> {
     let ready = |workload| Loaded::new(lineup.stage(Contender::Waypost, workload)?)?.warm(plan.turn);
     let (mut large, mut typical) = (ready(plan.large)?, ready(plan.typical)?);

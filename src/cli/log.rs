@@ -1,10 +1,11 @@
-//! The log on standard error, and the end of the process when a thread panics.
+//! The log on standard error and in a file, and the end of the process when a thread panics.
 //!
-//! One thread does the writing. When it falls behind, say on a full pipe, lines are counted and dropped, so no
+//! Each has a thread that does the writing. When that falls behind, say on a full pipe, lines are counted and dropped, so no
 //! other thread ever waits for the log.
 
 use std::backtrace::{Backtrace, BacktraceStatus};
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -13,6 +14,8 @@ use std::{panic, process, thread};
 use crossbeam_channel::{Receiver, Sender, bounded};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
+
+use super::log_file::LogFile;
 
 /// Together these bound the queue at 2 MiB. It holds no text while the writer keeps up.
 const LINES_MAX: usize = 1024;
@@ -32,14 +35,21 @@ enum Message {
 
 #[derive(Clone)]
 pub(super) struct Log {
+    console: Output,
+    file: Option<Output>,
+}
+
+#[derive(Clone)]
+struct Output {
     queue: Sender<Message>,
     dropped: Arc<AtomicU64>,
 }
 
 impl Log {
     /// Takes over `tracing`, filtered by `RUST_LOG` or else by `level`, and panics.
-    pub(super) fn install(level: LevelFilter) -> Self {
-        let log = Self::writing_to(io::stderr());
+    pub(super) fn install(level: LevelFilter, file: Option<PathBuf>) -> Self {
+        let file = file.map(|path| Output::new(LogFile::new(path)));
+        let log = Self { console: Output::new(io::stderr()), file };
         let mut filter = EnvFilter::builder().with_default_directive(level.into()).from_env_lossy();
         if !filter.to_string().contains("openraft") {
             // It logs several lines a second while a peer is down. The Controller says what matters.
@@ -56,28 +66,23 @@ impl Log {
         log
     }
 
-    fn writing_to(output: impl Write + Send + 'static) -> Self {
-        let (queue, messages) = bounded(LINES_MAX);
-        let log = Self { queue, dropped: Arc::default() };
-        let dropped = Arc::clone(&log.dropped);
-        let writer = thread::Builder::new().name("log".to_owned());
-        writer.spawn(move || write_out(&messages, &dropped, output)).expect("cannot start the log thread");
-        log
+    fn outputs(&self) -> impl Iterator<Item = &Output> {
+        self.file.iter().chain([&self.console])
     }
 
     /// Queues `text` as exactly one line, whatever it holds and whatever `RUST_LOG` says.
     pub(super) fn line(&self, text: &str) {
-        if self.queue.try_send(Message::Line(one_line(text))).is_err() {
-            self.dropped.fetch_add(1, Relaxed);
-        }
+        self.console.line(text);
+        self.line_in_file(text);
+    }
+
+    pub(super) fn line_in_file(&self, text: &str) {
+        let now = chrono::Utc::now().format("%FT%T%.6fZ");
+        self.file.iter().for_each(|file| file.line(&format!("{now} {text}")));
     }
 
     pub(super) fn wait_until_written(&self) {
-        let (done, written) = bounded(1);
-        let deadline = Instant::now() + FLUSH_TIMEOUT;
-        if self.queue.send_deadline(Message::Flush(done), deadline).is_ok() {
-            let _ = written.recv_deadline(deadline);
-        }
+        self.outputs().for_each(Output::wait_until_written);
     }
 
     /// A server that has lost a thread would go on answering with routes that nobody keeps fresh.
@@ -98,10 +103,33 @@ impl Log {
     }
 }
 
+impl Output {
+    fn new(output: impl Write + Send + 'static) -> Self {
+        let ((queue, messages), dropped) = (bounded(LINES_MAX), Arc::<AtomicU64>::default());
+        let (writer, count) = (thread::Builder::new().name("log".to_owned()), Arc::clone(&dropped));
+        writer.spawn(move || write_out(&messages, &count, output)).expect("cannot start the log thread");
+        Self { queue, dropped }
+    }
+
+    fn line(&self, text: &str) {
+        if self.queue.try_send(Message::Line(one_line(text))).is_err() {
+            self.dropped.fetch_add(1, Relaxed);
+        }
+    }
+
+    fn wait_until_written(&self) {
+        let (done, written) = bounded(1);
+        let deadline = Instant::now() + FLUSH_TIMEOUT;
+        if self.queue.send_deadline(Message::Flush(done), deadline).is_ok() {
+            let _ = written.recv_deadline(deadline);
+        }
+    }
+}
+
 /// `tracing` hands over each event in one write.
 impl Write for &Log {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
-        self.line(String::from_utf8_lossy(event).trim_end());
+        self.outputs().for_each(|output| output.line(String::from_utf8_lossy(event).trim_end()));
         Ok(event.len())
     }
 
@@ -163,7 +191,7 @@ mod tests {
     fn a_blocked_log_drops_lines_and_says_how_many() {
         const SENT: usize = 20_000;
         let (reader, writer) = io::pipe().unwrap();
-        let log = Log::writing_to(writer);
+        let log = Output::new(writer);
         (0..SENT).for_each(|_| log.line(&"x".repeat(200)));
         drop(log);
         let output = io::read_to_string(reader).unwrap();
@@ -178,7 +206,7 @@ mod tests {
     #[test]
     fn a_panic_ends_the_process_unless_it_is_the_controllers() {
         if env::var_os("WAYPOST_TEST_PANIC").is_some() {
-            Log::install(LevelFilter::INFO);
+            Log::install(LevelFilter::INFO, None);
             for name in ["controller", "controller-io", "writer"] {
                 let _ =
                     thread::Builder::new().name(name.to_owned()).spawn(|| panic!("broken")).unwrap().join();

@@ -1,6 +1,7 @@
 //! The command line. It is public only so that `main.rs` can call it, and is no part of the library's API.
 
 mod bench;
+mod chores;
 #[cfg(feature = "controller")]
 mod controller;
 mod diff;
@@ -8,14 +9,16 @@ mod diff;
 mod export;
 mod inspect;
 mod log;
+mod log_file;
 mod serve;
 mod servers;
 mod settings;
 mod table;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
 use self::log::Log;
@@ -42,6 +45,8 @@ struct Arguments {
 enum Command {
     #[command(flatten)]
     Inspect(inspect::Command),
+    #[command(flatten)]
+    Chore(chores::Command),
     /// Compare name servers; exits 0 if they agree, 1 if they differ, 2 if one cannot be asked
     Diff(Servers),
     /// Load a name server with made-up brokers and look-ups, and measure it
@@ -53,13 +58,16 @@ enum Command {
     /// Save the state of a group of Controllers, Java's or Waypost's, for controllerImportPath
     #[cfg(feature = "controller")]
     ExportController(export::Arguments),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 /// Runs the command that the process's arguments name. `trim_memory` makes the allocator return free pages.
 pub fn main(trim_memory: fn()) -> ExitCode {
     crate::server::TRIM_MEMORY.get_or_init(|| trim_memory);
     let name = std::env::args_os().nth(1).unwrap_or_default().to_string_lossy().into_owned();
-    let asks_name_servers = name == "diff" || inspect::Command::has_subcommand(&name);
+    let asks_name_servers =
+        name == "diff" || inspect::Command::has_subcommand(&name) || chores::Command::has_subcommand(&name);
     let arguments = match Arguments::try_parse() {
         Ok(arguments) => arguments,
         Err(help_or_error) => {
@@ -70,10 +78,19 @@ pub fn main(trim_memory: fn()) -> ExitCode {
     };
     // The comings and goings of made-up brokers would bury the progress bar and the result.
     let is_bench = matches!(arguments.command, Some(Command::Bench(_)));
-    let log = Log::install(if is_bench { LevelFilter::WARN } else { LevelFilter::INFO });
+    let log = Log::install(
+        if is_bench { LevelFilter::WARN } else { LevelFilter::INFO },
+        arguments.serve.log_file.clone(),
+    );
     let outcome = match arguments.command {
-        None => serve::run(&arguments.serve).map(|()| ExitCode::SUCCESS),
+        None => serve::run(&arguments.serve, &log).map(|()| ExitCode::SUCCESS),
         Some(Command::Bench(arguments)) => bench::run(&arguments),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "waypost", &mut script);
+            io::stdout().write_all(&script).map(|()| ExitCode::SUCCESS).map_err(Into::into)
+        }
+        Some(Command::Chore(command)) => block_on(chores::run(command)),
         Some(Command::Diff(arguments)) => block_on(diff::run(&arguments)),
         Some(Command::Inspect(command)) => block_on(inspect::run(command, &log)),
         #[cfg(feature = "controller")]

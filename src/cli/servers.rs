@@ -1,5 +1,6 @@
 //! What the commands that call servers share: their flags, their connections and their output.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::error::Error;
 use std::io::{self, ErrorKind, Write};
@@ -9,10 +10,12 @@ use futures_util::future::join_all;
 use serde::Serialize;
 
 use super::settings::Overrides;
-use crate::client::{Client, ClientConfig, Discovery, NameServers};
-use crate::net::remoting::{Credentials, Remoting};
+use crate::client::{CALL_TIME, Client, ClientConfig, Discovery, NameServers};
+use crate::net::remoting::{Credentials, Remoting, Request, Response};
 use crate::net::{AccessKeys, Role, client_tls};
 use crate::util::followed_file::read_text;
+use crate::wire::code::request;
+use crate::wire::state::{Drain, ServerState};
 
 pub type Outcome<T> = Result<T, Box<dyn Error>>;
 
@@ -48,6 +51,31 @@ pub struct Answer<T> {
     pub result: Option<T>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+}
+
+/// The way to one of the servers.
+pub struct ServerLink {
+    remoting: Remoting,
+    address: String,
+}
+
+impl ServerLink {
+    /// Any code is a response.
+    pub async fn call(&self, request: Request) -> Outcome<Response> {
+        Ok(self.remoting.call(&self.address, request, CALL_TIME).await?)
+    }
+
+    /// Only success is.
+    pub async fn ask(&self, request: Request) -> Outcome<Response> {
+        Ok(self.call(request).await?.success()?)
+    }
+
+    /// A Java server has none to tell.
+    pub async fn drains(&self) -> Outcome<BTreeMap<String, Drain>> {
+        let state =
+            self.call(Request::new(request::GET_SERVER_STATE)).await?.if_supported::<ServerState>()?;
+        Ok(state.unwrap_or_default().drains)
+    }
 }
 
 impl CallOptions {
@@ -95,9 +123,14 @@ impl Servers {
     }
 
     /// Asks all at once.
-    pub async fn each<T>(&self, ask: impl AsyncFn(&Remoting, &str) -> Outcome<T>) -> Outcome<Vec<Answer<T>>> {
+    pub async fn each<T>(&self, ask: impl AsyncFn(&ServerLink) -> Outcome<T>) -> Outcome<Vec<Answer<T>>> {
         let remoting = self.remoting()?;
-        let answer = async |server: String| match ask(&remoting, &server).await {
+        let answer = async |server: String| match ask(&ServerLink {
+            remoting: remoting.clone(),
+            address: server.clone(),
+        })
+        .await
+        {
             Ok(result) => Answer { server, result: Some(result), error: None },
             Err(error) => Answer { server, result: None, error: Some(error.to_string()) },
         };

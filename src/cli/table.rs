@@ -16,6 +16,11 @@ pub(super) fn sentence(text: &str) -> String {
     Vec::from_iter(text.split('"').map(|part| part.escape_debug().to_string())).join("\"")
 }
 
+pub(super) fn local_time(unix_millis: u64) -> String {
+    let time = chrono::DateTime::from_timestamp_millis(unix_millis as i64).unwrap_or_default();
+    time.with_timezone(&chrono::Local).format("%F %T").to_string()
+}
+
 pub(super) fn table<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
     let mut aligned = TabWriter::new(Vec::new());
     for row in [titles.map(str::to_owned)].into_iter().chain(rows) {

@@ -1,4 +1,4 @@
-//! All that one name server knows, read over the stock protocol. Warm start copies it, and `diff` compares it.
+//! All that one name server knows, read over the stock protocol and, from a Waypost, its own. Warm start copies it, and `diff` compares it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,6 +12,7 @@ use super::name_servers::{CALL_TIME, LIST_TIME, read_route, read_topics};
 use crate::net::remoting::{Remoting, Request, Response};
 use crate::wire::body::{ClusterInfo, KvList, ORDER_TOPIC_NAMESPACE, Route};
 use crate::wire::code::{request, response};
+use crate::wire::state::ServerState;
 use crate::wire::{AS_CLIENT_FIELD, NO_CLIENT};
 
 /// Enough to hide the round trip, and few enough that the server's own clients do not queue behind them.
@@ -19,9 +20,13 @@ const LOOKUPS_IN_FLIGHT: usize = 128;
 
 /// It fills as it reads, so what it has is of use after a failure too.
 pub(crate) struct ServerDump {
-    remoting: Remoting,
+    pub remoting: Remoting,
     pub address: String,
     pub clusters: ClusterInfo,
+    /// On which `clusters` came.
+    pub connection: Option<u64>,
+    /// `None` from a Java server and from release 0.1.0.
+    pub state: Option<ServerState>,
     /// By topic, without `broker_datas`: those may show a slave as the master, and `clusters` has the true ids.
     pub routes: HashMap<String, Arc<Route>>,
     /// By topic.
@@ -34,14 +39,24 @@ impl ServerDump {
             remoting: remoting.clone(),
             address: address.to_owned(),
             clusters: ClusterInfo::default(),
+            connection: None,
+            state: None,
             routes: HashMap::new(),
             order_topics: BTreeMap::new(),
         }
     }
 
-    /// Reads the brokers and the order-topic entries, or reads them again.
+    /// Says whether the server has surely not restarted since the last time.
+    pub async fn read_clusters(&mut self) -> Result<bool, Error> {
+        let reply = self.call(unmapped(request::GET_BROKER_CLUSTER_INFO)).await?.success()?;
+        self.clusters = reply.json()?;
+        Ok(self.connection.replace(reply.connection) == Some(reply.connection))
+    }
+
+    /// Reads the brokers, the drains and the order-topic entries, or reads them again.
     pub async fn read_tables(&mut self) -> Result<(), Error> {
-        self.clusters = self.call(unmapped(request::GET_BROKER_CLUSTER_INFO)).await?.success()?.json()?;
+        self.read_clusters().await?;
+        self.state = self.call(Request::new(request::GET_SERVER_STATE)).await?.if_supported()?;
         let request =
             Request::new(request::GET_KVLIST_BY_NAMESPACE).field("namespace", ORDER_TOPIC_NAMESPACE);
         self.order_topics = match self.call(request).await? {

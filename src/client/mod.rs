@@ -61,6 +61,6 @@ pub(crate) use dump::ServerDump;
 pub use error::Error;
 pub use instance::Client;
 pub use message::Message;
-pub(crate) use name_servers::{CALL_TIME, NameServers, read_route};
+pub(crate) use name_servers::{CALL_TIME, LIST_TIME, NameServers, read_route};
 pub use producer::{Producer, Receipt, SendStatus};
 pub use watch::RouteWatch;

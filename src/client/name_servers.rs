@@ -17,7 +17,7 @@ use crate::wire::code::{request, response};
 /// Upstream's `mqClientApiTimeout`.
 pub(crate) const CALL_TIME: Duration = Duration::from_secs(3);
 /// The list of a million topics takes a Java server seconds.
-pub(super) const LIST_TIME: Duration = Duration::from_secs(20);
+pub(crate) const LIST_TIME: Duration = Duration::from_secs(20);
 const FIRST_REFETCH: Duration = Duration::from_secs(10);
 const REFETCH_INTERVAL: Duration = Duration::from_secs(120);
 /// The Java server logs an error for each unknown request, but may one day be replaced at its address.

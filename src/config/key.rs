@@ -1,6 +1,7 @@
 //! What a key means, and giving it a value.
 
 use super::table::{ALIASES, JAVA_CONTROLLER_KEYS, NETTY_CLIENT_KEYS, ROWS, Row, Settings, WITHOUT_EFFECT};
+use crate::util::nearest;
 
 #[derive(Clone, Copy)]
 pub(super) enum Key {
@@ -10,16 +11,24 @@ pub(super) enum Key {
 }
 
 impl Key {
+    /// In any letter case.
     pub(super) fn find(name: &str) -> Option<Self> {
-        let name = ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, key)| key);
-        Self::all().find(|key| key.name() == name)
+        let name =
+            ALIASES.iter().find(|(alias, _)| alias.eq_ignore_ascii_case(name)).map_or(name, |(_, key)| key);
+        Self::all().find(|key| key.name().eq_ignore_ascii_case(name))
     }
 
-    pub(super) fn nearest(name: &str) -> &'static str {
-        let name = name.to_lowercase();
-        let likeness = |known: &str| strsim::jaro_winkler(&known.to_lowercase(), &name);
-        let names = Self::all().map(Self::name).chain(ALIASES.iter().map(|(alias, _)| *alias));
-        names.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default()
+    pub(super) fn names() -> impl Iterator<Item = &'static str> {
+        Self::all().map(Self::name).chain(ALIASES.iter().map(|(alias, _)| *alias))
+    }
+
+    /// The warning for a key that is not known.
+    pub(super) fn unknown(name: &str) -> String {
+        // With a separator such as a full-width colon, a password would be part of the key.
+        let name = abridged(name).split_inclusive(|c: char| !c.is_ascii()).next().unwrap_or_default();
+        let hint =
+            nearest(name, Self::names()).first().map(|known| format!("; the nearest known key is {known}"));
+        format!("unknown key {name:?} is ignored{}", hint.unwrap_or_default())
     }
 
     fn all() -> impl Iterator<Item = Self> {

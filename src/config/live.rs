@@ -32,6 +32,8 @@ pub(crate) struct LiveConfig {
 pub(crate) struct Updated {
     /// The known keys that the request named. Unknown ones are dropped, as upstream.
     pub keys: Vec<String>,
+    /// A warning for each of the first few unknown ones.
+    pub unknown: Vec<String>,
     /// Set if the change could not be saved: for the remark and the log.
     pub warning: Option<String>,
 }
@@ -90,8 +92,10 @@ impl LiveConfig {
             return Err(UpdateError::Invalid(remark.to_owned()));
         }
         let keys: Vec<String> = changes.keys().map(ToString::to_string).collect();
+        let unknown = entries.iter().filter(|entry| Key::find(&entry.key).is_none());
+        let unknown = unknown.take(5).map(|entry| Key::unknown(&entry.key)).collect();
         if keys.is_empty() {
-            return Ok(Updated { keys, warning: None });
+            return Ok(Updated { keys, unknown, warning: None });
         }
         let path = &listed.config_store_path;
         let warning = save(path, changes.into_values()).err().map(|cause| {
@@ -102,7 +106,7 @@ impl LiveConfig {
         });
         self.listed.store(Arc::new(listed));
         self.effective.store(Arc::new(effective));
-        Ok(Updated { keys, warning })
+        Ok(Updated { keys, unknown, warning })
     }
 }
 

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use tracing::warn;
 
-use super::key::{Key, abridged};
+use super::key::Key;
 use super::properties::{self, Entry};
 use super::{ConfigError, Settings};
 
@@ -60,11 +60,15 @@ impl Settings {
     /// `origin` starts each message. `None`: the key is unknown.
     pub(super) fn apply(&mut self, origin: &str, name: &str, text: &str) -> Result<Option<Key>, ConfigError> {
         let Some(key) = Key::find(name) else {
-            // With a separator such as a full-width colon, a password would be part of the key.
-            let name = abridged(name).split_inclusive(|c: char| !c.is_ascii()).next().unwrap_or_default();
-            warn!("{origin}unknown key {name:?} is ignored; the nearest known key is {}", Key::nearest(name));
+            warn!("{origin}{}", Key::unknown(name));
             return Ok(None);
         };
+        if !Key::names().any(|known| known == name) {
+            warn!(
+                "{origin}{name} is read as {}, but the Java server ignores a key in another letter case",
+                key.name()
+            );
+        }
         let value = key.value_in(text);
         key.set(self, value).map_err(|cause| ConfigError(format!("{origin}{cause}")))?;
         match key {

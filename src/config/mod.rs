@@ -18,10 +18,9 @@ use std::time::Duration;
 pub(crate) use self::allow_list::{AllowList, parse_range};
 use self::key::Key;
 pub(crate) use self::live::{LiveConfig, UpdateError};
+pub(crate) use self::properties::escape;
 pub(crate) use self::table::Settings;
-#[cfg(feature = "controller")]
-pub(crate) use self::value::ControllerType;
-pub(crate) use self::value::{EngineKind, Secret, Word};
+pub(crate) use self::value::{ControllerType, EngineKind, ListenAddress, Secret, Word};
 
 /// The settings of a server, under the keys that `docs/configuration.md` lists.
 ///
@@ -85,6 +84,24 @@ impl Settings {
     /// The inflater holds a body both inflated and parsed, while the writer may hold the one before it.
     pub(crate) fn inflation_limit(&self) -> usize {
         self.max_inflated_bytes.min(self.max_buffered_bytes / 4)
+    }
+
+    pub(crate) fn runs_controller(&self) -> bool {
+        self.enable_controller_in_namesrv || self.controller_only
+    }
+
+    pub(crate) fn names_controllers(&self) -> bool {
+        self.controller_peers.is_some() || self.controller_type == ControllerType::JRaft
+    }
+
+    /// A Controller by itself also follows the keys of upstream's Prometheus exporter.
+    pub(crate) fn http_address(&self) -> Option<ListenAddress> {
+        let is_prometheus =
+            self.metrics_exporter_type.as_ref().is_some_and(|kind| kind.0.eq_ignore_ascii_case("PROM"));
+        let host = self.metrics_prom_exporter_host.as_ref().map_or("", |host| &host.0);
+        let exporter = (self.controller_only && is_prometheus)
+            .then(|| ListenAddress::new(host, self.metrics_prom_exporter_port));
+        self.http_listen_address.clone().or(exporter)
     }
 
     pub(crate) fn frame_timeout(&self) -> Duration {

@@ -82,7 +82,7 @@ pub(super) fn assign(file: &[u8], key: Key, value: &str) -> Result<Vec<u8>, BadE
 }
 
 /// Java reads the file as ISO-8859-1, so only ASCII means the same to both servers.
-fn escape(value: &str) -> String {
+pub(crate) fn escape(value: &str) -> String {
     let escape = |character: char| match character {
         '\\' => "\\\\".to_owned(),
         // The crate cannot read surrogate pairs, so what lies beyond U+FFFF stays UTF-8.

@@ -3,13 +3,13 @@
 //! To add a setting, add a row here and one to `docs/configuration.md`; a test compares the two.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
 use std::num::NonZero;
 use std::path::PathBuf;
 
 use super::AllowList;
 use super::value::{
-    ControllerType, EngineKind, Ports, Secret, SerializeType, Value, Word, controller_is_built, host, within,
+    ControllerType, EngineKind, ListenAddress, Ports, Secret, SerializeType, Value, Word,
+    controller_is_built, host, within,
 };
 
 /// What a request to update the configuration (318) does with a setting.
@@ -105,13 +105,14 @@ settings! {
     namesrv_domain: Option<String> = None, "rocketmq.namesrv.domain", Refused;
     namesrv_domain_subgroup: Option<String> = None, "rocketmq.namesrv.domain.subgroup", Refused;
 
-    http_listen_address: Option<SocketAddr> = None, "httpListenAddress", Refused;
+    http_listen_address: Option<ListenAddress> = None, "httpListenAddress", Refused;
     address_server_file: Option<PathBuf> = None, "addressServerFile", Refused;
     warm_start_peers: Option<Word> = None, "warmStartPeers", Refused;
     warm_start_timeout_seconds: u64 = 30, "warmStartTimeoutSeconds", Restart, within(1..=3600);
     hold_wiped_write_perm: bool = false, "holdWipedWritePerm", Restart;
 
     enable_controller_in_namesrv: bool = false, "enableControllerInNamesrv", Refused, controller_is_built;
+    controller_only: bool = false, "controllerOnly", Refused, controller_is_built;
     controller_type: ControllerType = ControllerType::DLedger, "controllerType", Refused;
     controller_group: Option<Word> = None, "controllerDLegerGroup", Refused;
     controller_peers: Option<Word> = None, "controllerDLegerPeers", Refused;
@@ -129,6 +130,9 @@ settings! {
     jraft_server_id: Word = Word("localhost:9880".into()), "jRaftServerId", Refused;
     jraft_peers: Word = Word("localhost:9880,localhost:9881,localhost:9882".into()), "jRaftInitConf", Refused;
     jraft_addresses: Word = Word("localhost:9770,localhost:9771,localhost:9772".into()), "jRaftControllerRPCAddr", Refused;
+    metrics_exporter_type: Option<Word> = None, "metricsExporterType", Refused;
+    metrics_prom_exporter_host: Option<Word> = None, "metricsPromExporterHost", Refused;
+    metrics_prom_exporter_port: u16 = 5557, "metricsPromExporterPort", Refused;
 
     worker_threads: usize = 0, "workerThreads", Restart, within(0..=1024);
     pin_worker_threads: bool = false, "pinWorkerThreads", Restart;
@@ -236,13 +240,10 @@ pub(super) const JAVA_CONTROLLER_KEYS: &[&str] = &[
     "metricGrpcExporterIntervalInMills",
     "metricGrpcExporterTimeOutInMills",
     "metricLoggingExporterIntervalInMills",
-    "metricsExporterType",
     "metricsGrpcExporterHeader",
     "metricsGrpcExporterTarget",
     "metricsInDelta",
     "metricsLabel",
-    "metricsPromExporterHost",
-    "metricsPromExporterPort",
 ];
 
 fn in_home(path: &str) -> PathBuf {

@@ -1,7 +1,7 @@
 //! The types of settings: how each is read from text and shown again.
 
 use std::fmt::{self, Display};
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::num::NonZero;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -32,7 +32,6 @@ macro_rules! parsed {
 }
 
 parsed! {
-    SocketAddr: "expected an IP address and a port, such as 127.0.0.1:8080 or [::]:8080",
     u16: "expected a number from 0 to 65535",
     NonZero<u32>: "expected a whole number of 1 or more, or nothing for no limit",
     u64: "expected a whole number, in digits alone",
@@ -147,6 +146,45 @@ impl Value for Word {
 
     fn show(&self) -> Option<String> {
         Some(self.0.clone())
+    }
+}
+
+/// `HOST:PORT`, or `:PORT` for every IPv4 address.
+#[derive(Clone, Debug)]
+pub(crate) struct ListenAddress {
+    pub host: String,
+    pub port: u16,
+}
+
+impl ListenAddress {
+    pub(super) fn new(host: &str, port: u16) -> Self {
+        Self {
+            host: if host.is_empty() { "0.0.0.0" } else { host.trim_matches(['[', ']']) }.to_owned(),
+            port,
+        }
+    }
+}
+
+impl Value for ListenAddress {
+    fn parse(text: &str) -> Result<Self, String> {
+        let address =
+            text.rsplit_once(':').and_then(|(host, port)| Some(Self::new(host, port.parse().ok()?)));
+        let expected =
+            "expected a host and a port, such as 127.0.0.1:8080, [::]:8080, localhost:8080 or :8080";
+        address.filter(|address| host(&address.host).is_ok()).ok_or(expected.to_owned())
+    }
+
+    fn show(&self) -> Option<String> {
+        Some(self.to_string())
+    }
+}
+
+impl Display for ListenAddress {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self { host, port } if host.contains(':') => write!(formatter, "[{host}]:{port}"),
+            Self { host, port } => write!(formatter, "{host}:{port}"),
+        }
     }
 }
 

@@ -1,6 +1,6 @@
-//! The embedded Controller, which elects the master of each broker group. `docs/controller.md` is its manual.
+//! The Controller, which elects the master of each broker group. `docs/controller.md` is its manual.
 //!
-//! It has its own port and its own thread with a tokio runtime, and shares only settings and certificates
+//! It has its own port and its own thread with a tokio runtime, and shares only settings, keys and certificates
 //! with the name server. Read `rules` first, and then `node`, which puts them on top of `raft`. `shared_view` says
 //! who is dead, and `founding` and `members` say who is a member.
 
@@ -24,6 +24,7 @@ mod tasks;
 mod transfer;
 
 use std::error::Error;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -41,7 +42,7 @@ use self::port::Port;
 pub use self::port::fuzz::requests as fuzz;
 use self::raft::{Peers, Store, StoreError, StoreFile};
 use self::rules::Groups;
-pub(crate) use self::status::Status;
+pub(crate) use self::status::{Monitor, Status};
 use self::tasks::Tasks;
 pub(crate) use self::transfer::Export;
 use crate::config::{LiveConfig, Settings};
@@ -53,16 +54,8 @@ type Failure = Box<dyn Error + Send + Sync>;
 /// Dropping it hands over the lead, and closes its port.
 pub(crate) struct Controller {
     pub monitor: Arc<Monitor>,
+    pub address: SocketAddr,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
-}
-
-/// What other threads can see of a running Controller.
-pub(crate) struct Monitor(Arc<Node>);
-
-impl Monitor {
-    pub fn status(&self) -> Status {
-        status::status(&self.0)
-    }
 }
 
 impl Controller {
@@ -73,7 +66,7 @@ impl Controller {
         authorizer: &Arc<Authorizer>,
         election_log: ElectionLog,
     ) -> Result<Option<Self>, Failure> {
-        if !config.current().enable_controller_in_namesrv {
+        if !config.current().runs_controller() {
             return Ok(None);
         }
         let opening = open(Arc::clone(config), Arc::clone(tls), Arc::clone(authorizer), election_log);
@@ -91,14 +84,15 @@ impl Controller {
                     .spawn(opening)
                     .await
                     .unwrap_or_else(|_| Err(tasks.failure().unwrap_or_default().into()));
-                let leadership = opened.as_ref().ok().map(|node| Arc::clone(&node.leadership));
+                let leadership = opened.as_ref().ok().map(|(node, _)| Arc::clone(&node.leadership));
                 if let (Ok(()), Some(leadership)) = (started.send(opened), leadership) {
                     let _ = stopped.await;
                     leadership.resign().await;
                 }
             });
         })?;
-        Ok(Some(Self { monitor: Arc::new(Monitor(outcome.recv()??)), running: Some((stop, thread)) }))
+        let (node, address) = outcome.recv()??;
+        Ok(Some(Self { monitor: Arc::new(Monitor(node)), address, running: Some((stop, thread)) }))
     }
 }
 
@@ -118,7 +112,7 @@ async fn open(
     tls: Arc<TlsAcceptor>,
     authorizer: Arc<Authorizer>,
     election_log: ElectionLog,
-) -> Result<Arc<Node>, Failure> {
+) -> Result<(Arc<Node>, SocketAddr), Failure> {
     let settings = Arc::clone(&config.current());
     let list = PeerList::new(&settings)?;
     if tls.mode() == TlsMode::Enforcing && !settings.tls_enable && list.addresses.len() > 1 {
@@ -144,7 +138,8 @@ async fn open(
     tasks::spawn(
         Port::new(Arc::clone(&node), tls, authorizer).serve(TcpListener::from_std(listener)?, address.port()),
     );
-    Ok(node)
+    tasks::spawn(status::log_elections_of_others(Arc::clone(&node)));
+    Ok((node, address))
 }
 
 /// Makes the store of a stopped node the only voter of a new group. Gives the broker groups in it.

@@ -59,7 +59,7 @@ pub struct Node {
     pub groups_behind: Mutex<Vec<String>>,
     /// Someone on another host has asked for the leader's address.
     pub has_remote_callers: AtomicBool,
-    election_log: ElectionLog,
+    pub election_log: ElectionLog,
     /// Held from a decision to its commit, so that proposals do not void each other.
     turn: tokio::sync::Mutex<()>,
 }

@@ -59,7 +59,13 @@ impl<'a> IncomingRequest<'a> {
             UpdateError::Forbidden => Reply::new(response::NO_PERMISSION, error),
             UpdateError::Invalid(_) => Reply::error(error),
         })?;
-        self.log_change(format_args!("changed the settings {:?}", updated.keys));
+        updated
+            .unknown
+            .iter()
+            .for_each(|warning| throttled!(WARN, "in an update from {}, the {warning}", self.peer));
+        if !updated.keys.is_empty() {
+            self.log_change(format_args!("changed the settings {:?}", updated.keys));
+        }
         let Some(warning) = updated.warning else { return Ok(Reply::success()) };
         throttled!(WARN, "{warning}");
         Ok(Reply::new(response::SUCCESS, warning))

@@ -12,6 +12,7 @@ use serde::Serialize;
 
 use super::changes::Changes;
 use super::group::Group;
+use super::packer::Packer;
 use super::store::{Edit, RouteStore};
 use super::{AddressMap, RouteQuery, TopicFilter};
 use crate::wire::body::{BrokerData, QueueMapping};
@@ -89,6 +90,14 @@ impl Tables {
     pub(super) fn topics(&self, filter: &TopicFilter) -> impl Iterator<Item = &str> {
         let admitted = self.topics.iter().filter(|(_, entries)| filter.admits(self.resolve(entries)));
         admitted.map(|(name, _)| name.as_str())
+    }
+
+    pub(super) fn pack(&self, packer: &mut Packer) {
+        self.topics.iter().for_each(|(topic, entries)| packer.add(topic, self.resolve(entries)));
+    }
+
+    pub(super) fn static_topics(&self) -> impl Iterator<Item = &str> {
+        self.mappings.keys().map(String::as_str)
     }
 
     pub(super) fn groups_of(&self, topic: &str) -> impl Iterator<Item = &str> {

@@ -4,22 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use serde::Serialize;
 
 use crate::routes::store::Edit;
 use crate::routes::{Event, PermEdit};
+use crate::wire::state::Drain;
 
 /// A group that never returns stays listed, so the drains that are not held need a bound.
 const WIPED_MAX: usize = 65_536;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Drain {
-    /// As upstream: a registration may undo it.
-    Wiped,
-    /// Every topic that the group registers is made read-only.
-    Held,
-}
 
 /// By broker name. Clones share the table: the writer changes it, and the status page reads it.
 #[derive(Clone, Default)]
@@ -39,7 +30,7 @@ impl Drains {
         self.0.lock().get(name) == Some(&Drain::Held)
     }
 
-    pub(super) fn record(&self, name: &str, edit: PermEdit, topic_count: usize) {
+    pub fn record(&self, name: &str, edit: PermEdit, topic_count: usize) {
         let mut table = self.0.lock();
         match edit {
             PermEdit::AddWrite => drop(table.remove(name)),

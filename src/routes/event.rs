@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::ConnectionId;
+use super::{ConnectionId, LeaseKey};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event {
@@ -25,6 +25,13 @@ pub enum Event {
         id: i64,
         address: String,
     },
+    /// A claim took an id from a broker that still has its lease, and not by a higher state version.
+    Displaced {
+        name: String,
+        id: i64,
+        old: Claim,
+        new: Claim,
+    },
     LowestIdChanged(LowestIdNotice),
     /// The last lease on each of these connections expired. They are sorted.
     LastLeasesExpired(Arc<[ConnectionId]>),
@@ -41,11 +48,19 @@ pub enum Event {
     CopyEnded,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Claim {
+    pub broker: LeaseKey,
+    pub connection: ConnectionId,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
     Unregistered,
     Disconnected,
     Expired,
+    DroppedByPeer,
+    NeverRegistered,
 }
 
 impl fmt::Display for Cause {
@@ -54,6 +69,8 @@ impl fmt::Display for Cause {
             Self::Unregistered => "it unregistered",
             Self::Disconnected => "its connection closed",
             Self::Expired => "its lease expired",
+            Self::DroppedByPeer => "it was copied from a peer, which has dropped it",
+            Self::NeverRegistered => "it was copied from a peer, and never registered here",
         })
     }
 }

@@ -1,6 +1,7 @@
 //! A broker group as readers see it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use crate::wire::body::{BrokerData, MASTER_ID};
 
@@ -11,6 +12,14 @@ pub struct Group {
     pub clusters: BTreeSet<String>,
     /// By broker address.
     pub filter_servers: BTreeMap<String, Vec<String>>,
+    /// By broker id, the members that a warm start copied and that have not registered yet.
+    pub copied: BTreeMap<i64, CopiedMember>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CopiedMember {
+    pub state_version: i64,
+    pub expires: Duration,
 }
 
 impl Group {

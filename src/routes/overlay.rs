@@ -12,27 +12,26 @@ use arc_swap::ArcSwap;
 
 use crate::routes::snapshot::{SHARD_BITS, Snapshot, SnapshotStore};
 use crate::routes::store::{Edit, RouteStore};
-use crate::routes::{Group, PermEdit};
+use crate::routes::{Broker, Cause, CopiedMember, Drains, Event, Group, PermEdit};
 use crate::wire::body::QueueMapping;
+use crate::wire::packed_routes::PackedRoutes;
 use crate::wire::registration::TopicTable;
 
 /// A broker registers at least every 60 s, whatever its settings.
 pub const COPY_LIFETIME: Duration = Duration::from_secs(90);
 
-/// By broker name.
-type Mappings = BTreeMap<String, QueueMapping>;
-
 /// What other servers know.
 #[derive(Default)]
 pub struct RouteCopy {
-    /// Of a topic that a table has twice, the first entry counts.
-    pub groups: Vec<(Group, TopicTable)>,
-    /// By topic.
-    pub mappings: BTreeMap<String, Mappings>,
+    pub groups: Vec<Group>,
+    /// The routes of each peer, with the groups whose topics are taken from it.
+    pub routes: Vec<(PackedRoutes, BTreeSet<String>)>,
 }
 
 pub struct Overlay {
     pub registered: SnapshotStore,
+    pub ends: Duration,
+    next_expiry: Duration,
     readers: Arc<ArcSwap<Snapshot>>,
     /// By broker name.
     groups: BTreeMap<String, Layers>,
@@ -48,19 +47,33 @@ struct Layers {
 
 /// Each method gives the edits for the shown store.
 impl Overlay {
-    pub fn new(copy: RouteCopy, readers: Arc<ArcSwap<Snapshot>>) -> (Self, Vec<Edit>) {
-        let (mut edits, mut groups, mut mappings) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
-        for (copied, topics) in copy.groups {
-            let group = copied.name().to_owned();
-            edits.push(Edit::PutGroup(Arc::new(copied.clone())));
-            groups.insert(group.clone(), Layers { copied, registered: None });
-            edits.push(Edit::PlaceTopics { group, topics, overwrite: false, remove_others: false });
+    /// Also gives the shown store, which takes over the readers.
+    pub fn new(
+        copy: RouteCopy,
+        readers: Arc<ArcSwap<Snapshot>>,
+        drains: &Drains,
+        now: Duration,
+    ) -> (Self, SnapshotStore) {
+        let (mut shown, mut mappings) = (SnapshotStore::new(SHARD_BITS), BTreeMap::<_, BTreeSet<_>>::new());
+        shown.apply(copy.groups.iter().map(|group| Edit::PutGroup(Arc::new(group.clone()))).collect());
+        for (routes, names) in copy.routes {
+            shown.load(&routes, |name, queues| {
+                names.contains(name).then(|| if drains.is_held(name) { queues.read_only() } else { queues })
+            });
+            for (topic, by_name) in routes.mappings {
+                for (name, mapping) in by_name.into_iter().filter(|(name, _)| names.contains(name)) {
+                    mappings.entry(topic.clone()).or_default().insert(name.clone());
+                    shown.apply(vec![set_mapping(&topic, name, Some(mapping))]);
+                }
+            }
         }
-        for (topic, copied) in copy.mappings {
-            mappings.insert(topic.clone(), copied.keys().cloned().collect());
-            edits.extend(copied.into_iter().map(|(name, mapping)| set_mapping(&topic, name, Some(mapping))));
-        }
-        (Self { registered: SnapshotStore::new(SHARD_BITS), readers, groups, mappings }, edits)
+        shown.take_over(Arc::clone(&readers));
+        let groups = copy
+            .groups
+            .into_iter()
+            .map(|copied| (copied.name().to_owned(), Layers { copied, registered: None }));
+        let (registered, ends) = (SnapshotStore::new(SHARD_BITS), now + COPY_LIFETIME);
+        (Self { registered, ends, next_expiry: now, readers, groups: groups.collect(), mappings }, shown)
     }
 
     /// The store that goes on from here.
@@ -75,10 +88,77 @@ impl Overlay {
         edits.into_iter().flat_map(|edit| self.lay_over(edit)).collect()
     }
 
-    pub fn unregister(&mut self, name: &str, address: &str) -> Vec<Edit> {
-        let forget =
-            |layers: &mut Layers| layers.copied.data.broker_addrs.retain(|_, copied| copied != address);
+    /// Takes away a member if it is only copied.
+    pub fn remove(&mut self, name: &str, address: &str, cause: Cause, events: &mut Vec<Event>) -> Vec<Edit> {
+        let forget = |layers: &mut Layers| {
+            for (id, address) in layers.copied.data.broker_addrs.extract_if(.., |_, copied| copied == address)
+            {
+                events.push(Event::Left { name: name.to_owned(), id, address, cause });
+            }
+        };
         self.change_group(name, forget).unwrap_or_default()
+    }
+
+    /// A member that a peer had copied too has only the rest of its time.
+    pub fn expire(&mut self, now: Duration, events: &mut Vec<Event>) -> Vec<Edit> {
+        if now < self.next_expiry {
+            return Vec::new();
+        }
+        let (mut overdue, mut next_expiry) = (Vec::new(), self.ends);
+        for (name, Layers { copied: group, .. }) in &self.groups {
+            for (id, member) in &group.copied {
+                if member.expires <= now {
+                    overdue.push((name.clone(), group.data.broker_addrs[id].clone()));
+                } else {
+                    next_expiry = next_expiry.min(member.expires);
+                }
+            }
+        }
+        self.next_expiry = next_expiry;
+        overdue
+            .iter()
+            .flat_map(|(name, address)| self.remove(name, address, Cause::NeverRegistered, events))
+            .collect()
+    }
+
+    /// Whether the copied holder of the id that a broker claims is its successor.
+    pub fn outranks(&self, broker: &Broker, state_version: i64) -> bool {
+        self.copied_member(broker).is_some_and(|(address, member)| {
+            *address != broker.address && member.state_version > state_version
+        })
+    }
+
+    pub fn has_copy_of(&self, broker: &Broker) -> bool {
+        self.copied_member(broker).is_some_and(|(address, _)| *address == broker.address)
+    }
+
+    fn copied_member(&self, broker: &Broker) -> Option<(&String, &CopiedMember)> {
+        let group = &self.groups.get(&broker.name)?.copied;
+        group.data.broker_addrs.get(&broker.id).zip(group.copied.get(&broker.id))
+    }
+
+    /// Whether a group's topics are still the copied ones.
+    pub fn supplies_topics(&self, name: &str, id: Option<i64>) -> bool {
+        let lowest = |layers: &Layers| layers.copied.data.broker_addrs.keys().next().copied();
+        self.groups
+            .get(name)
+            .is_some_and(|layers| layers.awaits_lowest_member() && (id.is_none() || id == lowest(layers)))
+    }
+
+    /// Adds to a group's copied topics.
+    pub fn add_topics(
+        &mut self,
+        name: &str,
+        topics: TopicTable,
+        mappings: BTreeMap<String, QueueMapping>,
+    ) -> Vec<Edit> {
+        let mut edits =
+            vec![Edit::PlaceTopics { group: name.to_owned(), topics, overwrite: true, remove_others: false }];
+        for (topic, mapping) in mappings {
+            edits.push(set_mapping(&topic, name.to_owned(), Some(mapping)));
+            self.mappings.entry(topic).or_default().insert(name.to_owned());
+        }
+        edits
     }
 
     pub fn edit_perm(&mut self, name: &str, edit: PermEdit) -> Vec<Edit> {
@@ -120,6 +200,8 @@ impl Overlay {
         let layers = self.groups.get_mut(name)?;
         let had_master = layers.merged().has_master();
         change(layers);
+        let Group { data, copied, .. } = &mut layers.copied;
+        copied.retain(|id, _| data.broker_addrs.contains_key(id));
         let group = layers.merged();
         if group.data.broker_addrs.is_empty() {
             self.groups.remove(name);
@@ -153,6 +235,7 @@ impl Layers {
 
     fn merged(&self) -> Group {
         let mut group = self.registered.as_deref().unwrap_or(&self.copied).clone();
+        group.copied.clone_from(&self.copied.copied);
         for (&id, address) in &self.copied.data.broker_addrs {
             group.data.broker_addrs.insert(id, address.clone());
             if let Some(servers) = self.copied.filter_servers.get(address) {

@@ -7,9 +7,13 @@ use arc_swap::{ArcSwap, Guard};
 
 use super::baseline::{Tables, read};
 use super::group::Group;
+use super::packer::Packer;
 use super::snapshot::Snapshot;
 use super::{AddressMap, ClientAddress, RouteQuery, TopicFilter};
-use crate::wire::body::ClusterInfo;
+use crate::config::Settings;
+use crate::wire::body::{ClusterInfo, Route};
+use crate::wire::packed_routes::PackedRoutes;
+use crate::wire::{JsonForm, json};
 
 #[derive(Clone)]
 pub enum Reader {
@@ -81,6 +85,29 @@ impl View<'_> {
             Self::Snapshot(snapshot) => snapshot.groups_of(topic).for_each(visit),
             Self::Locked(tables) => read(tables).groups_of(topic).for_each(visit),
         }
+    }
+
+    pub fn pack(&self, settings: &Settings) -> PackedRoutes {
+        let mut packer = Packer::default();
+        let static_topics: Vec<_> = match self {
+            Self::Snapshot(snapshot) => {
+                snapshot.pack(&mut packer);
+                snapshot.static_topics().map(str::to_owned).collect()
+            }
+            Self::Locked(tables) => {
+                read(tables).pack(&mut packer);
+                read(tables).static_topics().map(str::to_owned).collect()
+            }
+        };
+        // A snapshot has mappings only in encoded form.
+        for topic in static_topics {
+            let mut body = Vec::new();
+            if self.write_route(&RouteQuery::new(&topic, JsonForm::Standard, settings), &mut body) {
+                let route: Route = json::parse(&body).expect("a route reads back");
+                packer.routes.mappings.insert(topic, route.topic_queue_mapping_by_broker);
+            }
+        }
+        packer.routes
     }
 
     pub fn has_route(&self, topic: &str) -> bool {

@@ -9,11 +9,12 @@ use super::broker_table::BrokerTable;
 use super::deletions::Deletions;
 use super::drains::Drains;
 use super::limits::{check_broker, check_entries, check_names, check_topics};
-use super::overlay::{COPY_LIFETIME, Overlay, RouteCopy};
+use super::overlay::{Overlay, RouteCopy};
 use super::snapshot::{SHARD_BITS, SnapshotStore};
 use super::store::{Edit, RouteStore};
 use super::{
-    Accepted, AddressMap, Broker, ChangeLog, ConnectionId, Event, Leases, Origin, PermEdit, Reader, Refusal,
+    Accepted, AddressMap, Broker, Cause, ChangeLog, ConnectionId, Event, Leases, Origin, PermEdit, Reader,
+    Refusal,
 };
 use crate::config::{EngineKind, Settings};
 use crate::wire::body::{MASTER_ID, QueueData};
@@ -75,22 +76,26 @@ impl Registry {
         &self.changes
     }
 
-    /// Shows copied routes in a new registry of the snapshot engine, until the time is [`COPY_LIFETIME`].
-    pub fn start_warm(&mut self, copy: RouteCopy) {
+    /// Shows copied routes in a new registry of the snapshot engine, for [`COPY_LIFETIME`](super::COPY_LIFETIME).
+    pub fn start_warm(&mut self, copy: RouteCopy, now: Duration) {
         let Reader::Snapshots(readers) = &self.reader else { panic!("the baseline cannot start warm") };
-        let (overlay, mut edits) = Overlay::new(copy, Arc::clone(readers));
-        edits.iter_mut().for_each(|edit| self.drains.enforce(edit, &mut self.brokers.events));
-        self.overlay = Some(overlay);
-        self.store.apply(edits);
+        let (overlay, shown) = Overlay::new(copy, Arc::clone(readers), &self.drains, now);
+        (self.overlay, self.store) = (Some(overlay), Box::new(shown));
         self.store.publish();
     }
 
-    /// Drops what is left of the copied routes, if their time is up.
+    /// Drops the copied brokers whose time is up, and at the end all that is left of the copy.
     pub fn expire_copy(&mut self, now: Duration) {
-        if let Some(overlay) = self.overlay.take_if(|_| now >= COPY_LIFETIME) {
+        self.change_copy(|overlay, events| overlay.expire(now, events));
+        if let Some(overlay) = self.overlay.take_if(|overlay| now >= overlay.ends) {
             self.store = Box::new(overlay.end());
             self.brokers.events.push(Event::CopyEnded);
         }
+    }
+
+    /// Follows a peer that has lost a broker. One that has registered here stays.
+    pub fn drop_copied(&mut self, name: &str, address: &str) {
+        self.change_copy(|overlay, events| overlay.remove(name, address, Cause::DroppedByPeer, events));
     }
 
     /// With a `digest`, the same body can later be taken by [`Registry::repeat`].
@@ -112,6 +117,18 @@ impl Registry {
             check_topics(self.registered(), &body.topics, settings)?;
             check_entries(self.registered(), [(&*broker.name, &body.topics)].into_iter(), settings)?;
         }
+        if let Some(overlay) = &self.overlay {
+            if overlay.outranks(broker, body.data_version.state_version) {
+                let Broker { name, id, address, .. } = broker.clone();
+                self.brokers.events.push(Event::Outranked { name, id, address });
+                return Ok(Accepted::default());
+            }
+            // It gets no lease, so the broker's next check of its data version leads to a full registration.
+            if body.topics.count() == 1 && overlay.has_copy_of(broker) {
+                self.add_to_copy(&broker.name, Some(broker.id), body, settings)?;
+                return Ok(Accepted::default());
+            }
+        }
         self.change(|brokers| brokers.register(broker, body, digest, origin, settings))
     }
 
@@ -129,7 +146,7 @@ impl Registry {
 
     pub fn unregister(&mut self, cluster: &str, name: &str, address: &str) {
         self.change(|brokers| brokers.unregister(cluster, name, address));
-        self.change_copy(|overlay| overlay.unregister(name, address));
+        self.change_copy(|overlay, events| overlay.remove(name, address, Cause::Unregistered, events));
     }
 
     /// Ignored if its connection closed while it was queued, and the broker is back on a newer one.
@@ -166,7 +183,9 @@ impl Registry {
         check_entries(self.registered(), by_group.iter().map(|(&name, topics)| (name, topics)), settings)?;
         let exists = self.registered().has_topic(topic);
         self.change(|brokers| brokers.register_topic(topic, entries, exists));
-        Ok(())
+        by_group.into_iter().try_for_each(|(name, topics)| {
+            self.add_to_copy(name, None, RegistrationBody { topics, ..RegistrationBody::default() }, settings)
+        })
     }
 
     pub fn delete_topic(&mut self, topic: &str, cluster: Option<&str>) {
@@ -175,16 +194,21 @@ impl Registry {
             self.deletions.remember(topic, spared.unwrap_or_default());
         }
         self.change(|brokers| brokers.delete_topic(topic, cluster));
-        self.change_copy(|overlay| overlay.delete_topic(topic, cluster));
+        self.change_copy(|overlay, _| overlay.delete_topic(topic, cluster));
     }
 
     /// Gives the number of the group's topics, changed or not.
     pub fn edit_perm(&mut self, name: &str, edit: PermEdit) -> usize {
         self.change(|brokers| brokers.edit_perm(name, edit));
-        self.change_copy(|overlay| overlay.edit_perm(name, edit));
+        self.change_copy(|overlay, _| overlay.edit_perm(name, edit));
         let count = self.store.entry_count(name);
         self.drains.record(name, edit, count);
         count
+    }
+
+    /// The groups that had a topic when they were lost, as far as they are remembered.
+    pub fn last_groups(&self, topic: &str) -> Vec<Arc<str>> {
+        self.store.last_groups(topic)
     }
 
     pub fn set_address_map(&mut self, map: Arc<AddressMap>) {
@@ -221,10 +245,30 @@ impl Registry {
         outcome
     }
 
-    fn change_copy(&mut self, rule: impl FnOnce(&mut Overlay) -> Vec<Edit>) {
+    fn change_copy(&mut self, rule: impl FnOnce(&mut Overlay, &mut Vec<Event>) -> Vec<Edit>) {
         if let Some(overlay) = &mut self.overlay {
-            self.store.apply(rule(overlay));
+            let mut edits = rule(overlay, &mut self.brokers.events);
+            edits.iter_mut().for_each(|edit| self.drains.enforce(edit, &mut self.brokers.events));
+            self.store.apply(edits);
         }
+    }
+
+    /// Shows the new topics of a group that has not registered yet. `id` is that of the broker that sent them.
+    fn add_to_copy(
+        &mut self,
+        name: &str,
+        id: Option<i64>,
+        body: RegistrationBody,
+        settings: &Settings,
+    ) -> Result<(), Refusal> {
+        if self.overlay.as_ref().is_some_and(|overlay| overlay.supplies_topics(name, id)) {
+            check_topics(&mut *self.store, &body.topics, settings)?;
+            check_entries(&*self.store, [(name, &body.topics)].into_iter(), settings)?;
+            let mappings =
+                body.mappings.into_iter().filter(|(topic, _)| topic == body.topics.get(0).0).collect();
+            self.change_copy(|overlay, _| overlay.add_topics(name, body.topics, mappings));
+        }
+        Ok(())
     }
 
     /// The store that the rules consult: one without copied routes.

@@ -82,6 +82,11 @@ pub trait RouteStore: Send {
         Some(0)
     }
 
+    /// The dead groups that had a topic, if the store remembers any.
+    fn last_groups(&self, _topic: &str) -> Vec<Arc<str>> {
+        Vec::new()
+    }
+
     /// What the edits since the last call have changed.
     fn take_changes(&mut self) -> Changes;
 

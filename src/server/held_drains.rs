@@ -5,20 +5,30 @@ use std::error::Error;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Settings;
+use crate::net::Peer;
 use crate::routes::PermEdit;
-use crate::util::durable;
+use crate::util::{durable, unix_millis};
+use crate::wire::state::{DrainChange, DrainChanges};
 
 const FORMAT_VERSION: u32 = 1;
+
+/// A lifted drain is remembered, so that a peer that missed the lifting cannot bring it back.
+const MAX_LIFTED: usize = 1000;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct DrainsFile {
     format_version: u32,
+    /// This alone says which drains are held. Release 0.1.0 reads and writes no more.
     broker_names: BTreeSet<String>,
+    #[serde(default)]
+    changes: DrainChanges,
 }
 
 /// What every format will have.
@@ -30,49 +40,91 @@ struct FormatVersion {
 
 pub struct HeldDrains {
     path: PathBuf,
-    pub names: BTreeSet<String>,
+    /// Other threads read it too.
+    pub changes: Arc<ArcSwap<DrainChanges>>,
 }
 
 impl HeldDrains {
-    /// Reads nothing unless drains are held, and creates nothing until the first one.
+    /// Reads nothing unless drains are held, and creates nothing until the first change.
     pub fn open(settings: &Settings) -> Result<Self, String> {
         let path = settings.kv_config_path.with_extension("drains.json");
-        let names = if settings.hold_wiped_write_perm { read(&path) } else { Ok(BTreeSet::new()) };
-        let names =
-            names.map_err(|cause| format!("cannot read the held drains in {}: {cause}", path.display()))?;
-        Ok(Self { path, names })
+        let changes = if settings.hold_wiped_write_perm { read(&path) } else { Ok(DrainChanges::new()) };
+        let changes =
+            changes.map_err(|cause| format!("cannot read the held drains in {}: {cause}", path.display()))?;
+        Ok(Self { path, changes: Arc::new(ArcSwap::from_pointee(changes)) })
+    }
+
+    pub fn names(&self) -> BTreeSet<String> {
+        held(&self.changes.load())
     }
 
     /// Blocks until the change is on disk. After an error nothing has changed.
-    pub fn record(&mut self, name: &str, edit: PermEdit, settings: &Settings) -> Result<(), String> {
-        let mut broker_names = self.names.clone();
-        let changed = match edit {
-            PermEdit::WipeWrite => broker_names.insert(name.to_owned()),
-            PermEdit::AddWrite => broker_names.remove(name),
-        };
-        if !changed {
-            return Ok(());
+    pub fn record(
+        &mut self,
+        name: &str,
+        edit: PermEdit,
+        peer: Peer,
+        settings: &Settings,
+    ) -> Result<(), String> {
+        let mut changes = DrainChanges::clone(&self.changes.load());
+        let (held, by) = (edit == PermEdit::WipeWrite, Some(peer.socket.ip().to_string()));
+        changes.insert(name.to_owned(), DrainChange { held, by, unix_millis: Some(unix_millis()) });
+        self.save(&mut changes, settings)?;
+        self.changes.store(changes.into());
+        Ok(())
+    }
+
+    /// Takes the changes of other servers that are later than its own. They count even if they cannot be saved.
+    pub fn adopt<'a>(
+        &mut self,
+        theirs: impl Iterator<Item = (&'a String, &'a DrainChange)>,
+        settings: &Settings,
+    ) -> Result<(), String> {
+        let mut changes = DrainChanges::clone(&self.changes.load());
+        for (name, change) in theirs {
+            if changes.get(name).is_none_or(|own| own.unix_millis < change.unix_millis) {
+                changes.insert(name.clone(), change.clone());
+            }
         }
-        if broker_names.len() > settings.max_brokers.max(self.names.len()) {
+        let outcome =
+            if changes == **self.changes.load() { Ok(()) } else { self.save(&mut changes, settings) };
+        self.changes.store(changes.into());
+        outcome
+    }
+
+    fn save(&self, changes: &mut DrainChanges, settings: &Settings) -> Result<(), String> {
+        let broker_names = held(changes);
+        if broker_names.len() > settings.max_brokers.max(self.names().len()) {
             return Err("more drains would be held than maxBrokers".to_owned());
         }
-        let content = DrainsFile { format_version: FORMAT_VERSION, broker_names };
+        let lifted = changes.iter().filter(|(_, change)| !change.held);
+        let lifted = BTreeSet::from_iter(lifted.map(|(name, change)| (change.unix_millis, name.clone())));
+        lifted.iter().rev().skip(MAX_LIFTED).for_each(|(_, name)| drop(changes.remove(name)));
+        let content = DrainsFile { format_version: FORMAT_VERSION, broker_names, changes: changes.clone() };
         let text = serde_json::to_string_pretty(&content).expect("names are JSON") + "\n";
         durable::replace(&self.path, None, text.as_bytes())
-            .map_err(|cause| format!("cannot write {}: {cause}", self.path.display()))?;
-        self.names = content.broker_names;
-        Ok(())
+            .map_err(|cause| format!("cannot write {}: {cause}", self.path.display()))
     }
 }
 
-fn read(path: &Path) -> Result<BTreeSet<String>, Box<dyn Error>> {
+fn held(changes: &DrainChanges) -> BTreeSet<String> {
+    changes.iter().filter(|(_, change)| change.held).map(|(name, _)| name.clone()).collect()
+}
+
+fn read(path: &Path) -> Result<DrainChanges, Box<dyn Error>> {
     let bytes = match fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(BTreeSet::new()),
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(DrainChanges::new()),
         bytes => bytes?,
     };
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-    match serde_json::from_str::<FormatVersion>(&text)?.format_version {
-        FORMAT_VERSION => Ok(serde_json::from_str::<DrainsFile>(&text)?.broker_names),
-        other => Err(format!("it has formatVersion {other}, and this release reads {FORMAT_VERSION}").into()),
+    let version = serde_json::from_str::<FormatVersion>(&text)?.format_version;
+    if version != FORMAT_VERSION {
+        return Err(format!("it has formatVersion {version}, and this release reads {FORMAT_VERSION}").into());
     }
+    let DrainsFile { broker_names, mut changes, .. } = serde_json::from_str(&text)?;
+    changes.retain(|name, change| change.held == broker_names.contains(name));
+    for name in broker_names {
+        changes.entry(name).or_insert(DrainChange { held: true, by: None, unix_millis: None });
+    }
+    Ok(changes)
 }

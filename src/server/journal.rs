@@ -1,10 +1,12 @@
 //! The latest changes with their causes, for the status page. Each is also a line of the log.
 
-use std::collections::VecDeque;
-use std::time::SystemTime;
+use std::collections::{BTreeMap, VecDeque};
 
 use parking_lot::Mutex;
 use serde::Serialize;
+
+use crate::util::unix_millis;
+use crate::wire::state::PastEvent;
 
 const CAPACITY: usize = 500;
 const MESSAGE_BYTES: usize = 4096;
@@ -27,7 +29,7 @@ pub fn abridged(message: String) -> String {
     format!("{}...", &message[..message.floor_char_boundary(MESSAGE_BYTES)])
 }
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum ChangeKind {
     Joined,
@@ -59,10 +61,24 @@ pub struct Journal(Mutex<VecDeque<JournalEntry>>);
 
 impl Journal {
     pub fn add(&self, kind: ChangeKind, message: String) {
-        let unix_millis = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
         let mut entries = self.0.lock();
-        entries.truncate(CAPACITY - 1);
-        entries.push_front(JournalEntry { unix_millis, kind, message });
+        if entries.len() == CAPACITY {
+            // The commonest kind gives way, so that a fleet that joins does not push out the one line that matters.
+            let mut counts = BTreeMap::<ChangeKind, usize>::new();
+            entries.iter().for_each(|entry| *counts.entry(entry.kind).or_default() += 1);
+            let commonest = counts.into_iter().max_by_key(|&(_, count)| count).map(|(kind, _)| kind);
+            entries
+                .iter()
+                .rposition(|entry| Some(entry.kind) == commonest)
+                .map(|oldest| entries.remove(oldest));
+        }
+        entries.push_front(JournalEntry { unix_millis: unix_millis(), kind, message });
+    }
+
+    pub fn latest(&self, kind: ChangeKind, words: &str) -> Option<PastEvent> {
+        let entries = self.0.lock();
+        let entry = entries.iter().find(|entry| entry.kind == kind && entry.message.contains(words))?;
+        Some(PastEvent { unix_millis: entry.unix_millis, message: entry.message.clone() })
     }
 
     /// For the Controller, which knows nothing of the name server.
@@ -80,6 +96,18 @@ impl Journal {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_flood_of_one_kind_pushes_out_only_its_own() {
+        let journal = Journal::default();
+        journal.add(ChangeKind::Expired, "the one".into());
+        (0..2 * CAPACITY).for_each(|number| journal.add(ChangeKind::Joined, number.to_string()));
+        let entries = journal.newest_first();
+        assert_eq!(
+            (entries.len(), &*entries[0].message, &*entries[CAPACITY - 1].message),
+            (CAPACITY, "999", "the one")
+        );
+    }
 
     #[test]
     fn a_long_message_is_cut_between_characters() {

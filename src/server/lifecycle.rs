@@ -1,7 +1,7 @@
 //! The phases of a server that all its threads follow: not yet ready, serving, sending clients away, stopped.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
@@ -13,6 +13,7 @@ use crate::config::Settings;
 
 pub struct Lifecycle {
     pub started: Instant,
+    pub opened: OnceLock<Opened>,
     sending_away: AtomicBool,
     /// Set on a stop, with the failure that caused it, if one did.
     stopped: SetOnce<Option<String>>,
@@ -23,11 +24,19 @@ pub struct Lifecycle {
     wakers: Vec<Arc<Waker>>,
 }
 
+/// When the port opened, which a warm start delays.
+pub struct Opened {
+    pub at: Instant,
+    /// A warm start has read a peer to the end.
+    pub has_whole_copy: bool,
+}
+
 impl Lifecycle {
     pub fn new(wakers: Vec<Arc<Waker>>) -> Self {
         let (sender, stop_signal) = crossbeam_channel::bounded(0);
         Self {
             started: Instant::now(),
+            opened: OnceLock::new(),
             sending_away: AtomicBool::new(false),
             stopped: SetOnce::new(),
             stop_signal,
@@ -41,13 +50,17 @@ impl Lifecycle {
         self.started.elapsed()
     }
 
+    pub fn time_open(&self) -> Duration {
+        self.opened.get().map_or(Duration::ZERO, |opened| opened.at.elapsed())
+    }
+
     /// Whether routes may be given out yet.
     #[inline]
     pub fn is_ready(&self, settings: &Settings) -> bool {
         let Settings { need_wait_for_service, wait_seconds_for_service, cluster_test, .. } = *settings;
         !need_wait_for_service
             || cluster_test
-            || self.uptime() >= Duration::from_secs(wait_seconds_for_service)
+            || self.time_open() >= Duration::from_secs(wait_seconds_for_service)
     }
 
     /// Begins a graceful shutdown: clients that understand `GO_AWAY` get it from now on.

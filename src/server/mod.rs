@@ -7,6 +7,7 @@ mod budgets;
 mod client_activity;
 mod client_report;
 mod fair_share;
+mod group_problems;
 mod held_back;
 mod held_drains;
 mod http;

@@ -6,14 +6,16 @@ use std::net::SocketAddr;
 use std::num::NonZero;
 use std::sync::Arc;
 use std::thread;
+use std::time::Instant;
 
 use super::budgets::Budgets;
 use super::client_report::ClientReporter;
+use super::group_problems::GroupProblems;
 use super::held_back::HeldBackTimes;
 use super::held_drains::HeldDrains;
 use super::http::{HttpContext, HttpPort};
 use super::journal::Journal;
-use super::lifecycle::Lifecycle;
+use super::lifecycle::{Lifecycle, Opened};
 use super::lookup::RouteSource;
 use super::mailbox::{Mailbox, MailboxReceiver, Mailboxes};
 use super::metrics::Metrics;
@@ -25,13 +27,13 @@ use super::tasks::watcher::Watcher;
 use super::tasks::writer::Writer;
 use super::tasks::{CachedBody, TopicListCache, disk, job, run_jobs};
 use super::threads::Threads;
-use super::warm_start;
+use super::warm_start::WarmStart;
 use super::workers::{Acceptor, Admission, BufferAges, Worker, WorkerServices};
-use crate::config::{Config, LiveConfig};
+use crate::config::{Config, LiveConfig, Settings};
 #[cfg(feature = "controller")]
 use crate::controller::Controller;
 use crate::kv::KvStore;
-use crate::net::{Authorizer, TlsAcceptor, listen};
+use crate::net::{Authorizer, TlsAcceptor};
 use crate::routes::{Origin, Registry};
 
 /// More would only wait for the one writer.
@@ -50,6 +52,7 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
     let settings = config.settings().clone();
     let config = Arc::new(LiveConfig::new(config));
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
+    let cores = if settings.controller_only { 1 } else { cores };
     let worker_count = if settings.worker_threads == 0 { cores } else { settings.worker_threads };
 
     // Files and settings are checked before the warm start, which takes time. The port opens after it.
@@ -57,11 +60,7 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
     let (mailboxes, receivers): (Vec<_>, Vec<_>) =
         (0..worker_count).map(|_| Mailbox::open()).collect::<Result<_, _>>()?;
     let mut registry = Registry::new(settings.route_engine);
-    let held_drains = HeldDrains::open(&settings)?;
-    for name in &held_drains.names {
-        tracing::info!("{name:?} is still drained, until addWritePerm");
-        registry.drains().hold(name);
-    }
+    let mut held_drains = HeldDrains::open(&settings)?;
     let files = FollowedFiles::open(&settings)?;
     let authorizer = Arc::new(Authorizer::new(files.access_keys.clone()));
     let outgoing = OutgoingCalls::new(&settings)?;
@@ -70,12 +69,6 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
     #[cfg(feature = "controller")]
     let controller = Controller::start_if_enabled(&config, &tls, &authorizer, journal.election_log())
         .map_err(|cause| format!("cannot start the Controller: {cause}"))?;
-    let warm_start = warm_start::run(&settings, &mut registry, &kv, &journal)?;
-    registry.set_address_map(files.address_map.load_full());
-    registry.publish();
-    let ports = [&settings.listen_port].into_iter().chain(&settings.extra_listen_ports.0);
-    let listeners = ports.map(|&port| listen(port, &settings)).collect::<Result<Vec<_>, _>>()?;
-    let address = listeners[0].1;
 
     let (mailboxes, budgets, held_back) =
         (Mailboxes::from(mailboxes), Budgets::default(), HeldBackTimes::default());
@@ -84,7 +77,8 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
     let source = RouteSource { routes: registry.reader(), kv: kv.clone() };
     let (leases, drains) = (registry.leases().clone(), registry.drains().clone());
     let changes = registry.changes().clone();
-    let (acceptor, acceptor_waker) = Acceptor::new(listeners)?;
+    let (drain_changes, problems) = (held_drains.changes.clone(), Arc::new(GroupProblems::default()));
+    let (mut acceptor, acceptor_waker) = Acceptor::new()?;
     let wakers = mailboxes.iter().map(|mailbox| mailbox.waker.clone()).chain([acceptor_waker.into()]);
     let mut threads = Threads::new(Arc::new(Lifecycle::new(wakers.collect())));
 
@@ -111,7 +105,6 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
             Worker::new(&services, index, poll).run(&messages);
         })?;
     }
-    threads.spawn("acceptor", move |_| acceptor.run(&services))?;
 
     let decoders =
         (0..cores.min(MAX_DECODERS)).map(|index| (format!("decoder-{index}"), queues.decodes.clone()));
@@ -120,17 +113,6 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
         let tasks = tasks.clone();
         threads.spawn(&name, move |lifecycle| run_jobs(context, &jobs, &tasks, lifecycle))?;
     }
-    let context = WriterContext {
-        registry,
-        origin: Origin::default(),
-        config: config.clone(),
-        kv: kv.clone(),
-        order_topics: CachedBody::new(&budgets.buffered_bytes),
-        journal: journal.clone(),
-        metrics: metrics.clone(),
-    };
-    let writer = Writer::new(context, tasks.clone(), mailboxes.clone(), held_back, files.address_map.clone());
-    threads.spawn("writer", move |lifecycle| writer.run(&queues.writes, &queues.registrations, lifecycle))?;
     let clients = ClientReporter {
         mailboxes: mailboxes.clone(),
         routes: source.routes.clone(),
@@ -146,14 +128,17 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
             cluster_info: BTreeMap::new(),
             budget: budgets.buffered_bytes.clone(),
             clients: clients.clone(),
+            leases: leases.clone(),
+            drains: drains.clone(),
+            drain_changes: drain_changes.clone(),
+            lifecycle: threads.lifecycle.clone(),
         };
         threads.spawn(name, move |lifecycle| run_jobs(context, &jobs, &tasks, lifecycle))?;
     }
-    let watcher = Watcher { config: config.clone(), source: source.clone(), changes, mailboxes };
+    let watcher =
+        Watcher { config: config.clone(), source: source.clone(), changes, mailboxes: mailboxes.clone() };
     threads.spawn("watcher", move |lifecycle| watcher.run(&queues.watches, &queues.changes, lifecycle))?;
-    let (context, disk_tasks) = (DiskContext { config: config.clone(), kv, held_drains }, tasks.clone());
-    threads.spawn("disk", move |lifecycle| disk::run(context, &queues.disk, &disk_tasks, lifecycle))?;
-    let name_servers = files.name_servers.clone();
+    let (name_servers, address_map) = (files.name_servers.clone(), files.address_map.clone());
     threads.spawn("files", move |lifecycle| files.follow(&tls, lifecycle))?;
     threads.spawn("outgoing", |lifecycle| outgoing.run(queues.calls, lifecycle))?;
 
@@ -162,29 +147,61 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
         let context = HttpContext {
             config: config.clone(),
             lifecycle: threads.lifecycle.clone(),
-            warm_start,
             source,
             leases,
             name_servers,
             clients,
             authorizer,
             drains,
-            tasks,
-            budgets,
-            metrics,
-            journal,
+            drain_changes,
+            problems: problems.clone(),
+            tasks: tasks.clone(),
+            budgets: budgets.clone(),
+            metrics: metrics.clone(),
+            journal: journal.clone(),
             #[cfg(feature = "controller")]
             controller: controller.as_ref().map(|controller| Arc::clone(&controller.monitor)),
         };
         threads.spawn("http", |_| http.run(context))?;
     }
-    let is_open = settings.broker_allow_list.is_open() || settings.admin_allow_list.is_open();
-    let needs_credentials = settings.credentials_file.is_some() && settings.enforce_credentials;
-    if is_open && !needs_credentials && !address.ip().to_canonical().is_loopback() {
-        tracing::warn!(
-            "anyone who reaches {address} can change routes: set brokerAllowList and adminAllowList, or credentialsFile"
-        );
+
+    // HTTP answers meanwhile.
+    let mut warm_start = WarmStart::read_peers(&settings, &mut threads)?;
+    warm_start.adopt_drains(&mut held_drains, &settings);
+    for name in held_drains.names() {
+        tracing::info!("{name:?} is still drained, until addWritePerm");
+        registry.drains().hold(&name);
     }
+    let has_whole_copy =
+        warm_start.apply(&mut registry, &kv, &journal, &settings, threads.lifecycle.uptime());
+    registry.set_address_map(address_map.load_full());
+    registry.publish();
+
+    let (context, disk_tasks) =
+        (DiskContext { config: config.clone(), kv: kv.clone(), held_drains }, tasks.clone());
+    threads.spawn("disk", move |lifecycle| disk::run(context, &queues.disk, &disk_tasks, lifecycle))?;
+    let (origin, order_topics) = (Origin::default(), CachedBody::new(&budgets.buffered_bytes));
+    let context = WriterContext {
+        registry,
+        origin,
+        config: config.clone(),
+        kv,
+        order_topics,
+        journal,
+        problems,
+        metrics,
+    };
+    let writer = Writer::new(context, tasks, mailboxes, held_back, address_map, warm_start.dropped);
+    threads.spawn("writer", move |lifecycle| writer.run(&queues.writes, &queues.registrations, lifecycle))?;
+
+    let address = match () {
+        #[cfg(feature = "controller")]
+        () if settings.controller_only => controller.as_ref().expect("the setting starts it").address,
+        () => open_ports(&mut acceptor, &settings)?,
+    };
+    threads.lifecycle.opened.get_or_init(|| Opened { at: Instant::now(), has_whole_copy });
+    threads.spawn("acceptor", move |_| acceptor.run(&services))?;
+    warn_of_doubtful_settings(&settings, address);
     Ok(RunningServer {
         address,
         http_address,
@@ -193,4 +210,31 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
         #[cfg(feature = "controller")]
         _controller: controller,
     })
+}
+
+/// Gives the address of `listenPort`.
+fn open_ports(acceptor: &mut Acceptor, settings: &Settings) -> Result<SocketAddr, Box<dyn Error>> {
+    let address = acceptor.listen(settings.listen_port, settings)?;
+    settings.extra_listen_ports.0.iter().try_for_each(|&port| acceptor.listen(port, settings).map(drop))?;
+    Ok(address)
+}
+
+fn warn_of_doubtful_settings(settings: &Settings, address: SocketAddr) {
+    let is_open = settings.broker_allow_list.is_open() || settings.admin_allow_list.is_open();
+    let needs_credentials = settings.credentials_file.is_some() && settings.enforce_credentials;
+    if is_open && !needs_credentials && !address.ip().to_canonical().is_loopback() {
+        tracing::warn!(
+            "anyone who reaches {address} can change routes: set brokerAllowList and adminAllowList, or credentialsFile"
+        );
+    }
+    if settings.names_controllers() && !settings.runs_controller() {
+        tracing::warn!(
+            "the settings name Controllers, but none runs here: set enableControllerInNamesrv=true, or use mqcontroller"
+        );
+    }
+    if settings.metrics_exporter_type.is_some() && settings.http_address().is_none() {
+        tracing::warn!(
+            "metricsExporterType counts only as PROM under mqcontroller: set httpListenAddress for metrics"
+        );
+    }
 }

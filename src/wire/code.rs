@@ -4,13 +4,21 @@
 pub mod request {
     pub const HEART_BEAT: i32 = 34;
     pub const UNREGISTER_CLIENT: i32 = 35;
+    pub const PUT_KV_CONFIG: i32 = 100;
+    pub const GET_KV_CONFIG: i32 = 101;
+    pub const DELETE_KV_CONFIG: i32 = 102;
     pub const REGISTER_BROKER: i32 = 103;
     pub const UNREGISTER_BROKER: i32 = 104;
     pub const GET_ROUTEINFO_BY_TOPIC: i32 = 105;
     pub const GET_BROKER_CLUSTER_INFO: i32 = 106;
+    pub const WIPE_WRITE_PERM_OF_BROKER: i32 = 205;
     pub const GET_ALL_TOPIC_LIST_FROM_NAMESERVER: i32 = 206;
+    pub const DELETE_TOPIC_IN_NAMESRV: i32 = 216;
     pub const GET_KVLIST_BY_NAMESPACE: i32 = 219;
     pub const SEND_MESSAGE_V2: i32 = 310;
+    pub const UPDATE_NAMESRV_CONFIG: i32 = 318;
+    pub const GET_NAMESRV_CONFIG: i32 = 319;
+    pub const ADD_WRITE_PERM_OF_BROKER: i32 = 327;
     pub const BROKER_HEARTBEAT: i32 = 904;
     pub const NOTIFY_MIN_BROKER_ID_CHANGE: i32 = 905;
 
@@ -18,6 +26,10 @@ pub mod request {
     pub const WATCH_ROUTE: i32 = 22105;
     /// Waypost's own: who asks for what.
     pub const GET_CLIENTS: i32 = 22106;
+    /// Waypost's own, for warm starts and the command line.
+    pub const GET_SERVER_STATE: i32 = 22107;
+    pub const GET_ALL_ROUTES: i32 = 22108;
+    pub const EXPLAIN_TOPIC: i32 = 22109;
 }
 
 /// From upstream's `ResponseCode`.

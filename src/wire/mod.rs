@@ -11,9 +11,11 @@ mod head;
 mod header;
 pub mod json;
 pub mod json_header;
+pub mod packed_routes;
 pub mod registration;
 pub mod signature;
 pub mod software;
+pub mod state;
 
 pub use frame::{Frame, FrameError, HeaderForm};
 pub use head::Head;

@@ -2,6 +2,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
+use crate::common::Broker;
 use crate::process::{CONTAINED, Home, WAYPOST, run};
 
 const LOG: &str = "logs/rocketmqlogs/namesrv.log";
@@ -16,11 +17,37 @@ fn installed(home: &Home) -> Command {
 }
 
 #[test]
-fn it_becomes_the_server_and_adds_the_boot_line_to_upstreams_log() {
+fn it_becomes_the_server_adds_its_log_to_upstreams_and_outlasts_its_terminal() {
     let home = Home::new();
     home.write(LOG, "from Java\n");
-    home.serve(&mut installed(&home)).stop();
-    assert_eq!(home.read(LOG), format!("from Java\n{}", home.read("stdout")));
+    let server = home.serve(&mut installed(&home));
+    server.process.signal("HUP");
+    home.await_log("SIGHUP is ignored");
+    server.connect().call(Broker::master("a", ["orders"]).registration()).assert_success();
+    server.stop();
+    let log = home.read(LOG);
+    assert!(
+        log.starts_with("from Java\n") && log.lines().skip(1).all(|line| line.starts_with("20")),
+        "{log}"
+    );
+    assert!(
+        home.read("stderr").lines().chain(home.read("stdout").lines()).all(|line| log.contains(line)),
+        "{log}"
+    );
+}
+
+#[test]
+fn a_start_that_fails_says_why_in_the_log_and_a_hung_log_stalls_nothing() {
+    let home = Home::new();
+    assert_eq!(run(installed(&home).arg("-DmaxTopics=many")), 255);
+    assert!(home.read(LOG).contains("maxTopics"));
+
+    let home = Home::new();
+    assert_eq!(run(Command::new("mkfifo").arg(home.path("hung"))), 0);
+    let server = home.serve(home.waypost().arg("--log-file=hung"));
+    server.connect().call(Broker::master("a", ["orders"]).registration()).assert_success();
+    home.await_log("joined");
+    server.stop();
 }
 
 #[test]
@@ -73,5 +100,24 @@ fn an_unwritable_log_costs_one_warning() {
     let home = Home::new();
     home.write("logs", "a file, where a directory should be");
     home.serve(&mut installed(&home)).stop();
-    assert_eq!(home.read("stderr").matches("cannot write the boot line").count(), 1);
+    assert_eq!(home.read("stderr").matches("cannot write the log").count(), 1);
+}
+
+#[test]
+fn the_image_starts_in_each_way_that_the_official_one_does() {
+    let home = Home::new();
+    for name in ["mqnamesrv", "mqcontroller", "entrypoint"] {
+        symlink(format!("{}/dist/{name}", env!("CARGO_MANIFEST_DIR")), home.path(name)).unwrap();
+    }
+    symlink(WAYPOST, home.path("waypost")).unwrap();
+    let ways = [("sh mqnamesrv -p", "", false), ("nameserver -p", "", false), ("-p", "", false)];
+    let with_controller = [("controller -p", "", true), ("-p", "controller", true)]
+        .into_iter()
+        .filter(|_| cfg!(feature = "controller"));
+    for (command, role, is_controller) in ways.into_iter().chain(with_controller) {
+        let mut entrypoint = home.command("./entrypoint");
+        entrypoint.env("PATH", format!("{}:/usr/bin:/bin", home.path("").display())).env("NODE_ROLE", role);
+        assert_eq!(run(entrypoint.args(command.split(' '))), 0, "{}", home.read("stderr"));
+        assert!(home.read("stdout").contains(&format!("controllerOnly={is_controller}\n")), "{command}");
+    }
 }

@@ -38,7 +38,11 @@ fn the_files_of_the_release_open_and_keep_their_format() {
         client.call(Request::new(drain).field("brokerName", "a")).assert_success();
         client.call(Request::put_kv("ORDER_TOPIC_CONFIG", "orders", order)).assert_success();
         client.call(Request::new(318).body(format!("orderMessageEnable={enable}"))).assert_success();
-        files.iter().for_each(|name| assert_eq!(home.read(name) == released(name), enable, "{name}"));
+        files[..2].iter().for_each(|name| assert_eq!(home.read(name) == released(name), enable, "{name}"));
+        // The release passes over this member.
+        let mut drains: Value = serde_json::from_str(&home.read(files[2])).unwrap();
+        drains.as_object_mut().unwrap().remove("changes");
+        assert_eq!(drains == serde_json::from_str::<Value>(&released(files[2])).unwrap(), enable);
     }
 }
 

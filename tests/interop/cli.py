@@ -14,13 +14,20 @@ from harness.isolation import is_isolated, isolate, take_own_network
 from harness.jvm import lower_java_priority
 from harness.nameserver import JavaNameServer, Waypost
 from harness.sandbox import open_sandbox
-from harness.toolchain import RELEASES, build_go_client, build_rust_producer, build_waypost
+from harness.toolchain import (
+    RELEASES,
+    build_go_client,
+    build_rust_producer,
+    build_waypost,
+    fetch_ecosystem,
+)
 from harness.trial import Score, Trial
 from recorder import record_corpus
-from scenarios import SCENARIOS
+from scenarios import LONG_SCENARIOS, SCENARIOS
 
 _RELEASES_BY_NAME = {name: r for r in RELEASES for name in (r.version[0], r.version)}
 _STEPS = 1000
+_ALL = {**SCENARIOS, **LONG_SCENARIOS}
 
 
 def main() -> int:
@@ -51,6 +58,8 @@ def _prepare(options: argparse.Namespace) -> None:
         release.compile_drivers()
     if options.record:
         return
+    if set(options.scenarios) & set(LONG_SCENARIOS):
+        fetch_ecosystem()
     build_go_client()
     build_rust_producer()
     if options.subject is Waypost:
@@ -58,8 +67,7 @@ def _prepare(options: argparse.Namespace) -> None:
 
 
 def _run_scenarios(options: argparse.Namespace) -> Score:
-    # The last in the list take longest, so they start first.
-    names = options.scenarios or list(reversed(SCENARIOS))
+    names = options.scenarios
     # Scenarios use the same ports, and a long run measures time.
     if options.jobs == 1 or len(names) == 1 or not is_isolated() or options.steps > _STEPS:
         scores = [_run_scenario(options, name) for name in names]
@@ -84,7 +92,7 @@ def _run_scenario(options: argparse.Namespace, name: str) -> Score:
     score, started = Score(), time.monotonic()
     try:
         with open_sandbox(name) as sandbox:
-            SCENARIOS[name](Trial(sandbox, score, options.subject, options.seed, options.steps))
+            _ALL[name](Trial(sandbox, score, options.subject, options.seed, options.steps))
     except Exception as error:
         score.fail("between checks", error)
     print(f"  took {time.monotonic() - started:.0f} s")
@@ -96,7 +104,13 @@ def _parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("scenarios", nargs="*", metavar="SCENARIO", help=f"default: {', '.join(SCENARIOS)}")
     add("--steps", type=int, default=_STEPS, help="the length of the differential test")
-    add("--long", dest="steps", action="store_const", const=100_000, help="--steps 100000")
+    add(
+        "--long",
+        dest="steps",
+        action="store_const",
+        const=100_000,
+        help="--steps 100000, and the long scenarios too",
+    )
     jobs = len(os.sched_getaffinity(0)) + 1
     add("--jobs", type=int, default=jobs, help=f"how many scenarios run at once (default: {jobs})")
     add("--seed", type=int, default=1, help="the seed of the differential test")
@@ -111,6 +125,10 @@ def _parse_arguments() -> argparse.Namespace:
     add("--record", action="store_true", help="only record tests/corpus again")
     add("--classpath", choices=_RELEASES_BY_NAME, help="only print a release's class path")
     options = parser.parse_args()
-    if unknown := set(options.scenarios) - set(SCENARIOS):
+    if unknown := set(options.scenarios) - set(_ALL):
         parser.error(f"no such scenario: {', '.join(sorted(unknown))}")
+    # The last in the list take longest, so they start first.
+    options.scenarios = options.scenarios or list(
+        reversed(_ALL if options.steps > _STEPS else SCENARIOS)
+    )
     return options

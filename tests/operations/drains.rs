@@ -21,7 +21,8 @@ fn a_held_drain_lasts_through_a_crash_until_write_permission_is_added() {
     assert_eq!(client.call(a.request(205)).field("wipeTopicCount"), Some("2"));
     assert_eq!(perm_after(&Broker { data_version: 2, ..Broker::master("a", ["new"]) }, &mut client), 4);
     drop(server);
-    assert_eq!(home.read(FILE), "{\n  \"formatVersion\": 1,\n  \"brokerNames\": [\n    \"a\"\n  ]\n}\n");
+    let saved: serde_json::Value = serde_json::from_str(&home.read(FILE)).unwrap();
+    assert_eq!([&saved["brokerNames"][0], &saved["changes"]["a"]["by"]], ["a", "127.0.0.1"]);
 
     let server = home.serve(home.waypost().arg(HOLD));
     let mut client = server.connect();

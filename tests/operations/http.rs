@@ -76,7 +76,7 @@ fn a_spoiled_address_file_leaves_the_last_good_list() {
 fn settings_that_cannot_work_stop_the_start() {
     let (home, (_listener, taken)) = (Home::new(), crate::peers::hung());
     for (flags, cause) in [
-        ("-DhttpListenAddress=8080", "an IP address and a port"),
+        ("-DhttpListenAddress=8080", "a host and a port"),
         (&format!("-DhttpListenAddress={taken}"), "cannot listen on httpListenAddress"),
         ("-DaddressServerFile=servers", "addressServerFile needs httpListenAddress"),
         ("-DhttpListenAddress=127.0.0.1:0 -DaddressServerFile=nowhere", "addressServerFile nowhere"),

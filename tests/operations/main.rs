@@ -6,6 +6,7 @@ mod common;
 #[allow(dead_code, reason = "the deployment tests use the rest")]
 mod process;
 
+mod chores;
 mod clients;
 mod diff;
 mod drains;

@@ -23,13 +23,16 @@ pub fn hung() -> (TcpListener, SocketAddr) {
     (listener, address)
 }
 
-/// Relays one connection. `choose` names the server that answers each request, or none.
+/// Relays one connection, as a server that knows only the stock requests. `choose` names the server that answers each request, or none.
 pub fn relay(mut choose: impl FnMut(&Reply) -> Option<SocketAddr> + Send + 'static) -> SocketAddr {
     let (listener, address) = hung();
     thread::spawn(move || {
         let mut caller = Client { stream: listener.accept().unwrap().0 };
         while caller.stream.peek(&mut [0]).is_ok_and(|count| count > 0) {
-            let request = caller.receive();
+            let mut request = caller.receive();
+            if request.code() > 22_000 {
+                request.header["code"] = 9999.into();
+            }
             let Some(server) = choose(&request) else { continue };
             let mut server = Client::connect(server);
             server.send(Request { header: request.header, body: request.body });

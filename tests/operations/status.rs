@@ -77,3 +77,44 @@ fn a_broker_name_in_two_clusters_is_a_warning_while_it_lasts() {
     drop(second);
     eventually("it is over", || api(&server, "status")["warnings"] == json!([]));
 }
+
+#[test]
+fn two_live_masters_are_a_clash_and_a_fail_over_is_none() {
+    let (server, a) =
+        (TestServer::start(&[HTTP, ("waitSecondsForService", "0")]), Broker::master("a", ["t"]));
+    let twin = Broker { address: "twin.invalid:10911".into(), ..a.clone() };
+    let (mut first, mut second) = (server.join(&a), server.join(&twin));
+    let clashes = || {
+        // Its reply shows that the writer has dealt with all earlier events.
+        server.connect().call(Request::new(22109).field("topic", "t"));
+        metric(&server, "broker_name_clashes")
+    };
+    assert_eq!(clashes(), 0.0);
+    first.call(a.registration()).assert_success();
+    assert_eq!(clashes(), 1.0);
+    let warning = api(&server, "status")["warnings"][0].to_string();
+    assert!(warning.contains(&a.address) && warning.contains(&twin.address), "{warning}");
+    second.call(Broker { id: 1, ..twin.clone() }.registration()).assert_success();
+    assert_eq!(clashes(), 0.0);
+
+    let stranger = Broker { address: "stranger.invalid:10911".into(), ..a };
+    second.call(stranger.registration().field("clusterName", "other")).assert_success();
+    assert_eq!(clashes(), 1.0);
+}
+
+#[test]
+fn a_group_without_a_master_and_a_lost_one_are_warnings_until_they_are_back() {
+    let (server, a) =
+        (TestServer::start(&[HTTP, ("waitSecondsForService", "0")]), Broker::master("a", ["t"]));
+    let warns =
+        |warnings| eventually("the warnings follow", || api(&server, "status")["warnings"] == warnings);
+    let (master, slave) = (server.join(&a), server.join(&a.slave(1)));
+    drop(master);
+    warns(json!([r#"in ["a"], no master is registered"#]));
+    assert_eq!(metric(&server, "broker_groups_without_master"), 1.0);
+    drop(slave);
+    warns(json!([r#"in ["a"], no broker is left"#]));
+    assert_eq!(metric(&server, "broker_groups_lost"), 1.0);
+    let _back = server.join(&a);
+    warns(json!([]));
+}

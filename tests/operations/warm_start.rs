@@ -2,7 +2,7 @@ use std::net::SocketAddr;
 
 use serde_json::Value;
 
-use crate::common::{Broker, Request, TestServer};
+use crate::common::{Broker, Request, TestServer, eventually};
 use crate::peers;
 use crate::web::{HTTP, api, get};
 
@@ -72,6 +72,89 @@ fn local_order_topics_and_held_drains_win_over_the_copy() {
     let server = TestServer::start_in(before.home, &[hold, ("warmStartPeers", &list(&[peer.address()]))]);
     assert_eq!(server.connect().call(Request::get_kv(ORDER, "t")).field("value"), Some("ours"));
     assert_eq!(route(&server, "t")["queueDatas"][0]["perm"], 4);
+}
+
+fn in_epoch(broker: &Broker, epoch: u32) -> Request {
+    let request = broker.registration();
+    let body = String::from_utf8(request.body.clone()).unwrap();
+    request.body(body.replace(r#""counter":1"#, &format!(r#""counter":1,"stateVersion":{epoch}"#)))
+}
+
+#[test]
+fn the_later_master_wins_over_a_stale_peer_and_over_its_deposed_predecessor() {
+    let (stale, fresh, old) =
+        (TestServer::start(&[]), TestServer::start(&[]), Broker::master("a", ["t", "u"]));
+    let new = Broker { address: "new.invalid:10911".into(), ..Broker::master("a", ["t"]) };
+    let (mut to_stale, mut to_fresh) = (stale.connect(), fresh.connect());
+    to_stale.call(in_epoch(&old, 1)).assert_success();
+    to_fresh.call(in_epoch(&new, 2)).assert_success();
+    let server = start_from(&[stale.address(), fresh.address()], &[]);
+    let (copy_of_copy, mut deposed) = (start_from(&[server.address()], &[]), server.connect());
+    deposed.call(in_epoch(&old, 1)).assert_success();
+    let mut deposed_again = copy_of_copy.connect();
+    deposed_again.call(in_epoch(&old, 1)).assert_success();
+    for server in [server, copy_of_copy] {
+        assert_eq!(route(&server, "t")["brokerDatas"][0]["brokerAddrs"]["0"], new.address);
+    }
+}
+
+#[test]
+fn a_dead_broker_leaves_each_copy_but_a_peers_restart_takes_nobody() {
+    let (peer, a, b) = (TestServer::start(&[]), Broker::master("a", ["t"]), Broker::master("b", ["t"]));
+    let (_lives, dies, port) = (peer.join(&a), peer.join(&b), peer.address().port().to_string());
+    let first = start_from(&[peer.address()], &[]);
+    let second = start_from(&[first.address()], &[]);
+    let state = second.connect().call(Request::new(22107)).json();
+    assert!(state["groups"][0]["members"]["0"]["copyAgeMillis"].is_u64(), "{state}");
+    drop(dies);
+    eventually("it has left both", || second.connect().groups_of("t") == ["a"]);
+    eventually("it is noted", || {
+        api(&first, "changes")["changes"][0]["message"].to_string().contains("has dropped it")
+    });
+
+    drop(peer);
+    let peer = TestServer::start(&[("listenPort", &port), HTTP]);
+    let polls = || get(&peer, "/metrics").1.contains(r#"requests_total{code="106",result="success"} 2"#);
+    eventually("the empty peer has been asked twice", polls);
+    assert_eq!(first.connect().groups_of("t"), ["a"]);
+}
+
+#[test]
+fn a_drain_that_was_set_or_lifted_meanwhile_is_copied_and_an_old_one_does_not_return() {
+    let (hold, a) = (("holdWipedWritePerm", "true"), Broker::master("a", ["t"]));
+    let restart = |TestServer { server, home }, peer: &TestServer| {
+        drop(server);
+        TestServer::start_in(home, &[hold, ("warmStartPeers", &list(&[peer.address()]))])
+    };
+    let perm_once_registered =
+        |server: &TestServer| (server.join(&a), route(server, "t")["queueDatas"][0]["perm"].clone()).1;
+    let peer = TestServer::start(&[hold]);
+    let _a = peer.join(&a);
+    peer.connect().call(a.request(205)).assert_success();
+    let server = restart(TestServer::start(&[hold]), &peer);
+    assert_eq!(perm_once_registered(&server), 4);
+
+    std::thread::sleep(std::time::Duration::from_millis(2));
+    peer.connect().call(a.request(327)).assert_success();
+    let peer = restart(peer, &server);
+    let server = restart(server, &peer);
+    assert_eq!([&peer, &server].map(perm_once_registered), [6, 6]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn health_checks_answer_during_the_copy() {
+    let ((_listener, hung), (_reserved, http)) = (peers::hung(), peers::dead());
+    let status = |path| crate::web::exchange(http, &format!("GET {path} HTTP/1.0\r\n\r\n"));
+    std::thread::scope(|scope| {
+        let starting = scope.spawn(|| start_from(&[hung], &[("httpListenAddress", &http.to_string())]));
+        eventually("HTTP is open", || std::net::TcpStream::connect(http).is_ok());
+        assert_eq!(
+            (status("/healthz").0, status("/readyz").1),
+            (200, "the server is copying the routes of its peers\n".into())
+        );
+        starting.join().unwrap();
+    });
 }
 
 #[test]

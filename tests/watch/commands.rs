@@ -38,9 +38,9 @@ fn answers_are_tables_or_standard_json() {
     );
     assert_eq!(
         ask(&server, "clusters"),
-        "CLUSTER  BROKER  ZONE  MASTER             SLAVES\n\
-         main     a       -     a-0.invalid:10911  1=a-1.invalid:10911\n\
-         main     b       -     b-0.invalid:10911  -\n"
+        "CLUSTER  BROKER  ZONE  MASTER             SLAVES               STATE\n\
+         main     a       -     a-0.invalid:10911  1=a-1.invalid:10911  drained\n\
+         main     b       -     b-0.invalid:10911  -                    -\n"
     );
     assert_eq!(ask(&server, "topics"), "a\nb\norders\n");
 
@@ -80,7 +80,7 @@ fn servers_are_found_by_flag_then_property_then_variable() {
 }
 
 #[test]
-fn failures_have_a_status_and_one_plain_line() {
+fn failures_have_a_status_and_plain_lines() {
     let server = TestServer::start(&[("enableAllTopicList", "false")]);
     let not_listening = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
     not_listening.bind(&std::net::SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
@@ -97,7 +97,8 @@ fn failures_have_a_status_and_one_plain_line() {
         let message = String::from_utf8(output.stderr).unwrap();
         assert_eq!((output.status.code(), &*output.stdout), (Some(status), &[][..]), "{message}");
         assert!(
-            message.starts_with("waypost: ") && message.contains(cause) && message.lines().count() == 1,
+            message.lines().all(|line| line.starts_with("waypost: "))
+                && message.lines().next().unwrap().contains(cause),
             "{message}"
         );
     }

@@ -7,11 +7,13 @@ use serde::Serialize;
 
 use crate::client::ServerDump;
 use crate::wire::body::{BrokerData, Route};
+use crate::wire::state::Drain;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Kind {
     Broker,
+    Drain,
     Topic,
     OrderTopic,
 }
@@ -33,6 +35,7 @@ pub enum Value {
     /// It has no addresses, so one missing slave is one difference and not one for each of its topics.
     Topic(Arc<Route>),
     OrderTopic(String),
+    Drain(Drain),
 }
 
 impl Subject {
@@ -41,7 +44,12 @@ impl Subject {
         let named = dumps.iter().flat_map(|dump| {
             let brokers = dump.clusters.broker_addr_table.keys().map(|name| (Kind::Broker, name));
             let topics = dump.routes.keys().map(|name| (Kind::Topic, name));
-            brokers.chain(topics).chain(dump.order_topics.keys().map(|name| (Kind::OrderTopic, name)))
+            let drains =
+                dump.state.iter().flat_map(|state| state.drains.keys()).map(|name| (Kind::Drain, name));
+            brokers
+                .chain(drains)
+                .chain(topics)
+                .chain(dump.order_topics.keys().map(|name| (Kind::OrderTopic, name)))
         });
         let subjects = named.map(|(kind, name)| Self { kind, name: name.clone() });
         let mut disputed: Vec<_> = subjects.filter(|subject| subject.is_disputed(dumps)).collect();
@@ -51,7 +59,13 @@ impl Subject {
     }
 
     pub fn is_disputed(&self, dumps: &[ServerDump]) -> bool {
-        dumps.windows(2).any(|pair| self.value_in(&pair[0]) != self.value_in(&pair[1]))
+        // A Java server does not tell its drains. They show in its topics.
+        let mut values = dumps
+            .iter()
+            .filter(|dump| self.kind != Kind::Drain || dump.state.is_some())
+            .map(|dump| self.value_in(dump));
+        let first = values.next();
+        values.any(|value| Some(value) != first)
     }
 
     pub fn value_in(&self, dump: &ServerDump) -> Option<Value> {
@@ -60,6 +74,7 @@ impl Subject {
                 data: dump.clusters.broker_addr_table.get(&self.name)?.clone(),
                 clusters: dump.clusters.clusters_of(&self.name).cloned().collect(),
             },
+            Kind::Drain => Value::Drain(*dump.state.as_ref()?.drains.get(&self.name)?),
             Kind::Topic => Value::Topic(Arc::clone(dump.routes.get(&self.name)?)),
             Kind::OrderTopic => Value::OrderTopic(dump.order_topics.get(&self.name)?.clone()),
         })
@@ -70,6 +85,7 @@ impl fmt::Display for Kind {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str(match self {
             Self::Broker => "broker",
+            Self::Drain => "drain",
             Self::Topic => "topic",
             Self::OrderTopic => "order topic",
         })
@@ -107,6 +123,7 @@ impl fmt::Display for Value {
                     route.topic_queue_mapping_by_broker.values().map(|mapping| format!("{mapping:?}")),
                 );
             }
+            Self::Drain(drain) => parts.push(format!("{drain:?}").to_lowercase()),
             Self::OrderTopic(conf) => parts.push(format!("{conf:?}")),
         }
         out.write_str(&parts.join(", "))

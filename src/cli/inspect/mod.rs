@@ -1,18 +1,24 @@
 //! `route`, `clusters`, `topics` and `clients`: what a name server knows, without a JVM.
 
+mod diagnosis;
 mod tables;
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::process::ExitCode;
+
+use serde::Serialize;
 
 use super::COULD_NOT_ASK;
 use super::log::Log;
 use super::servers::{Outcome, Servers};
-use crate::client::{self, CALL_TIME, read_route};
+use crate::client::read_route;
 use crate::net::remoting::Request;
 use crate::wire::AS_CLIENT_FIELD;
+use crate::wire::body::ClusterInfo;
 use crate::wire::clients::ClientReport;
 use crate::wire::code::request;
+use crate::wire::state::{Drain, DrainChanges, ServerState};
 
 const UNKNOWN_TOPIC: u8 = 1;
 
@@ -52,9 +58,7 @@ pub(super) async fn run(command: Command, log: &Log) -> Outcome<ExitCode> {
     match command {
         Command::Route { topic, watch: true, servers, .. } => follow(&topic, &servers, log).await?,
         Command::Route { topic, client, servers, .. } => return route(&topic, &client, &servers, log).await,
-        Command::Clusters(servers) => {
-            _ = servers.print(&servers.any().await?.clusters().await?, tables::clusters)?
-        }
+        Command::Clusters(servers) => clusters(&servers).await?,
         Command::Topics(servers) => {
             _ = servers.print(&servers.any().await?.topics().await?, |topics| tables::topics(topics))?
         }
@@ -72,12 +76,36 @@ async fn route(topic: &str, client: &OtherClient, servers: &Servers, log: &Log) 
     if let Some(words) = words.into_iter().flatten().reduce(|ip, port| format!("{ip} {port}")) {
         request = request.field(AS_CLIENT_FIELD, words);
     }
-    let Some(route) = read_route(servers.any().await?.call(request).await?)? else {
-        log.line(&format!("waypost: {}", client::Error::UnknownTopic(topic.to_owned())));
-        return Ok(UNKNOWN_TOPIC.into());
-    };
-    servers.print(&route, tables::route)?;
-    Ok(ExitCode::SUCCESS)
+    let route = read_route(servers.any().await?.call(request).await?)?;
+    match &route {
+        Some(route) => _ = servers.print(route, tables::route)?,
+        None => log.line(&format!("waypost: the topic {topic:?} has no route")),
+    }
+    diagnosis::diagnose(topic, route.as_ref(), servers)
+        .await?
+        .iter()
+        .for_each(|line| log.line(&format!("waypost: {line}")));
+    Ok(if route.is_some() { 0 } else { UNKNOWN_TOPIC }.into())
+}
+
+/// The cluster info, and what only a Waypost adds.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Clusters {
+    #[serde(flatten)]
+    info: ClusterInfo,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    drains: BTreeMap<String, Drain>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    drain_changes: DrainChanges,
+}
+
+async fn clusters(servers: &Servers) -> Outcome<()> {
+    let any = servers.any().await?;
+    let info = any.clusters().await?;
+    let state = any.call(Request::new(request::GET_SERVER_STATE)).await?.if_supported()?;
+    let ServerState { drains, drain_changes, .. } = state.unwrap_or_default();
+    servers.print(&Clusters { info, drains, drain_changes }, tables::clusters).map(drop)
 }
 
 /// Only a failure of the first call ends it. Later ones are logged, so that a watch outlasts an outage.
@@ -100,9 +128,8 @@ async fn follow(topic: &str, servers: &Servers, log: &Log) -> Outcome<()> {
 }
 
 async fn clients(servers: &Servers) -> Outcome<ExitCode> {
-    let answers = servers.each(async |remoting, server| {
-        let reply = remoting.call(server, Request::new(request::GET_CLIENTS), CALL_TIME).await?;
-        Ok(reply.success()?.json::<ClientReport>()?)
+    let answers = servers.each(async |server| {
+        Ok(server.ask(Request::new(request::GET_CLIENTS)).await?.json::<ClientReport>()?)
     });
     let answers = answers.await?;
     servers.print(&answers, |answers| Vec::from_iter(answers.iter().map(tables::clients)).join("\n"))?;

@@ -1,9 +1,11 @@
 //! Answers as tables for a terminal.
 
+use super::Clusters;
 use crate::cli::servers::Answer;
-use crate::cli::table::{NOTHING, cell, sentence, table};
-use crate::wire::body::{BrokerData, ClusterInfo, MASTER_ID, Route, perm};
+use crate::cli::table::{NOTHING, cell, local_time, sentence, table};
+use crate::wire::body::{BrokerData, MASTER_ID, Route, perm};
 use crate::wire::clients::{ClientReport, MissingTopic, Unauthorized};
+use crate::wire::state::{Drain, DrainChange};
 
 pub(super) fn route(route: &Route) -> String {
     let rows = route.queue_datas.iter().map(|data| {
@@ -29,11 +31,32 @@ pub(super) fn route(route: &Route) -> String {
     text
 }
 
-pub(super) fn clusters(info: &ClusterInfo) -> String {
-    let rows = info.cluster_addr_table.iter().flat_map(|(cluster, names)| {
-        names.iter().filter_map(|name| Some(group_cells(cluster, info.broker_addr_table.get(name)?)))
+pub(super) fn clusters(all: &Clusters) -> String {
+    let groups = &all.info.broker_addr_table;
+    let listed = all.info.cluster_addr_table.iter().flat_map(|(cluster, names)| {
+        names.iter().filter_map(|name| Some((name, group_cells(cluster, groups.get(name)?))))
     });
-    table(["CLUSTER", "BROKER", "ZONE", "MASTER", "SLAVES"], rows)
+    let absent = all.drains.keys().filter(|&name| !groups.contains_key(name));
+    let rows = listed.chain(absent.map(|name| (name, ["", name, "", "", ""].map(cell))));
+    let rows = rows.map(|(name, [cluster, shown, zone, master, slaves])| {
+        [cluster, shown, zone, master, slaves, state(name, all)]
+    });
+    table(["CLUSTER", "BROKER", "ZONE", "MASTER", "SLAVES", "STATE"], rows)
+}
+
+fn state(name: &str, all: &Clusters) -> String {
+    let fault = match all.info.broker_addr_table.get(name) {
+        Some(group) => (!group.broker_addrs.contains_key(&MASTER_ID)).then_some("no master"),
+        None => Some("not registered"),
+    };
+    let drain = all.drains.get(name).map(|drain| match (drain, all.drain_changes.get(name)) {
+        (Drain::Held, Some(DrainChange { by: Some(by), unix_millis: Some(time), .. })) => {
+            format!("drained, held since {} by {by}", local_time(*time))
+        }
+        (Drain::Held, _) => "drained, held".to_owned(),
+        (Drain::Wiped, _) => "drained".to_owned(),
+    });
+    cell(&Vec::from_iter(fault.map(str::to_owned).into_iter().chain(drain)).join("; "))
 }
 
 pub(super) fn topics(topics: &[String]) -> String {

@@ -48,15 +48,21 @@ fn shell_habits_in_a_path_are_text_with_a_warning() {
 #[test]
 fn doubtful_keys_are_reported() {
     let file = ConfigFile::new(
-        "listenport=1\nserverWorkerThreads=32\nclientWorkerThreads=2\nmaxTopics=5\nmaxTopics=6\n\
-         tls.server.keyPassword：hunter2",
+        "listenprot=1\nserverWorkerThreads=32\nclientWorkerThreads=2\nmaxTopics=5\nmaxTopics=6\n\
+         tls.server.keyPassword：hunter2\nBrokerAllowList=10.0.0.1\ndeleteWhen=04",
     );
     let (settings, log) = logged(|| file.settings());
-    assert_eq!((settings.listen_port, settings.max_topics), (9876, 6));
+    assert_eq!(
+        (settings.listen_port, settings.max_topics, settings.broker_allow_list.is_open()),
+        (9876, 6, false)
+    );
+    assert_eq!(Key::unknown("deleteWhen"), "unknown key \"deleteWhen\" is ignored");
     let expected = [
-        ":1: unknown key \"listenport\" is ignored; the nearest known key is listenPort",
+        ":1: unknown key \"listenprot\" is ignored; the nearest known key is listenPort",
         ":5: maxTopics is also set on line 4",
         ":6: unknown key \"tls.server.keyPassword：\"",
+        ":7: BrokerAllowList is read as brokerAllowList, but the Java server ignores",
+        ":8: unknown key \"deleteWhen\"",
         "no effect in Waypost: clientWorkerThreads, serverWorkerThreads",
     ];
     assert_lines(&log, &expected);

@@ -138,9 +138,14 @@ impl Transport for SimulatedTransport {
             });
             let (address, fields) = (address.to_owned(), BTreeMap::new());
             match answer.await {
-                Some(Ok(body)) => {
-                    Ok(Response { address, code: SUCCESS, remark: None, fields, body: body.into() })
-                }
+                Some(Ok(body)) => Ok(Response {
+                    connection: 0,
+                    address,
+                    code: SUCCESS,
+                    remark: None,
+                    fields,
+                    body: body.into(),
+                }),
                 Some(Err((code, remark))) => Err(Error::Refused { address, code, remark }),
                 None => Err(Error::Connection { address, cause: io::ErrorKind::NotConnected.into() }),
             }

@@ -1,5 +1,6 @@
 //! What a node can tell an operator: for the status page, the metrics, the log and `waypost controller`.
 
+mod monitor;
 mod warnings;
 
 use std::collections::BTreeMap;
@@ -10,6 +11,8 @@ use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 use tracing::info;
 
+pub use self::monitor::Monitor;
+pub(super) use self::monitor::log_elections_of_others;
 use super::node::{Elections, Node, Undecided};
 use super::peer_calls;
 use super::raft::Contact;
@@ -174,22 +177,26 @@ pub async fn groups(node: &Node) -> Result<Vec<GroupStatus>, Undecided> {
         .view
         .gather(&groups.iter().map(|(name, group)| (name.clone(), group.cluster.clone())).collect())
         .await;
-    let describe = |(name, group): (String, Group)| {
-        let replicas = group.replicas.into_iter().map(|(id, replica)| ReplicaStatus {
-            id,
-            address: replica.address,
-            in_sync: group.in_sync.contains(&id),
-            heard_by: evidence.heard_by(&name, id),
-        });
-        GroupStatus {
-            replicas: replicas.collect(),
-            name,
-            cluster: group.cluster,
-            master: group.master,
-            master_epoch: group.master_epoch,
-        }
-    };
-    Ok(groups.into_iter().map(describe).collect())
+    Ok(groups
+        .into_iter()
+        .map(|(name, group)| describe(name, group, |name, id| evidence.heard_by(name, id)))
+        .collect())
+}
+
+fn describe(name: String, group: Group, heard_by: impl Fn(&str, BrokerId) -> Vec<String>) -> GroupStatus {
+    let replicas = group.replicas.into_iter().map(|(id, replica)| ReplicaStatus {
+        id,
+        address: replica.address,
+        in_sync: group.in_sync.contains(&id),
+        heard_by: heard_by(&name, id),
+    });
+    GroupStatus {
+        replicas: replicas.collect(),
+        name,
+        cluster: group.cluster,
+        master: group.master,
+        master_epoch: group.master_epoch,
+    }
 }
 
 /// Logs each new leader, and each warning that lasts.

@@ -9,10 +9,13 @@ use crate::controller::founding;
 use crate::controller::node::Node;
 use crate::controller::raft::Contact;
 use crate::controller::raft::format::Members;
+use crate::util::warning_about;
 
 const STUCK_AFTER: Duration = Duration::from_secs(10);
-/// A warning names this many groups, and counts the rest.
-const NAMES_SHOWN: usize = 5;
+
+pub fn is_stuck(node: &Node) -> bool {
+    node.view.liveness.lock().last_tick().elapsed() > STUCK_AFTER
+}
 
 /// What is wrong with a node that is in reach.
 pub fn problem(node: &Node, members: &Members, name: &str, contact: &Contact, role: Role) -> Option<String> {
@@ -75,7 +78,7 @@ pub fn of_group(node: &Node, status: &Status, is_left_out: bool) -> Vec<String> 
     } else if is_learner {
         warnings.push("this Controller does not vote yet".into());
     }
-    if node.view.liveness.lock().last_tick().elapsed() > STUCK_AFTER {
+    if is_stuck(node) {
         warnings.push("the Controller's thread is stuck".into());
     }
     if status.leader.is_none() {
@@ -99,15 +102,7 @@ pub fn of_group(node: &Node, status: &Status, is_left_out: bool) -> Vec<String> 
         (&status.groups_without_master, "there is no live master"),
         (&status.groups_with_set_of_one, "the master alone is in sync, so it cannot be replaced"),
     ] {
-        match names.len() {
-            0 => {}
-            1..=NAMES_SHOWN => warnings.push(format!("in {names:?}, {trouble}")),
-            count => warnings.push(format!(
-                "in {:?} and {} more, {trouble}",
-                &names[..NAMES_SHOWN],
-                count - NAMES_SHOWN
-            )),
-        }
+        warnings.extend(warning_about(names, trouble));
     }
     warnings
 }

@@ -47,6 +47,8 @@ impl Request {
 pub(crate) struct Response {
     /// Who answered.
     pub address: String,
+    /// Equal in two responses only if one connection carried both, so that the peer has not restarted between them.
+    pub connection: u64,
     pub code: i32,
     pub remark: Option<String>,
     pub fields: BTreeMap<String, String>,
@@ -54,9 +56,10 @@ pub(crate) struct Response {
 }
 
 impl Response {
-    pub(super) fn new(address: &str, header: &Header, body: &[u8]) -> Self {
+    pub(super) fn new(address: &str, connection: u64, header: &Header, body: &[u8]) -> Self {
         Self {
             address: address.to_owned(),
+            connection,
             code: header.code,
             remark: header.remark.as_deref().map(str::to_owned),
             fields: header.fields.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
@@ -74,6 +77,11 @@ impl Response {
 
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Error> {
         json::parse(&self.body).map_err(|error| self.unreadable(json::describe(&error)))
+    }
+
+    /// The body of a request of Waypost's own, or `None` from a server that does not know it.
+    pub fn if_supported<T: DeserializeOwned>(self) -> Result<Option<T>, Error> {
+        (self.code != response::REQUEST_CODE_NOT_SUPPORTED).then(|| self.success()?.json()).transpose()
     }
 
     pub fn field<T: FromStr>(&self, name: &str) -> Result<T, Error> {

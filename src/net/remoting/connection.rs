@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -23,7 +23,7 @@ const IDLE_TIME: Duration = Duration::from_secs(120);
 /// Further callers wait their turn.
 const QUEUED_FRAMES_MAX: usize = 64;
 /// Four times Java's limit, so that the list of a million topics fits.
-const REPLY_BYTES_MAX: usize = 64 << 20;
+pub(crate) const REPLY_BYTES_MAX: usize = 64 << 20;
 const READ_BYTES: usize = 16 << 10;
 
 pub(super) struct Connection {
@@ -135,6 +135,8 @@ async fn write_requests(
 }
 
 async fn read_replies(mut reader: impl AsyncRead + Unpin, address: &str, calls: &Calls) -> io::Result<()> {
+    static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
+    let number = CONNECTIONS.fetch_add(1, Ordering::Relaxed);
     let unusable = |error| io::Error::new(ErrorKind::InvalidData, format!("not a RocketMQ reply: {error}"));
     let mut input = Vec::new();
     loop {
@@ -150,7 +152,7 @@ async fn read_replies(mut reader: impl AsyncRead + Unpin, address: &str, calls: 
             if header.is_response()
                 && let Some(caller) = calls.waiting.lock().remove(&header.opaque)
             {
-                caller.send(Response::new(address, &header, frame.body)).ok();
+                caller.send(Response::new(address, number, &header, frame.body)).ok();
             }
         }
         input.drain(..used);

@@ -20,6 +20,7 @@ use tokio_rustls::{TlsConnector, rustls};
 pub(crate) use self::acl::Credentials;
 pub(crate) use self::command::{Request, Response};
 use self::connection::Connection;
+pub(crate) use self::connection::REPLY_BYTES_MAX;
 pub(crate) use self::error::Error;
 use super::host_and_port;
 use crate::wire::code::response;

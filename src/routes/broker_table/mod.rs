@@ -111,6 +111,7 @@ impl GroupState {
             },
             clusters: clusters().cloned().collect(),
             filter_servers: filter_servers.collect(),
+            copied: BTreeMap::new(),
         }
     }
 

@@ -4,7 +4,7 @@ use super::{AppliedBody, BrokerTable};
 use crate::config::Settings;
 use crate::routes::lease::{Lease, LeaseKey};
 use crate::routes::store::Edit;
-use crate::routes::{Accepted, Broker, Event, Origin, Refusal};
+use crate::routes::{Accepted, Broker, Claim, Event, Origin, Refusal};
 use crate::wire::body::MASTER_ID;
 use crate::wire::registration::{BodyDigest, RegistrationBody};
 
@@ -48,6 +48,15 @@ impl BrokerTable {
             return Err(Refusal::TooManyMappings);
         }
 
+        let displaced =
+            self.holder(&broker.name, broker.id).filter(|old| old.address != broker.address).zip(holder);
+        if let Some((old, lease)) = displaced
+            && lease.data_version.state_version >= body.data_version.state_version
+        {
+            let old = Claim { broker: old.clone(), connection: lease.connection };
+            let new = Claim { broker: broker.into(), connection: origin.connection };
+            self.events.push(Event::Displaced { name: broker.name.clone(), id: broker.id, old, new });
+        }
         self.admit(broker, Lease::new(broker, &body, digest, origin));
         let had_filter_servers = previous.as_ref().map_or(&[][..], |lease| &lease.filter_servers);
         if had_filter_servers != body.filter_servers {

@@ -69,6 +69,10 @@ impl GroupTable {
         self.ids.get(name).copied()
     }
 
+    pub fn name(&self, group: GroupId) -> &Arc<str> {
+        &self.groups[group].name
+    }
+
     pub fn topic_count(&self, group: GroupId) -> usize {
         self.groups[group].topic_count
     }

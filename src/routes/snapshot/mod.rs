@@ -24,6 +24,7 @@ mod placement;
 mod reply;
 mod shard;
 mod store;
+mod swept;
 mod topics;
 
 use std::sync::Arc;
@@ -35,6 +36,7 @@ pub use self::topics::PREFETCH_BATCH;
 pub(super) use self::topics::SHARD_BITS;
 use self::topics::Topics;
 use super::group::Group;
+use super::packer::Packer;
 use super::{AddressMap, TopicFilter};
 use crate::wire::registration::QueueConfig;
 
@@ -76,6 +78,23 @@ impl Snapshot {
         let records = self.topics.shards().flat_map(|shard| shard.records());
         let admitted = records.filter(move |record| filter.admits(self.entries(record.ids)));
         admitted.map(|record| str::from_utf8(record.key.name).expect("names are stored from strings"))
+    }
+
+    pub(super) fn pack(&self, packer: &mut Packer) {
+        for record in self.topics.shards().flat_map(|shard| shard.records()) {
+            packer.add(
+                str::from_utf8(record.key.name).expect("names are stored from strings"),
+                self.entries(record.ids),
+            );
+        }
+    }
+
+    pub(super) fn static_topics(&self) -> impl Iterator<Item = &str> {
+        self.topics
+            .shards()
+            .flat_map(|shard| &shard.mappings)
+            .flat_map(|by_topic| by_topic.keys())
+            .map(|name| &**name)
     }
 
     /// In name order.

@@ -9,10 +9,12 @@ use super::Snapshot;
 use super::group_table::GroupTable;
 use super::placement::{GroupId, PlacementId, group_of};
 use super::shard::{Key, Scratch, ShardRewrite};
+use super::swept::SweptTopics;
 use super::topics::PREFETCH_BATCH;
 use crate::routes::changes::Changes;
 use crate::routes::store::{Edit, RouteStore};
 use crate::wire::body::QueueMapping;
+use crate::wire::packed_routes::PackedRoutes;
 use crate::wire::registration::{QueueConfig, TopicTable};
 
 /// One step of a sweep reads about this much of the table.
@@ -27,6 +29,7 @@ pub(in crate::routes) struct SnapshotStore {
     changes: Changes,
     /// The sweep that is under way has yet to visit the shards below this.
     unswept: usize,
+    swept: SweptTopics,
     scratch: Scratch,
     published: Arc<ArcSwap<Snapshot>>,
     retired: Vec<Arc<Snapshot>>,
@@ -43,6 +46,7 @@ impl SnapshotStore {
             unpublished: false,
             changes: Changes::default(),
             unswept: 0,
+            swept: SweptTopics::default(),
             scratch: Scratch::default(),
             retired: Vec::new(),
         }
@@ -57,6 +61,34 @@ impl SnapshotStore {
         self.draft.generation = readers.load().generation;
         self.draft.group_generation = self.draft.generation + 1;
         (self.published, self.unpublished, self.changes) = (readers, true, Changes::Everything);
+    }
+
+    /// Adds another server's routes in one pass over the shards. `choose` says which queues to take, and as what.
+    pub fn load(&mut self, routes: &PackedRoutes, choose: impl Fn(&str, QueueConfig) -> Option<QueueConfig>) {
+        let placements: Vec<_> = (routes.placements.iter())
+            .map(|data| self.groups.id(&data.broker_name).zip(choose(&data.broker_name, data.into())))
+            .collect();
+        let mut topics: Vec<_> =
+            routes.topics().map(|(name, own)| (self.draft.topics.locate(name), own)).collect();
+        topics.sort_unstable_by_key(|&(place, _)| place);
+        topics.dedup_by_key(|&mut (place, _)| place);
+        for of_shard in topics.chunk_by(|left, right| left.0.0 == right.0.0) {
+            self.rewrite(of_shard[0].0.0, |rewrite, table, _| {
+                for &((_, key), own) in of_shard {
+                    rewrite.edit(key, |old, new| {
+                        new.extend_from_slice(old);
+                        for (group, queues) in
+                            own.iter().filter_map(|&at| placements[u32::from_be_bytes(at) as usize])
+                        {
+                            if let Err(at) = table.position(new, group, &mut 0) {
+                                new.splice(at..at, table.acquire(group, queues));
+                            }
+                        }
+                        new.len() > old.len()
+                    });
+                }
+            });
+        }
     }
 
     fn apply_one(&mut self, edit: Edit) {
@@ -219,6 +251,11 @@ impl SnapshotStore {
             let old = self.draft.topics[self.unswept].clone();
             let has_dead = |ids: &[_]| ids.iter().any(|&id| self.groups.is_dead(group_of(id)));
             let keys: Vec<_> = old.records().filter(|one| has_dead(one.ids)).map(|one| one.key).collect();
+            for record in
+                old.records().filter(|one| one.ids.iter().all(|&id| self.groups.is_dead(group_of(id))))
+            {
+                self.swept.remember(record.key.name, self.groups.name(group_of(record.ids[0])));
+            }
             self.displace(self.unswept, keys, GroupTable::is_dead);
             bytes += old.record_bytes().len();
         }
@@ -291,6 +328,13 @@ impl RouteStore for SnapshotStore {
         let mut configs = HashSet::<QueueConfig>::new();
         topics.iter().for_each(|(_, queues)| _ = configs.insert(queues));
         self.groups.new_placements(group, &configs)
+    }
+
+    fn last_groups(&self, topic: &str) -> Vec<Arc<str>> {
+        let unswept =
+            self.draft.ids(topic).iter().map(|&id| group_of(id)).filter(|&group| self.groups.is_dead(group));
+        let names: Vec<_> = unswept.map(|group| Arc::clone(self.groups.name(group))).collect();
+        if names.is_empty() { self.swept.last_group(topic).into_iter().cloned().collect() } else { names }
     }
 
     fn take_changes(&mut self) -> Changes {

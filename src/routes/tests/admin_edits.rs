@@ -1,7 +1,8 @@
 //! Drains, and deleted topics that come back.
 
 use super::sim::{Sim, member};
-use crate::routes::{Drain, Event, PermEdit};
+use crate::routes::{Event, PermEdit};
+use crate::wire::state::Drain;
 
 fn has_event(sim: &mut Sim, event: &Event) -> bool {
     sim.registry.take_events().contains(event)

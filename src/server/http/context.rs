@@ -7,24 +7,26 @@ use crate::net::Authorizer;
 use crate::routes::{Drains, Leases};
 use crate::server::budgets::Budgets;
 use crate::server::client_report::ClientReporter;
+use crate::server::group_problems::GroupProblems;
 use crate::server::journal::Journal;
 use crate::server::lifecycle::Lifecycle;
 use crate::server::lookup::RouteSource;
 use crate::server::metrics::Metrics;
 use crate::server::tasks::job::TaskSenders;
-use crate::server::warm_start::WarmStartOutcome;
+use crate::wire::state::DrainChanges;
 
 /// The parts of the server that HTTP reports on.
 pub struct HttpContext {
     pub config: Arc<LiveConfig>,
     pub lifecycle: Arc<Lifecycle>,
-    pub warm_start: WarmStartOutcome,
     pub source: RouteSource,
     pub leases: Arc<Leases>,
     pub name_servers: Arc<ArcSwap<String>>,
     pub clients: ClientReporter,
     pub authorizer: Arc<Authorizer>,
     pub drains: Drains,
+    pub drain_changes: Arc<ArcSwap<DrainChanges>>,
+    pub problems: Arc<GroupProblems>,
     pub tasks: TaskSenders,
     pub budgets: Budgets,
     pub metrics: Arc<Metrics>,

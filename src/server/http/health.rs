@@ -4,12 +4,19 @@ use std::time::Duration;
 
 use super::context::HttpContext;
 use crate::server::metrics::Metrics;
-use crate::server::warm_start::WarmStartOutcome;
 
 /// Each thread comes round at least once a second, and the largest registration takes less than that.
 const STUCK_AFTER: Duration = Duration::from_secs(10);
 
 pub fn liveness(context: &HttpContext) -> Result<(), String> {
+    #[cfg(feature = "controller")]
+    if let Some(monitor) = context.controller.as_ref().filter(|_| context.config.current().controller_only) {
+        return monitor.liveness();
+    }
+    // The writer starts only after the warm start.
+    if context.lifecycle.time_open() <= STUCK_AFTER {
+        return Ok(());
+    }
     check_progress(&context.metrics, context.lifecycle.uptime())
 }
 
@@ -18,11 +25,14 @@ pub fn readiness(context: &HttpContext) -> Result<(), String> {
     if context.lifecycle.is_sending_away() {
         return Err("the server is stopping".to_owned());
     }
+    let opened = context.lifecycle.opened.get().ok_or("the server is copying the routes of its peers")?;
     let settings = context.config.current();
-    let remaining = settings.wait_seconds_for_service.saturating_sub(context.lifecycle.uptime().as_secs());
-    if remaining > 0
-        && (context.warm_start != WarmStartOutcome::Whole || !context.lifecycle.is_ready(&settings))
-    {
+    #[cfg(feature = "controller")]
+    if let Some(monitor) = context.controller.as_ref().filter(|_| settings.controller_only) {
+        return monitor.readiness(opened.at.elapsed());
+    }
+    let remaining = settings.wait_seconds_for_service.saturating_sub(opened.at.elapsed().as_secs());
+    if remaining > 0 && (!opened.has_whole_copy || !context.lifecycle.is_ready(&settings)) {
         return Err(format!("brokers have {remaining} s more to register (waitSecondsForService)"));
     }
     Ok(())

@@ -6,18 +6,21 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::context::HttpContext;
 use super::exposition::PrometheusText;
 use super::health;
-use crate::routes::{Cause, Drain};
+use crate::routes::Cause;
 use crate::server::metrics::{Metrics, RESULTS};
 use crate::server::requests::REQUESTS;
 use crate::wire::body::MASTER_ID;
 use crate::wire::code::request::{GET_ROUTEINFO_BY_TOPIC, REGISTER_BROKER};
+use crate::wire::state::Drain;
 
 pub fn render(context: &HttpContext, topic_count: usize) -> String {
     let mut out = PrometheusText::default();
     process(context, &mut out);
-    requests(&context.metrics, &mut out);
-    load(context, &mut out);
-    routes(context, topic_count, &mut out);
+    if !context.config.current().controller_only {
+        requests(&context.metrics, &mut out);
+        load(context, &mut out);
+        routes(context, topic_count, &mut out);
+    }
     #[cfg(feature = "controller")]
     if let Some(monitor) = &context.controller {
         controller(&monitor.status(), &mut out);
@@ -27,7 +30,7 @@ pub fn render(context: &HttpContext, topic_count: usize) -> String {
 
 fn process(context: &HttpContext, out: &mut PrometheusText) {
     out.gauge("build_info", "The release, as a label.").sample(&[("version", &env!("CARGO_PKG_VERSION"))], 1);
-    out.gauge("uptime_seconds", "Time since the port opened.").value(context.lifecycle.uptime().as_secs());
+    out.gauge("uptime_seconds", "Time since the port opened.").value(context.lifecycle.time_open().as_secs());
     out.gauge("healthy", "1 while /healthz passes.").value(u8::from(health::liveness(context).is_ok()));
     out.gauge("ready", "1 while /readyz passes.").value(u8::from(health::readiness(context).is_ok()));
     if let Some(bytes) = resident_bytes() {
@@ -101,16 +104,31 @@ fn routes(context: &HttpContext, topic_count: usize, out: &mut PrometheusText) {
     out.gauge("broker_groups", "Broker names.").value(groups.len());
     out.gauge("brokers", "Brokers in the routes.")
         .by("role", [("master", masters), ("slave", ids().count() - masters)]);
-    out.gauge("broker_name_clashes", "Broker names that more than one cluster uses.")
-        .value(groups.iter().filter_map(|group| group.name_clash()).count());
+    out.gauge(
+        "broker_name_clashes",
+        "Broker names that two clusters use, or in which two brokers claim one id.",
+    )
+    .value(context.problems.clashes(&context.source.routes.view(), &context.leases).len());
+    out.gauge("broker_groups_without_master", "Groups that have only slaves.").value(groups.len() - masters);
+    out.gauge(
+        "broker_groups_lost",
+        "Groups whose last broker went without a goodbye in the last day, and is not back.",
+    )
+    .value(context.problems.losses().values().filter(|loss| loss.is_fault).count());
 
     let drains = context.drains.list();
     let drained = |state| drains.values().filter(|&&drain| drain == state).count();
     out.gauge("drained_broker_groups", "Groups whose write permission is wiped.")
         .by("drain", [("held", drained(Drain::Held)), ("wiped", drained(Drain::Wiped))]);
 
+    // Few enough bits for a float.
+    let digest = crc32fast::hash(&serde_json::to_vec(&drains).expect("keys are strings"));
+    out.gauge("drains_digest", "Equal on servers that have the same drains.").value(digest);
+
     let causes = [
         ("disconnected", Cause::Disconnected),
+        ("dropped_by_peer", Cause::DroppedByPeer),
+        ("never_registered", Cause::NeverRegistered),
         ("expired", Cause::Expired),
         ("unregistered", Cause::Unregistered),
     ];

@@ -31,8 +31,8 @@ pub(crate) struct HttpPort {
 impl HttpPort {
     /// `None` without `httpListenAddress`.
     pub fn open(settings: &Settings) -> Result<Option<Self>, Box<dyn Error>> {
-        let Some(wanted) = settings.http_listen_address else { return Ok(None) };
-        let listener = std::net::TcpListener::bind(wanted)
+        let Some(wanted) = settings.http_address() else { return Ok(None) };
+        let listener = std::net::TcpListener::bind((&*wanted.host, wanted.port))
             .map_err(|error| format!("cannot listen on httpListenAddress {wanted}: {error}"))?;
         listener.set_nonblocking(true)?;
         Ok(Some(Self { address: listener.local_addr()?, listener }))

@@ -16,13 +16,18 @@ use crate::server::lookup::Lookup;
 type Response = hyper::Response<Full<Bytes>>;
 
 const TEXT: &str = "text/plain; charset=utf-8";
+const SCRIPT: &str = "text/javascript; charset=utf-8";
 const JSON: &str = "application/json";
 
 /// Path, type and content.
-const PAGE_FILES: [(&str, &str, &str); 3] = [
+const PAGE_FILES: [(&str, &str, &str); 7] = [
     ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
     ("/status.css", "text/css; charset=utf-8", include_str!("page/status.css")),
-    ("/status.js", "text/javascript; charset=utf-8", include_str!("page/status.js")),
+    ("/status.js", SCRIPT, include_str!("page/status.js")),
+    ("/brokers.js", SCRIPT, include_str!("page/brokers.js")),
+    ("/dom.js", SCRIPT, include_str!("page/dom.js")),
+    ("/sections.js", SCRIPT, include_str!("page/sections.js")),
+    ("/topics.js", SCRIPT, include_str!("page/topics.js")),
 ];
 
 /// The page loads nothing from elsewhere, and no script can turn a name into markup.

@@ -6,9 +6,12 @@ use serde::Serialize;
 
 use super::context::HttpContext;
 use super::health;
-use crate::routes::{Drain, Group};
+use crate::routes::Group;
+use crate::server::group_problems::Loss;
 use crate::server::journal::JournalEntry;
+use crate::util::warning_about;
 use crate::wire::body::MASTER_ID;
+use crate::wire::state::{Drain, DrainChanges};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -19,12 +22,20 @@ pub struct Status {
     warnings: Vec<String>,
     connections: usize,
     topics: usize,
+    /// Differs whenever a route may have changed, as long as the server runs.
+    generation: u64,
+    controller_only: bool,
     groups: Vec<GroupStatus>,
     /// By broker name. A drained group need not be registered.
     drains: BTreeMap<String, Drain>,
+    drain_changes: DrainChanges,
+    lost_groups: BTreeMap<String, Loss>,
     #[cfg(feature = "controller")]
     #[serde(skip_serializing_if = "Option::is_none")]
     controller: Option<crate::controller::Status>,
+    #[cfg(feature = "controller")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    controller_groups: Option<Vec<crate::controller::status::GroupStatus>>,
 }
 
 #[derive(Serialize)]
@@ -61,22 +72,32 @@ pub struct Changes {
 
 pub fn status(context: &HttpContext, topics: usize) -> Status {
     let (groups, readiness) = (context.source.routes.view().groups(), health::readiness(context));
-    let problems = groups.iter().filter_map(|group| group.name_clash());
+    let lost_groups = context.problems.losses();
+    let masterless = groups.iter().filter(|group| !group.has_master()).map(|group| group.name());
+    let problems = (context.problems.clashes(&context.source.routes.view(), &context.leases).into_iter())
+        .chain(warning_about(lost_groups.keys(), "no broker is left"))
+        .chain(warning_about(masterless, "no master is registered"));
     #[cfg(feature = "controller")]
     let controller = context.controller.as_ref().map(|monitor| monitor.status());
     #[cfg(feature = "controller")]
     let problems = problems.chain(controller.iter().flat_map(|status| status.warnings.clone()));
     Status {
         version: env!("CARGO_PKG_VERSION"),
-        uptime_seconds: context.lifecycle.uptime().as_secs(),
+        uptime_seconds: context.lifecycle.time_open().as_secs(),
         ready: readiness.is_ok(),
         warnings: readiness.err().into_iter().chain(problems).collect(),
         connections: context.budgets.connections.used(),
         topics,
+        generation: context.source.routes.view().generation(),
+        controller_only: context.config.current().controller_only,
         groups: groups.iter().map(|group| describe(group, context)).collect(),
         drains: context.drains.list(),
+        drain_changes: DrainChanges::clone(&context.drain_changes.load()),
+        lost_groups,
         #[cfg(feature = "controller")]
         controller,
+        #[cfg(feature = "controller")]
+        controller_groups: context.controller.as_ref().map(|monitor| monitor.groups()),
     }
 }
 

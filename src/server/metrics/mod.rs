@@ -26,7 +26,7 @@ pub struct WriterMetrics {
     /// From taking up a batch of changes until readers can see it.
     pub publications: Histogram,
     /// By [`crate::routes::Cause`].
-    pub departures: [Counter; 3],
+    pub departures: [Counter; 5],
 }
 
 /// Why the server turned a request or a connection away.

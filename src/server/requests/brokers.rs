@@ -63,12 +63,16 @@ pub fn unregister(writer: &mut WriterContext, request: &IncomingRequest) -> Outc
 /// The worker reads the header, a decoder the body, and the writer applies both.
 pub fn register(request: &IncomingRequest, _: &Settings) -> Result<Step, Reply> {
     let (fields, body, peer) = (request.fields(), request.body.clone(), request.peer);
+    let unreadable = |error: FieldError| {
+        let (name, address) = (fields.get("brokerName"), fields.get("brokerAddr"));
+        log_refusal(name.map_or("", |name| name), address.map_or("", |address| address), peer, error.into())
+    };
+    let broker = parse_broker(fields).map_err(unreadable)?;
+    let expected = fields.number("bodyCrc32").map_err(unreadable)?.filter(|&sum| sum != 0);
     if fields.switch("compressed") == Some(true) && !body.is_empty() && !is_compressed(&body) {
-        return Err(undecodable(BodyError::NotCompressed));
+        return Err(log_refusal(&broker.name, &broker.address, peer, undecodable(BodyError::NotCompressed)));
     }
-    let registration =
-        Registration { broker: parse_broker(fields)?, version: request.header.version, body, peer };
-    let expected = fields.number("bodyCrc32")?.filter(|&sum| sum != 0);
+    let registration = Registration { broker, version: request.header.version, body, peer };
     Ok(Step::Decode(Box::new(move |decoder| registration.check(decoder, expected))))
 }
 
@@ -97,7 +101,12 @@ impl Registration {
     /// A body that is the same as this broker's last goes to the writer unparsed, and ahead of the parsed ones.
     fn check(self, decoder: &DecoderContext, expected_checksum: Option<i32>) -> Result<Step, Reply> {
         if expected_checksum.is_some_and(|expected| checksum(&self.body) != expected) {
-            return Err(log_refusal(self.peer, Reply::error("crc32 not match").fields([])));
+            return Err(log_refusal(
+                &self.broker.name,
+                &self.broker.address,
+                self.peer,
+                Reply::error("crc32 not match").fields([]),
+            ));
         }
         // The baseline reads every body, as upstream does.
         let has_digests = decoder.config.current().route_engine == EngineKind::Snapshot;
@@ -138,11 +147,24 @@ impl Registration {
         digest: Option<BodyDigest>,
     ) -> Result<Step, Reply> {
         let Self { broker, peer, .. } = self;
-        let body = parsed.map_err(|error| log_refusal(peer, undecodable(error)))?;
+        let body =
+            parsed.map_err(|error| log_refusal(&broker.name, &broker.address, peer, undecodable(error)))?;
         Ok(Step::Register(Box::new(move |writer| {
             match writer.registry.register(&broker, body, digest, writer.origin, &writer.config.current()) {
                 Ok(accepted) => Ok(Step::Reply(accept(writer, accepted))),
-                Err(refusal) => Err(log_refusal(peer, count_refusal(writer, &refusal).fields([]))),
+                Err(refusal) => {
+                    let mut reply = count_refusal(writer, &refusal).fields([]);
+                    if refusal == Refusal::SingleTopic {
+                        let Broker { name, address, .. } = &broker;
+                        throttled!(
+                            WARN,
+                            "refused {address:?} of {name:?}: it sent one topic, and has not registered in full yet"
+                        );
+                    } else {
+                        reply = log_refusal(&broker.name, &broker.address, peer, reply);
+                    }
+                    Err(reply)
+                }
             }
         })))
     }
@@ -164,8 +186,8 @@ fn undecodable(error: BodyError) -> Reply {
     Reply::error(format_args!("Failed to decode RegisterBrokerBody: {error}"))
 }
 
-fn log_refusal(peer: Peer, reply: Reply) -> Reply {
-    throttled!(WARN, "refused a registration from {peer}: {:?}", reply.remark());
+fn log_refusal(name: &str, address: &str, peer: Peer, reply: Reply) -> Reply {
+    throttled!(WARN, "refused a registration of {address:?} of {name:?} from {peer}: {:?}", reply.remark());
     reply
 }
 

@@ -49,7 +49,7 @@ fn edit_perm(request: &IncomingRequest, edit: PermEdit, settings: &Settings) -> 
         return Ok(write(name));
     }
     Ok(Step::Disk(Box::new(move |disk| {
-        disk.held_drains.record(&name, edit, &disk.config.current()).map_err(Reply::error)?;
+        disk.held_drains.record(&name, edit, peer, &disk.config.current()).map_err(Reply::error)?;
         Ok(write(name))
     })))
 }

@@ -5,6 +5,7 @@
 mod brokers;
 mod clients;
 mod clusters;
+mod copies;
 mod handler;
 mod kv;
 mod settings;
@@ -50,6 +51,9 @@ requests! {
     GET_NAMESRV_CONFIG                 = 319,   Admin,         Query(InOrder, settings::list);
 
     GET_CLIENTS                        = 22106, Admin,         List(Overtaking, clients::report);
+    GET_SERVER_STATE                   = 22107, Anyone,        List(Overtaking, copies::state);
+    GET_ALL_ROUTES                     = 22108, Anyone,        List(Overtaking, copies::routes);
+    EXPLAIN_TOPIC                      = 22109, Anyone,        Writer(topics::explain);
 }
 
 // Workers answer and count look-ups without reading the table, on these assumptions.

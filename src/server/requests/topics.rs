@@ -11,8 +11,12 @@ use crate::server::journal::{ChangeKind, record_change};
 use crate::server::lookup::client_address;
 use crate::server::tasks::context::{QueryContext, WriterContext};
 use crate::server::tasks::job::Step;
+use crate::util::throttled;
 use crate::wire::body::{QueueData, Route, TopicList};
 use crate::wire::json;
+use crate::wire::state::PastEvent;
+
+const MAX_LOSSES_TOLD: usize = 8;
 
 /// A decoder parses the body, and the writer applies it.
 pub fn register(request: &IncomingRequest, _: &Settings) -> Result<Step, Reply> {
@@ -21,7 +25,10 @@ pub fn register(request: &IncomingRequest, _: &Settings) -> Result<Step, Reply> 
         let entries = parse_queue_data(&body)?;
         Ok(Step::Write(Box::new(move |writer| {
             let outcome = writer.registry.register_topic(&topic, &entries, &writer.config.current());
-            outcome.map_err(|refusal| count_refusal(writer, &refusal))?;
+            outcome.map_err(|refusal| {
+                throttled!(WARN, "refused the topic {topic:?} from {peer}: {refusal}");
+                count_refusal(writer, &refusal)
+            })?;
             record_change!(
                 writer.journal,
                 INFO,
@@ -55,6 +62,20 @@ pub fn delete(writer: &mut WriterContext, request: &IncomingRequest) -> Outcome 
         "{peer} deleted the topic {topic:?}{scope}"
     );
     Ok(Reply::success())
+}
+
+/// What became of a topic that has no route.
+pub fn explain(writer: &mut WriterContext, request: &IncomingRequest) -> Outcome {
+    let topic = request.name("topic")?;
+    let losses = writer.registry.last_groups(topic).into_iter().filter_map(|name| {
+        let loss = writer.problems.loss_of(&name)?;
+        Some(PastEvent {
+            unix_millis: loss.unix_millis,
+            message: format!("{name:?} served it, until {loss}"),
+        })
+    });
+    let deletion = writer.journal.latest(ChangeKind::TopicDeleted, &format!("deleted the topic {topic:?}"));
+    Ok(Reply::success().json(&Vec::from_iter(losses.take(MAX_LOSSES_TOLD).chain(deletion))))
 }
 
 pub fn all(context: &mut QueryContext, _: &IncomingRequest) -> Outcome {

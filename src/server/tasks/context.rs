@@ -3,16 +3,21 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
+
 use super::cached_body::CachedBody;
 use super::topic_lists::TopicListCache;
 use crate::config::LiveConfig;
 use crate::kv::{KvStore, Namespace};
 use crate::net::budget::Budget;
-use crate::routes::{Leases, Origin, Reader, Registry};
+use crate::routes::{Drains, Leases, Origin, Reader, Registry};
 use crate::server::client_report::ClientReporter;
+use crate::server::group_problems::GroupProblems;
 use crate::server::held_drains::HeldDrains;
 use crate::server::journal::Journal;
+use crate::server::lifecycle::Lifecycle;
 use crate::server::metrics::Metrics;
+use crate::wire::state::DrainChanges;
 
 /// Decoders check and parse bodies, so that a close or an expiry never waits behind someone's megabytes.
 pub struct DecoderContext {
@@ -30,6 +35,7 @@ pub struct WriterContext {
     /// What each registration is answered with.
     pub order_topics: CachedBody<Namespace>,
     pub journal: Arc<Journal>,
+    pub problems: Arc<GroupProblems>,
     pub metrics: Arc<Metrics>,
 }
 
@@ -43,6 +49,10 @@ pub struct QueryContext {
     pub cluster_info: BTreeMap<usize, CachedBody<u64>>,
     pub budget: Budget,
     pub clients: ClientReporter,
+    pub leases: Arc<Leases>,
+    pub drains: Drains,
+    pub drain_changes: Arc<ArcSwap<DrainChanges>>,
+    pub lifecycle: Arc<Lifecycle>,
 }
 
 /// The disk thread writes every file, so that a slow disk delays only those who write to it.

@@ -7,9 +7,10 @@ use crate::server::journal::{ChangeKind, record_change};
 use crate::server::mailbox::{Mailboxes, WorkerMessage};
 
 pub fn handle(event: Event, context: &WriterContext, tasks: &TaskSenders, mailboxes: &Mailboxes) {
-    let WriterContext { registry, config, journal, metrics, .. } = context;
+    let WriterContext { registry, config, journal, problems, metrics, .. } = context;
     match event {
         Event::Joined { cluster, name, id, address } => {
+            problems.note_return(&name);
             let message = format!("broker {address:?} joined {name:?} of cluster {cluster:?} with id {id}");
             record_change!(journal, INFO, ChangeKind::Joined, "{message}");
             if let Some(clash) = registry.reader().view().group(&name).and_then(|group| group.name_clash()) {
@@ -20,6 +21,14 @@ pub fn handle(event: Event, context: &WriterContext, tasks: &TaskSenders, mailbo
             metrics.writer.departures[cause as usize].add(1);
             let kind = if cause == Cause::Expired { ChangeKind::Expired } else { ChangeKind::Left };
             record_change!(journal, INFO, kind, "broker {address:?} with id {id} left {name:?}: {cause}");
+            if registry.reader().view().group(&name).is_none() {
+                problems.note_loss(name, address, cause);
+            }
+        }
+        Event::Displaced { name, id, old, new } => {
+            if let Some(clash) = problems.note_takeover(&name, id, old, new) {
+                record_change!(journal, WARN, ChangeKind::NameClash, "{clash}");
+            }
         }
         Event::Outranked { name, id, address } => record_change!(
             journal,

@@ -15,6 +15,7 @@ use crate::routes::{AddressMap, Origin, Reader};
 use crate::server::held_back::HeldBackTimes;
 use crate::server::lifecycle::Lifecycle;
 use crate::server::mailbox::{Mailboxes, Responder};
+use crate::server::warm_start::Dropped;
 use crate::util::PauseDetector;
 
 /// The pause between two steps of a sweep, which leaves the core to others.
@@ -27,6 +28,7 @@ pub struct Writer {
     mailboxes: Mailboxes,
     held_back: HeldBackTimes,
     address_map: Arc<ArcSwap<AddressMap>>,
+    dropped_by_peers: Receiver<Dropped>,
     /// Jobs whose next step waits until their changes are published.
     unpublished: Vec<(Step, Responder)>,
     /// Of the routes that the watcher was last told of.
@@ -40,8 +42,10 @@ impl Writer {
         mailboxes: Mailboxes,
         held_back: HeldBackTimes,
         address_map: Arc<ArcSwap<AddressMap>>,
+        dropped_by_peers: Receiver<Dropped>,
     ) -> Self {
         Self {
+            dropped_by_peers,
             address_map,
             routes: context.registry.reader(),
             generation: context.registry.reader().view().generation(),
@@ -89,6 +93,9 @@ impl Writer {
             let address_map = self.address_map.load_full();
             if !Arc::ptr_eq(&address_map, &self.routes.view().address_map()) {
                 self.context.registry.set_address_map(address_map);
+            }
+            for (name, address) in self.dropped_by_peers.try_iter() {
+                self.context.registry.drop_copied(&name, &address);
             }
             self.context.registry.expire_copy(lifecycle.uptime());
             for job in writes.try_iter().take(writes.len()) {

@@ -1,77 +1,75 @@
-//! One copy from what several peers say, since any of them may itself be half filled.
+//! One copy from what several peers say, since any of them may be stale or half filled.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use crate::client::ServerDump;
+use super::peer::PeerCopy;
 use crate::config::Settings;
-use crate::routes::{Group, RouteCopy};
-use crate::wire::body::BrokerData;
-use crate::wire::registration::TopicTable;
+use crate::routes::{COPY_LIFETIME, CopiedMember, Group, RouteCopy};
+use crate::wire::state::{GroupState, MemberState};
 
-/// Where peers contradict each other, the earlier one counts.
-pub fn merge(dumps: &[ServerDump], settings: &Settings) -> RouteCopy {
-    let mut groups = merge_groups(dumps, settings);
-    let mut mappings = BTreeMap::<_, BTreeMap<_, _>>::new();
-    // A peer that has heard only from a group's slave may have made its topics read-only, so it is used last.
-    for from_lowest_member in [true, false] {
-        for (position, dump) in dumps.iter().enumerate() {
-            let mut heard: BTreeMap<_, _> = groups
-                .iter_mut()
-                .filter(|(name, (group, _))| {
-                    let known = dump.clusters.broker_addr_table.get(**name).and_then(lowest_id);
-                    (known == lowest_id(&group.data)) == from_lowest_member
-                })
-                .map(|(name, entry)| (*name, entry))
-                .collect();
-            if heard.is_empty() {
-                continue;
-            }
-            for (topic, route) in &dump.routes {
-                if dumps[..position].iter().any(|earlier| earlier.routes.get(topic) == Some(route)) {
-                    continue;
-                }
-                for entry in &route.queue_datas {
-                    let Some((group, topics)) = heard.get_mut(&*entry.broker_name) else { continue };
-                    topics.push(topic, entry.into());
-                    for (address, servers) in &route.filter_server_table {
-                        if group.data.broker_addrs.values().any(|member| member == address) {
-                            group.filter_servers.entry(address.clone()).or_insert_with(|| servers.clone());
-                        }
-                    }
-                    if let Some(mapping) = route.topic_queue_mapping_by_broker.get(&entry.broker_name) {
-                        let by_broker = mappings.entry(topic.clone()).or_default();
-                        by_broker.entry(entry.broker_name.clone()).or_insert_with(|| mapping.clone());
-                    }
-                }
+/// One peer's word on one member of a group.
+struct Listing<'a> {
+    peer: usize,
+    group: &'a GroupState,
+    id: i64,
+    state: MemberState,
+}
+
+/// A group has the members of all peers, and the topics of the peer that knows its lowest member best.
+pub fn merge(peers: Vec<PeerCopy>, settings: &Settings, now: Duration) -> RouteCopy {
+    let mut listings = BTreeMap::<&str, Vec<Listing>>::new();
+    for (peer, PeerCopy { state, .. }) in peers.iter().enumerate() {
+        for group in
+            state.groups.iter().filter(|group| group.data.broker_name.len() <= settings.max_name_length)
+        {
+            for &id in group.data.broker_addrs.keys() {
+                let state = group.members.get(&id).copied().unwrap_or_default();
+                listings.entry(&group.data.broker_name).or_default().push(Listing { peer, group, id, state });
             }
         }
     }
-    RouteCopy { groups: groups.into_values().take(settings.max_brokers).collect(), mappings }
-}
-
-fn merge_groups<'a>(dumps: &'a [ServerDump], settings: &Settings) -> BTreeMap<&'a str, (Group, TopicTable)> {
-    let mut groups = BTreeMap::new();
-    for ServerDump { clusters, .. } in dumps {
-        for (name, data) in &clusters.broker_addr_table {
-            if data.broker_addrs.is_empty() || name.len() > settings.max_name_length {
-                continue;
-            }
-            let (group, _) = groups.entry(name.as_str()).or_insert_with(|| {
-                let data = BrokerData { broker_name: name.clone(), ..data.clone() };
-                let group = Group { data, clusters: [].into(), filter_servers: [].into() };
-                (group, TopicTable::default())
-            });
-            group.clusters.extend(clusters.clusters_of(name).cloned());
-            for (&id, address) in &data.broker_addrs {
-                if !group.data.broker_addrs.values().any(|member| member == address) {
-                    group.data.broker_addrs.entry(id).or_insert_with(|| address.clone());
-                }
-            }
-        }
+    let (mut groups, mut sources) = (Vec::new(), vec![BTreeSet::new(); peers.len()]);
+    for (name, mut listings) in listings.into_iter().take(settings.max_brokers) {
+        listings.sort_by_key(|Listing { peer, state, .. }| {
+            (
+                Reverse(state.state_version),
+                !peers[*peer].is_whole,
+                state.copy_age_millis,
+                Reverse(state.counter),
+            )
+        });
+        let (group, source) = merge_members(&listings, now);
+        groups.push(group);
+        sources[source].insert(name.to_owned());
     }
-    groups
+    let routes = peers.into_iter().map(|peer| peer.routes).zip(sources);
+    RouteCopy { groups, routes: routes.filter(|(_, names)| !names.is_empty()).collect() }
 }
 
-fn lowest_id(data: &BrokerData) -> Option<i64> {
-    data.broker_addrs.keys().next().copied()
+/// The best listing comes first. Also gives the peer whose listing of the lowest id was taken.
+fn merge_members(listings: &[Listing], now: Duration) -> (Group, usize) {
+    let mut data = listings[0].group.data.clone();
+    data.broker_addrs.clear();
+    let mut merged = Group { data, clusters: [].into(), filter_servers: [].into(), copied: [].into() };
+    let mut source = (i64::MAX, listings[0].peer);
+    for &Listing { peer, group, id, state } in listings {
+        let (address, members) = (&group.data.broker_addrs[&id], &mut merged.data.broker_addrs);
+        if members.contains_key(&id) || members.values().any(|member| member == address) {
+            continue;
+        }
+        members.insert(id, address.clone());
+        let time_left =
+            COPY_LIFETIME.saturating_sub(Duration::from_millis(state.copy_age_millis.unwrap_or(0)));
+        merged
+            .copied
+            .insert(id, CopiedMember { state_version: state.state_version, expires: now + time_left });
+        merged.clusters.extend(group.clusters.iter().cloned());
+        merged
+            .filter_servers
+            .extend(group.filter_servers.get(address).map(|servers| (address.clone(), servers.clone())));
+        source = source.min((id, peer));
+    }
+    (merged, source.1)
 }

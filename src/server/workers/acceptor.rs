@@ -1,5 +1,6 @@
 //! The listeners, and the thread that deals their connections out to the workers.
 
+use std::error::Error;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -8,7 +9,8 @@ use mio::net::TcpListener;
 use mio::{Events, Interest, Poll, Token, Waker};
 
 use super::context::WorkerServices;
-use crate::net::{ACCEPT_RETRY_DELAY, CloseReason, Peer};
+use crate::config::Settings;
+use crate::net::{ACCEPT_RETRY_DELAY, CloseReason, Peer, listen};
 use crate::routes::ConnectionId;
 use crate::server::fair_share::AddressShares;
 use crate::server::mailbox::{NewConnection, WorkerMessage};
@@ -24,15 +26,18 @@ pub struct Acceptor {
 
 impl Acceptor {
     /// Also gives the waker that makes it notice a stop.
-    pub fn new(opened: Vec<(std::net::TcpListener, SocketAddr)>) -> io::Result<(Self, Waker)> {
-        let (mut listeners, poll) = (Vec::new(), Poll::new()?);
-        for (listener, address) in opened {
-            let mut listener = TcpListener::from_std(listener);
-            poll.registry().register(&mut listener, Token(0), Interest::READABLE)?;
-            listeners.push((listener, address.port()));
-        }
+    pub fn new() -> io::Result<(Self, Waker)> {
+        let poll = Poll::new()?;
         let waker = Waker::new(poll.registry(), Token(1))?;
-        Ok((Self { listeners, shares: AddressShares::default(), poll }, waker))
+        Ok((Self { listeners: Vec::new(), shares: AddressShares::default(), poll }, waker))
+    }
+
+    pub fn listen(&mut self, port: u16, settings: &Settings) -> Result<SocketAddr, Box<dyn Error>> {
+        let (listener, address) = listen(port, settings)?;
+        let mut listener = TcpListener::from_std(listener);
+        self.poll.registry().register(&mut listener, Token(0), Interest::READABLE)?;
+        self.listeners.push((listener, address.port()));
+        Ok(address)
     }
 
     pub fn run(mut self, services: &WorkerServices) {

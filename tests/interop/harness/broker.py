@@ -53,11 +53,12 @@ class Broker:
         settings: Settings | None = None,
         broker_id: int = 0,
         topics: Sequence[str] = (),
+        properties: Settings | None = None,
     ) -> None:
         self._servers = servers
-        self._port = sandbox.port()
+        self.port = sandbox.port()
         self.id = broker_id
-        self.address = f"{LOOPBACK}:{self._port}"
+        self.address = f"{LOOPBACK}:{self.port}"
         folder = sandbox.folder(f"broker-{release.version}")
         identity: Settings = {
             "brokerClusterName": CLUSTER,
@@ -67,15 +68,15 @@ class Broker:
             "brokerIP1": LOOPBACK,
             "brokerIP2": LOOPBACK,
             "bindAddress": LOOPBACK,
-            "listenPort": self._port,
-            "haListenPort": self._port + 1,
+            "listenPort": self.port,
+            "haListenPort": self.port + 1,
             "namesrvAddr": address_list(servers),
         }
         config = folder / "broker.conf"
         config.write_text(properties_text({**identity, **_SMALL_AND_PATIENT, **(settings or {})}))
         _store_topics(folder, topics)
         main = "org.apache.rocketmq.broker.BrokerStartup"
-        command = java_command(release, folder, main, _FULL_DISK)
+        command = java_command(release, folder, main, {**_FULL_DISK, **(properties or {})})
         self._launch = partial(sandbox.start, [*command, "-c", config], folder)
         self.start()
 
@@ -91,12 +92,12 @@ class Broker:
 
     def has_statistics(self) -> bool:
         """A 4.9 broker fails this request until it has taken its first sample."""
-        return call_once(self._port, request(_GET_RUNTIME_INFO)).code == Status.SUCCESS
+        return call_once(self.port, request(_GET_RUNTIME_INFO)).code == Status.SUCCESS
 
     def message_count(self, topic: str) -> int:
         queues = range(_NEW_TOPIC.write)
         queries = (request(_GET_MAX_OFFSET, topic=topic, queueId=queue) for queue in queues)
-        return sum(int(call_once(self._port, query).fields["offset"]) for query in queries)
+        return sum(int(call_once(self.port, query).fields["offset"]) for query in queries)
 
 
 def address_list(servers: Sequence[NameServer]) -> str:

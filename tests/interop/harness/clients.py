@@ -1,6 +1,7 @@
 """The official producers and consumers, behind one interface."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -40,10 +41,12 @@ class Client(ABC):
 class JavaClient(Client):
     release: Release
     properties: Settings = field(default_factory=dict)
+    launcher: Sequence[str] = ()
 
     def _program(self, folder: Path) -> list[str]:
         prompt_rebalance = {"rocketmq.client.rebalance.waitInterval": 500}
-        return java_command(self.release, folder, "Client", {**prompt_rebalance, **self.properties})
+        properties = {**prompt_rebalance, **self.properties}
+        return [*self.launcher, *java_command(self.release, folder, "Client", properties)]
 
 
 class GoClient(Client):

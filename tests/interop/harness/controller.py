@@ -18,8 +18,6 @@ from harness.wire import Frame, compact_json
 
 NOT_LEADER = 2007
 
-_BOOT_LINE = "The ControllerManager boot success. serializeType=JSON"
-
 
 class Ask(IntEnum):
     HEARTBEAT = 904
@@ -81,6 +79,17 @@ class Controllers:
         self.addresses = ";".join(map(self.address, self.ids))
         self.peers = ";".join(f"{node_id}-{self.address(node_id)}" for node_id in self.ids)
 
+    def jraft_settings(self, node_id: str) -> Settings:
+        """The same places under jRaft's keys. Each node's own port for Raft is the next one."""
+        names = {key: f"{LOOPBACK}:{port + 1}" for key, port in self._ports.items()}
+        return {
+            "controllerType": "jRaft",
+            "jRaftGroupId": "interop",
+            "jRaftServerId": names[node_id],
+            "jRaftInitConf": ",".join(names.values()),
+            "jRaftControllerRPCAddr": self.addresses.replace(";", ","),
+        }
+
     def address(self, node_id: str) -> str:
         return f"{self._hosts.get(node_id, LOOPBACK)}:{self._ports[node_id]}"
 
@@ -123,7 +132,7 @@ class Controllers:
         server = program(self._sandbox, {**own, **port, **(settings or {})})
         if former:
             server.port, server.address = former.server.port, former.server.address
-        server.process.wait_for_output(_BOOT_LINE)
+        server.process.wait_for_output(server.controller_boot_line)
         self._nodes[node_id] = Node(node_id, self._ports[node_id], server)
 
     def leader(self) -> Node:

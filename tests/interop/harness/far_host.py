@@ -19,17 +19,17 @@ class FarHost:
         holder.wait_for_output("is ready")
         pid = holder.output.split()[0]
         self.launcher = ["nsenter", "--target", pid, "--net"]
-        _ip([], f"link add near type veth peer name far netns {pid}")
-        sandbox.cleanup.callback(_ip, [], "link delete near")
+        ip([], f"link add near type veth peer name far netns {pid}")
+        sandbox.cleanup.callback(ip, [], "link delete near")
         for launcher, device, address in (([], "near", NEAR), (self.launcher, "far", FAR)):
-            _ip(launcher, f"address add {address}/30 dev {device}")
-            _ip(launcher, f"link set {device} up")
-        _ip(self.launcher, "link set lo up")
+            ip(launcher, f"address add {address}/30 dev {device}")
+            ip(launcher, f"link set {device} up")
+        ip(self.launcher, "link set lo up")
 
     def set_link(self, is_up: bool) -> None:
         """While it is down, what is sent to the host vanishes."""
-        _ip(self.launcher, f"link set far {'up' if is_up else 'down'}")
+        ip(self.launcher, f"link set far {'up' if is_up else 'down'}")
 
 
-def _ip(launcher: list[str], command: str) -> None:
+def ip(launcher: list[str], command: str) -> None:
     subprocess.run([*launcher, "ip", *command.split()], check=True)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from harness.sandbox import LOOPBACK
-from harness.toolchain import INTEROP, Release
+from harness.toolchain import INTEROP, JavaProgram, Release
 
 Settings = Mapping[str, str | int | bool]
 
@@ -29,7 +29,9 @@ def lower_java_priority() -> None:
     _launcher[:] = ["nice", "-n", "10", "java"]
 
 
-def java_command(release: Release, home: Path, main: str, properties: Settings) -> list[str]:
+def java_command(
+    release: Release | JavaProgram, home: Path, main: str, properties: Settings
+) -> list[str]:
     """The command that runs `main` with all its files in `home`, and no way to an outside host."""
     _furnish(home)
     confinement = {

@@ -17,6 +17,7 @@ class MqAdmin:
     release: Release
     servers: Sequence[NameServer]
     properties: Settings = field(default_factory=dict)
+    key_and_secret: tuple[str, str] | None = None
 
     def run(self, command_line: str) -> str:
         """The output of a command that must succeed."""
@@ -29,6 +30,9 @@ class MqAdmin:
         words = command_line.split()
         folder = self.sandbox.folder(words[0])
         program = java_command(self.release, folder, "MqAdmin", self.properties)
+        if self.key_and_secret:
+            tools = "accessKey: {}\nsecretKey: {}\n".format(*self.key_and_secret)
+            (folder / "conf" / "tools.yml").write_text(tools)
         process = self.sandbox.start([*program, *words, "-n", address_list(self.servers)], folder)
         process.finish()
         return process

@@ -1,5 +1,6 @@
 """A NameServer under test: the official one, or Waypost."""
 
+import shutil
 from abc import ABC, abstractmethod
 from contextlib import closing
 from typing import Any
@@ -10,18 +11,20 @@ from harness.jvm import Settings, java_command, properties_text, property_flags
 from harness.registration import Registration
 from harness.requests import Status, member_group, route
 from harness.sandbox import LOOPBACK, Process, Sandbox
-from harness.toolchain import V5, waypost_binary
+from harness.toolchain import REPOSITORY, V5, waypost_binary
 from harness.wire import Frame
 
 _CONFIG_FILE = "namesrv.properties"
 _KV_FILE = "kvConfig.json"
-_BOOT_LINE = "The Name Server boot success. serializeType="
+_CONTROLLER_BOOT_LINE = "The Controller Server boot success. serializeType=JSON"
 
 
 class NameServer(ABC):
     """`settings` go in the -c file and `properties` are given with -D. Starts at once."""
 
     process: Process
+    boot_line = "The Name Server boot success. serializeType="
+    controller_boot_line = "The ControllerManager boot success. serializeType=JSON"
 
     def __init__(
         self, sandbox: Sandbox, settings: Settings | None = None, properties: Settings | None = None
@@ -42,7 +45,7 @@ class NameServer(ABC):
 
     def start(self) -> None:
         self.process = self._sandbox.start([*self._program(), "-c", _CONFIG_FILE], self._folder)
-        self.process.wait_for_output(_BOOT_LINE)
+        self.process.wait_for_output(self.boot_line)
 
     def restart(self, properties: Settings) -> None:
         """Stops the server, and starts it with these -D settings added."""
@@ -84,6 +87,24 @@ class JavaNameServer(NameServer):
 class Waypost(NameServer):
     def _program(self) -> list[str]:
         return [str(waypost_binary()), *property_flags(self._properties)]
+
+
+class JavaMqController(NameServer):
+    boot_line = controller_boot_line = _CONTROLLER_BOOT_LINE
+
+    def _program(self) -> list[str]:
+        main = "org.apache.rocketmq.controller.ControllerStartup"
+        return java_command(V5, self._folder, main, self._properties)
+
+
+class WaypostMqController(NameServer):
+    boot_line = controller_boot_line = _CONTROLLER_BOOT_LINE
+
+    def _program(self) -> list[str]:
+        shutil.copy(REPOSITORY / "dist" / "mqcontroller", self._folder)
+        if not (self._folder / "waypost").exists():
+            (self._folder / "waypost").symlink_to(waypost_binary())
+        return ["./mqcontroller", *property_flags(self._properties)]
 
 
 def addresses_by_id(group: Any) -> dict[int, str]:

@@ -1,7 +1,7 @@
 """Two real brokers in controller mode, under a producer that never gives up."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from harness.broker import BROKER_NAME, Broker, address_list
@@ -9,6 +9,7 @@ from harness.checks import expect_equal, wait_until
 from harness.clients import messages
 from harness.controller import Controllers
 from harness.jvm import Settings, java_command
+from harness.nameserver import NameServer
 from harness.sandbox import Process, Sandbox
 from harness.toolchain import V5
 
@@ -21,7 +22,14 @@ _PROMPT: Settings = {"syncControllerMetadataPeriod": 1000}
 class ReplicaPair:
     """Starts the brokers and the producer, and returns when messages are being replicated."""
 
-    def __init__(self, sandbox: Sandbox, controllers: Controllers, poll_millis: int = 500) -> None:
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        controllers: Controllers,
+        poll_millis: int = 500,
+        servers: Sequence[NameServer] = (),
+        more: Settings | None = None,
+    ) -> None:
         self._sandbox = sandbox
         self._controllers = controllers
         settings: Settings = {
@@ -29,14 +37,13 @@ class ReplicaPair:
             "controllerAddr": controllers.addresses,
             "allAckInSyncStateSet": True,
             **_PROMPT,
+            **(more or {}),
         }
-        servers = self._servers = controllers.servers
+        servers = self._servers = servers or controllers.servers
         self.brokers = [Broker(sandbox, V5, servers, settings, -1, [TOPIC]) for _ in range(2)]
         for broker in self.brokers:
             broker.process.wait_for_output("boot success")
-        folder = sandbox.folder("survivor")
-        program = java_command(V5, folder, "Survivor", {"poll.millis": poll_millis})
-        self._producer = sandbox.start([*program, address_list(servers), TOPIC], folder)
+        self.producer = start_survivor(sandbox, address_list(servers), {"poll.millis": poll_millis})
         self.await_both_in_sync()
 
     def state(self) -> Any:
@@ -92,31 +99,39 @@ class ReplicaPair:
         )
 
     def await_acknowledgement(self, since: float) -> float:
-        """When the first send that began after `since` was acknowledged."""
+        return await_first(self.producer, "sent", since)
 
-        def ends() -> list[float]:
-            lines = [line.split() for line in self._producer.output.split("\n")[:-1]]
-            sends = (words for words in lines if words[:1] == ["sent"])
-            return [int(end) / 1000 for _, _, began, end in sends if int(began) / 1000 > since]
-
-        wait_until(ends, "a message is acknowledged")
-        return ends()[0]
-
-    def start_consumer(self) -> Process:
-        """Each is in a group of its own, and so reads from the start."""
-        folder = self._sandbox.folder("reader")
-        program = java_command(
-            V5, folder, "Survivor", {"rocketmq.client.rebalance.waitInterval": 500}
-        )
-        servers = address_list(self._servers)
-        return self._sandbox.start([*program, servers, TOPIC, folder.name], folder)
+    def start_consumer(self, poll_millis: int = 500) -> Process:
+        properties = {"rocketmq.client.rebalance.waitInterval": 500, "poll.millis": poll_millis}
+        return start_survivor(self._sandbox, address_list(self._servers), properties, reads=True)
 
     def expect_nothing_lost(self, consumer: Process) -> int:
         """Stops the producer, and gives the number of messages that were acknowledged."""
-        self._producer.kill()
-        sent = messages(self._producer.output, "sent")
+        self.producer.kill()
+        sent = messages(self.producer.output, "sent")
         wait_until(
             lambda: sent <= messages(consumer.output, "received"),
             f"all {len(sent)} acknowledged messages are received",
         )
         return len(sent)
+
+
+def start_survivor(
+    sandbox: Sandbox, servers: str, properties: Settings, reads: bool = False
+) -> Process:
+    """Each consumer is in a group of its own, and so reads from the start."""
+    folder = sandbox.folder("reader" if reads else "survivor")
+    program = java_command(V5, folder, "Survivor", properties)
+    return sandbox.start([*program, servers, TOPIC, *([folder.name] if reads else [])], folder)
+
+
+def await_first(survivor: Process, verb: str, since: float) -> float:
+    """When the first message whose send began after `since` was `sent` or `received`."""
+
+    def ends() -> list[float]:
+        lines = [line.split() for line in survivor.output.split("\n")[:-1]]
+        done = (words for words in lines if words[:1] == [verb])
+        return [int(end) / 1000 for _, _, began, end in done if int(began) / 1000 > since]
+
+    wait_until(ends, f"{survivor.name} has {verb} a message")
+    return ends()[0]

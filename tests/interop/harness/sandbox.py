@@ -3,6 +3,7 @@
 import itertools
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -64,6 +65,9 @@ class Process:
         status = self._child.returncode
         expect(status == 0, f"{self.name} exited with {status}:\n{self.errors[-2000:]}")
         return self.output
+
+    def freeze(self) -> None:
+        self._child.send_signal(signal.SIGSTOP)
 
     def ask_to_stop(self) -> None:
         self._child.terminate()

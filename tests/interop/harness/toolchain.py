@@ -35,28 +35,82 @@ class Release:
         return BUILD / self.version / "jars"
 
     def fetch(self) -> None:
-        if self._jars.exists():
-            return
-        # Renamed when complete, so that an interrupted download is never taken for a whole one.
-        partial = self._jars.with_suffix(".partial")
-        build_step(
-            *("mvn", "--batch-mode", "--quiet", _COPY_JARS, "-DincludeScope=runtime"),
-            f"-Drocketmq.version={self.version}",
-            f"-DoutputDirectory={partial}",
-        )
-        partial.rename(self._jars)
+        _fetch_jars(INTEROP, self._jars, f"-Drocketmq.version={self.version}")
 
     def compile_drivers(self) -> None:
         self.fetch()
-        sources = sorted((INTEROP / "java").glob("*.java"))
-        # Some of the jars' manifests name other jars that are not shipped: hence -path.
-        warnings = ("-Xlint:all,-path", "-Werror", "-proc:none")
-        build_step("javac", *warnings, "-cp", self.classpath, "-d", self.drivers, *sources)
+        _compile(INTEROP / "java", self.classpath, self.drivers)
 
 
 V5 = Release("5.5.0", 513, "org.apache.rocketmq.remoting.protocol")
 V4 = Release("4.9.7", 407, "org.apache.rocketmq.common.protocol")
 RELEASES = (V5, V4)
+
+
+@dataclass(frozen=True)
+class JavaProgram:
+    """One of `ecosystem/`, with jars of its own and perhaps a driver."""
+
+    name: str
+
+    @property
+    def classpath(self) -> str:
+        return f"{BUILD / self.name / 'jars'}/*"
+
+    @property
+    def drivers(self) -> Path:
+        return BUILD / self.name / "drivers"
+
+    def compile_drivers(self) -> None:
+        _fetch_jars(ECOSYSTEM / self.name, BUILD / self.name / "jars")
+        _compile(ECOSYSTEM / self.name, self.classpath, self.drivers)
+
+
+@dataclass(frozen=True)
+class PythonProgram:
+    """Each has an environment of its own, since both packages are imported as `rocketmq`."""
+
+    name: str
+    requirement: str
+
+    @property
+    def command(self) -> list[str]:
+        return [str(BUILD / self.name / "bin" / "python"), str(ECOSYSTEM / f"{self.name}.py")]
+
+    def install(self) -> None:
+        build_step(sys.executable, "-m", "venv", BUILD / self.name)
+        build_step(BUILD / self.name / "bin" / "pip", "install", "--quiet", self.requirement)
+
+
+ECOSYSTEM = INTEROP / "ecosystem"
+PROXY, GRPC_JAVA, SPRING = map(JavaProgram, ("proxy", "grpc-java", "spring"))
+GRPC_PYTHON = PythonProgram("grpc_python", "rocketmq-python-client==5.1.2")
+CPP = PythonProgram("cpp_binding", "rocketmq==0.4.4")
+
+
+def fetch_ecosystem() -> None:
+    for java in (PROXY, GRPC_JAVA, SPRING):
+        java.compile_drivers()
+    for python in (GRPC_PYTHON, CPP):
+        python.install()
+
+
+def _fetch_jars(project: Path, jars: Path, *flags: str) -> None:
+    if jars.exists():
+        return
+    # Renamed when complete, so that an interrupted download is never taken for a whole one.
+    partial = jars.with_suffix(".partial")
+    maven = ("mvn", "--batch-mode", "--quiet", _COPY_JARS, "-DincludeScope=runtime")
+    build_step(*maven, *flags, f"-DoutputDirectory={partial}", cwd=project)
+    partial.rename(jars)
+
+
+def _compile(folder: Path, classpath: str, output: Path) -> None:
+    # Some jars' manifests and annotations name jars that are not shipped: hence the exceptions.
+    warnings = ("-Xlint:all,-path,-classfile", "-Werror", "-proc:none")
+    if sources := sorted(folder.glob("*.java")):
+        build_step("javac", *warnings, "-cp", classpath, "-d", output, *sources)
+
 
 GO_CLIENT = BUILD / "go-client"
 

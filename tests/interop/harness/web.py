@@ -9,7 +9,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
-from harness.checks import PATIENCE_SECONDS, CheckError, expect_equal
+from harness.checks import PATIENCE_SECONDS, CheckError, expect_equal, wait_until
 from harness.sandbox import LOOPBACK, Sandbox
 
 _ELEMENT_ID = "element-6066-11e4-a52e-4f735466cecf"
@@ -62,8 +62,21 @@ class Browser:
         self._session += f"/{session['sessionId']}"
         sandbox.cleanup.callback(fetch, self._port, self._session, "DELETE")
 
-    def open(self, port: int) -> None:
-        self._command("/url", {"url": f"http://{LOOPBACK}:{port}/"})
+    def open(self, port: int, fragment: str = "") -> None:
+        self._command("/url", {"url": "about:blank"})
+        self._command("/url", {"url": f"http://{LOOPBACK}:{port}/{fragment}"})
+
+    def resize(self, width: int, height: int) -> None:
+        """As a phone would, since a window cannot be that narrow."""
+        metrics = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+        self._command(
+            "/goog/cdp/execute", {"cmd": "Emulation.setDeviceMetricsOverride", "params": metrics}
+        )
+
+    def await_text(self, selector: str, part: str) -> None:
+        wait_until(
+            lambda: any(part in text for text in self.texts(selector)), f"{selector} shows {part}"
+        )
 
     def evaluate(self, expression: str, *arguments: str) -> Any:
         return self._command("/execute/sync", {"script": f"return {expression}", "args": arguments})

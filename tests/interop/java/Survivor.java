@@ -13,7 +13,7 @@ import org.apache.rocketmq.common.message.Message;
  *
  * <pre>
  * Survivor NAMESERVERS TOPIC         prints each acknowledged body, and when its send began and ended
- * Survivor NAMESERVERS TOPIC GROUP   reads from the start, and prints each body
+ * Survivor NAMESERVERS TOPIC GROUP   reads from the start, and prints each body, when it was born and when it came
  * </pre>
  */
 public final class Survivor {
@@ -31,12 +31,13 @@ public final class Survivor {
 
     private static void consume(String nameServers, String topic, String group) throws Exception {
         MessageListenerConcurrently listener = (batch, context) -> {
-            batch.forEach(message -> System.out.println("received " + new String(message.getBody(), UTF_8)));
+            batch.forEach(message -> System.out.println("received " + new String(message.getBody(), UTF_8) + " "
+                    + message.getBornTimestamp() + " " + System.currentTimeMillis()));
             return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
         };
         DefaultMQPushConsumer consumer = new DefaultMQPushConsumer(group);
         consumer.setNamesrvAddr(nameServers);
-        consumer.setPollNameServerInterval(500);
+        consumer.setPollNameServerInterval(Integer.getInteger("poll.millis"));
         consumer.setHeartbeatBrokerInterval(1000);
         consumer.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
         consumer.subscribe(topic, "*");

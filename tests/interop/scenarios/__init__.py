@@ -5,6 +5,7 @@ from functools import partial
 
 from harness.toolchain import RELEASES
 from harness.trial import Trial
+from scenarios.address_map import address_map
 from scenarios.admin_tool import admin_tool
 from scenarios.beside_java import beside_java
 from scenarios.cluster_test import cluster_test
@@ -13,9 +14,13 @@ from scenarios.controller_differential import controller_differential
 from scenarios.controller_failover import controller_failover
 from scenarios.controller_move import controller_move
 from scenarios.controller_timing import controller_timing
+from scenarios.credentials import credentials
 from scenarios.differences import differences
 from scenarios.differential import differential
+from scenarios.ecosystem import ecosystem
 from scenarios.failover import failover
+from scenarios.failover_timing import failover_timing
+from scenarios.helm_chart import helm_chart
 from scenarios.kv_file import kv_file
 from scenarios.lifetimes import lifetimes
 from scenarios.messaging import messaging
@@ -30,7 +35,7 @@ from scenarios.rust_client import (
     rust_failover,
     rust_producer,
 )
-from scenarios.status_page import status_page
+from scenarios.status_page import status_page, status_page_failover
 from scenarios.tls import tls
 
 _WITH_REAL_BROKERS = {
@@ -53,6 +58,8 @@ SCENARIOS: dict[str, Callable[[Trial], None]] = {
     "rust-failover": rust_failover,
     "rust-credentials": rust_credentials,
     "rust-address-server": rust_address_server,
+    "address-map": address_map,
+    "credentials": credentials,
     "metrics": metrics,
     "status-page": status_page,
     "beside-java": beside_java,
@@ -67,5 +74,15 @@ SCENARIOS: dict[str, Callable[[Trial], None]] = {
     "controller-move": controller_move,
     "controller-changes": controller_changes,
     "controller-upgrade": controller_upgrade,
+}
+
+# They measure, take minutes, or need further programs. So they run only by name, or with --long.
+LONG_SCENARIOS: dict[str, Callable[[Trial], None]] = {
+    "ecosystem": ecosystem,
+    "helm-chart": helm_chart,
+    "status-page-failover": status_page_failover,
+    "mqcontroller-move-dledger": partial(controller_move, alone=True),
+    "mqcontroller-move-jraft": partial(controller_move, alone=True, jraft=True),
     "controller-timing": controller_timing,
+    "failover-timing": failover_timing,
 }

@@ -23,3 +23,71 @@ tests:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 40m
         exp_samples: [{ labels: "{}", value: 7 }]
+
+  # Each of these faults alone fires its own alert, and no other.
+  - interval: 1m
+    input_series:
+      - { series: 'waypost_broker_groups_without_master{instance="b"}', values: 0x20 1x20 }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 19m, exp_samples: [] }
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 33m
+        exp_samples: [{ labels: '{alertname="WaypostGroupHasNoMaster"}', value: 1 }]
+  - interval: 1m
+    input_series:
+      - { series: 'waypost_controller_groups_without_master{instance="b"}', values: 0x20 1x20 }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 19m, exp_samples: [] }
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 33m
+        exp_samples: [{ labels: '{alertname="WaypostGroupHasNoMaster"}', value: 1 }]
+  - interval: 1m
+    input_series:
+      - { series: 'waypost_broker_groups_lost{instance="b"}', values: 0x20 1x20 }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 19m, exp_samples: [] }
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 33m
+        exp_samples: [{ labels: '{alertname="WaypostGroupLost"}', value: 1 }]
+  - interval: 1m
+    input_series:
+      - { series: 'waypost_broker_departures_total{instance="b", cause="disconnected"}', values: 0x25 1x20 }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 19m, exp_samples: [] }
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 33m
+        exp_samples: [{ labels: '{alertname="WaypostBrokerCrashed"}', value: 1 }]
+  - interval: 1m
+    input_series:
+      - { series: 'waypost_drains_digest{job="waypost", instance="b"}', values: 7x20 9x20 }
+      - { series: 'waypost_drains_digest{job="waypost", instance="a"}', values: 7x41 }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 19m, exp_samples: [] }
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 33m
+        exp_samples: [{ labels: '{alertname="WaypostDrainsDiffer"}', value: 1 }]
+  - interval: 1m
+    input_series:
+      - { series: 'waypost_controller_is_leader{job="waypost", instance="b"}', values: 1x20 0x20 }
+      - { series: 'waypost_controller_is_leader{job="waypost", instance="a"}', values: 0x41 }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 19m, exp_samples: [] }
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 33m
+        exp_samples: [{ labels: '{alertname="WaypostControllerHasNoLeader"}', value: 1 }]
+  - interval: 1m
+    input_series:
+      - { series: 'waypost_controller_stopped{instance="b"}', values: 0x20 1x20 }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 19m, exp_samples: [] }
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 33m
+        exp_samples: [{ labels: '{alertname="WaypostControllerStopped"}', value: 1 }]
+  - interval: 1m
+    input_series:
+      - { series: 'waypost_controller_warnings{job="waypost", instance="b"}', values: 0x20 1x20 }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 19m, exp_samples: [] }
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 33m
+        exp_samples: [{ labels: '{alertname="WaypostControllerWarns"}', value: 1 }]

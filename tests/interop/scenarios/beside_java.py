@@ -29,6 +29,15 @@ _FLEET = (
     Registration("c", "masterless", f"{LOOPBACK}:5", id=2, topics=_TOPICS, acting_master=True),
 )
 
+_CHORES = {
+    **dict.fromkeys(("drain a", "undrain a", "delete-topic t1", "clusters", "route t2"), 0),
+    **dict.fromkeys(("kv put n k v", "kv get n k", "kv list n", "kv delete n k"), 0),
+    **dict.fromkeys(("config set enableTopicList=false", "config get enableTopicList"), 0),
+    **dict.fromkeys(
+        ("drain b", "undrain b", "delete-topic none", "kv delete n none", "config set x=1"), 1
+    ),
+}
+
 
 def beside_java(trial: Trial) -> None:
     settings = {"supportActingMaster": True, "orderMessageEnable": True}
@@ -55,6 +64,21 @@ def beside_java(trial: Trial) -> None:
         to_java.call(change.register())
         java.call(request(Code.PUT_KV, namespace=ORDER_NAMESPACE, key="new", value="a:1"))
         expect_equal(_diff(java, waypost), (1, ["broker a", "topic t7", "orderTopic new"]), "diff")
+
+    with trial.check("the chores work on both, and fail on what is unknown"):
+        for command, status in _CHORES.items():
+            arguments = [
+                str(waypost_binary()),
+                *command.split(),
+                "-n",
+                address_list((java, waypost)),
+            ]
+            outcome = subprocess.run(
+                arguments, capture_output=True, text=True, timeout=PATIENCE_SECONDS
+            )
+            expect_equal(
+                (outcome.returncode, outcome.stdout.count("failed:")), (status, 2 * status), command
+            )
 
 
 def _diff(*servers: NameServer) -> tuple[int, list[str]]:

@@ -3,19 +3,36 @@
 from harness.broker import address_list
 from harness.checks import expect_equal, wait_until
 from harness.controller import Controllers
-from harness.nameserver import JavaNameServer, Waypost
+from harness.jvm import Settings
+from harness.nameserver import (
+    JavaMqController,
+    JavaNameServer,
+    NameServer,
+    Waypost,
+    WaypostMqController,
+)
 from harness.replica_pair import ReplicaPair
 from harness.toolchain import waypost_binary
 from harness.trial import Trial
 
 
-def controller_move(trial: Trial) -> None:
-    sandbox = trial.sandbox
-    controllers = Controllers.of(sandbox, JavaNameServer, 3)
-    pair = ReplicaPair(sandbox, controllers)
+def controller_move(trial: Trial, alone: bool = False, jraft: bool = False) -> None:
+    """With `alone`, the Controllers are `mqcontroller` processes beside one name server."""
+    sandbox, controllers = trial.sandbox, Controllers(trial.sandbox, 3)
+    old, new = (JavaMqController, WaypostMqController) if alone else (JavaNameServer, Waypost)
+
+    def start(node_id: str, program: type[NameServer], settings: Settings) -> None:
+        style = controllers.jraft_settings(node_id) if jraft else {}
+        controllers.start(node_id, program, {**style, **settings})
+
+    for node_id in controllers.ids:
+        start(node_id, old, {})
+    controllers.leader()
+    servers = [Waypost(sandbox)] if alone else controllers.servers
+    pair = ReplicaPair(sandbox, controllers, servers=servers)
 
     folder = sandbox.folder("export")
-    sources = ("-a", controllers.addresses, "-n", address_list(controllers.servers))
+    sources = ("-a", controllers.addresses, "-n", address_list(servers))
     export = sandbox.start(
         [waypost_binary(), "export-controller", *sources, "--watch", "state.json"], folder
     )
@@ -31,9 +48,9 @@ def controller_move(trial: Trial) -> None:
         export.kill()
         settings = {"controllerImportPath": str(folder / "state.json")}
         for node in followers:
-            controllers.start(node.id, Waypost, settings)
+            start(node.id, new, settings)
         leader.server.process.stop()
-        controllers.start(leader.id, Waypost, settings)
+        start(leader.id, new, settings)
         pair.await_both_in_sync()
         expect_equal(pair.settled_state(), before, "the group")
 

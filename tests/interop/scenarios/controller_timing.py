@@ -10,7 +10,6 @@ from harness.replica_pair import ReplicaPair
 from harness.sandbox import open_sandbox
 from harness.trial import Trial
 
-_LONG_STEPS = 100_000
 _ROUNDS = 5
 _POLL_MILLIS = 20
 # The producer notes the times, so the harness can keep off the processors meanwhile.
@@ -18,9 +17,6 @@ _UNDISTURBED_SECONDS = 1
 
 
 def controller_timing(trial: Trial) -> None:
-    if trial.steps < _LONG_STEPS:
-        print("  not run: it measures, so it needs --long and a quiet machine")
-        return
     with trial.check(f"over {_ROUNDS} fail-overs, the median pause is no longer than with Java"):
         java, subject = _median_pause(JavaNameServer), _median_pause(trial.subject)
         expect(subject <= java, f"{subject:.0f} ms against Java's {java:.0f} ms")

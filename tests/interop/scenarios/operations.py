@@ -57,6 +57,13 @@ def operations(trial: Trial) -> None:
                 _await_registrations(port)
         expect_equal(wrong[:3], [], "wrong answers")
 
+    with trial.check("a topic that is created just after a rolling restart has a route at once"):
+        for server in servers:
+            server.restart({})
+        MqAdmin(sandbox, V5, servers).run(f"updateTopic -c {CLUSTER} -t fresh")
+        wait_until(lambda: all(len(_perms(s, "fresh")) == 2 for s in servers), "the topic exists")
+        expect_equal([s.process.errors.count("refused") for s in servers], [0, 0], "refusals")
+
     with trial.check("a drain holds through a new topic and a restart, until addWritePerm"):
         mqadmin = MqAdmin(sandbox, V5, servers)
         mqadmin.run(f"wipeWritePerm -b {BROKER_NAME}")

@@ -1,0 +1,77 @@
+//! `kv`.
+
+use std::process::ExitCode;
+
+use super::{one_line, pairs, report};
+use crate::cli::servers::{Outcome, ServerLink, Servers};
+use crate::net::remoting::Request;
+use crate::wire::body::KvList;
+use crate::wire::code::request;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show a value
+    Get(Key),
+    /// Set a value
+    Put {
+        #[command(flatten)]
+        key: Key,
+        #[arg(allow_negative_numbers = true)]
+        value: String,
+    },
+    /// Delete a value
+    Delete(Key),
+    /// Show all values of a namespace
+    List {
+        namespace: String,
+        #[command(flatten)]
+        servers: Servers,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Key {
+    /// Such as ORDER_TOPIC_CONFIG
+    namespace: String,
+    key: String,
+    #[command(flatten)]
+    servers: Servers,
+}
+
+impl Key {
+    fn request(&self, code: i32) -> Request {
+        Request::new(code).field("namespace", &self.namespace).field("key", &self.key)
+    }
+
+    async fn value(&self, server: &ServerLink) -> Outcome<String> {
+        Ok(server.ask(self.request(request::GET_KV_CONFIG)).await?.field("value")?)
+    }
+
+    async fn on_each(&self, ask: impl AsyncFn(&ServerLink) -> Outcome<String>) -> Outcome<ExitCode> {
+        report(&self.servers, &self.servers.each(ask).await?, one_line)
+    }
+}
+
+pub async fn run(command: Command) -> Outcome<ExitCode> {
+    match command {
+        Command::Get(key) => key.on_each(async |server| key.value(server).await).await,
+        Command::Put { key, value } => {
+            let request = key.request(request::PUT_KV_CONFIG).field("value", value);
+            key.on_each(async |server| server.ask(request.clone()).await.map(|_| "set".to_owned())).await
+        }
+        Command::Delete(key) => {
+            // A server deletes what is not there without a word.
+            let delete = async |server: &ServerLink| {
+                let value = key.value(server).await?;
+                server.ask(key.request(request::DELETE_KV_CONFIG)).await.map(|_| format!("deleted {value:?}"))
+            };
+            key.on_each(delete).await
+        }
+        Command::List { namespace, servers } => {
+            let request = Request::new(request::GET_KVLIST_BY_NAMESPACE).field("namespace", namespace);
+            let answers =
+                servers.each(async |server| Ok(server.ask(request.clone()).await?.json::<KvList>()?.table));
+            report(&servers, &answers.await?, pairs)
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! The commands that change name servers, and their counterparts that read. Each goes to every server named.
+
+mod kv;
+mod routes;
+mod settings;
+
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+
+use serde::Serialize;
+
+use super::servers::{Answer, Outcome, Servers};
+use super::table::sentence;
+
+const SOME_FAILED: u8 = 1;
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Stop producers from sending to a broker group, as mqadmin wipeWritePerm does
+    Drain {
+        /// The group's brokerName
+        name: String,
+        /// Hold the drain of a group that is down, on servers with holdWipedWritePerm
+        #[arg(long)]
+        even_if_absent: bool,
+        #[command(flatten)]
+        servers: Servers,
+    },
+    /// Let producers send to a broker group again, as mqadmin addWritePerm does
+    Undrain {
+        /// The group's brokerName
+        name: String,
+        #[command(flatten)]
+        servers: Servers,
+    },
+    /// Delete a topic's route. A broker that still has the topic brings it back
+    DeleteTopic {
+        /// The topic's name
+        topic: String,
+        #[command(flatten)]
+        servers: Servers,
+    },
+    /// Read and change the KV store
+    #[command(subcommand)]
+    Kv(kv::Command),
+    /// Read and change the settings of running servers
+    #[command(subcommand)]
+    Config(settings::Command),
+}
+
+pub(super) async fn run(command: Command) -> Outcome<ExitCode> {
+    match command {
+        Command::Drain { name, even_if_absent, servers } => {
+            routes::drain(&name, even_if_absent, &servers).await
+        }
+        Command::Undrain { name, servers } => routes::undrain(&name, &servers).await,
+        Command::DeleteTopic { topic, servers } => routes::delete_topic(&topic, &servers).await,
+        Command::Kv(command) => kv::run(command).await,
+        Command::Config(command) => settings::run(command).await,
+    }
+}
+
+/// Prints each server's outcome, with its address before each of the `lines` of a result.
+fn report<T: Serialize>(
+    servers: &Servers,
+    answers: &[Answer<T>],
+    lines: impl Fn(&T) -> Vec<String>,
+) -> Outcome<ExitCode> {
+    servers.print(&answers, |answers| {
+        let width = answers.iter().map(|answer| answer.server.len()).max().unwrap_or_default();
+        let mut text = String::new();
+        for Answer { server, result, error } in *answers {
+            let lines =
+                result.iter().flat_map(&lines).chain(error.iter().map(|error| format!("failed: {error}")));
+            text.extend(lines.map(|line| format!("{server:width$}  {}\n", sentence(&line))));
+        }
+        text
+    })?;
+    Ok(if answers.iter().any(|answer| answer.error.is_some()) { SOME_FAILED } else { 0 }.into())
+}
+
+fn one_line(text: &impl ToString) -> Vec<String> {
+    vec![text.to_string()]
+}
+
+fn pairs(table: &BTreeMap<String, String>) -> Vec<String> {
+    table.iter().map(|(key, value)| format!("{key}={value}")).collect()
+}

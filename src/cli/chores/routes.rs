@@ -1,0 +1,74 @@
+//! `drain`, `undrain` and `delete-topic`.
+
+use std::process::ExitCode;
+
+use super::{one_line, report};
+use crate::cli::servers::{Outcome, ServerLink, Servers};
+use crate::client::read_route;
+use crate::net::remoting::Request;
+use crate::util::nearest;
+use crate::wire::body::ClusterInfo;
+use crate::wire::code::request;
+use crate::wire::state::Drain;
+
+pub async fn drain(name: &str, even_if_absent: bool, servers: &Servers) -> Outcome<ExitCode> {
+    // A mistyped name must not leave a held drain behind. One server that knows it is enough, as others may just have started.
+    let known = servers.each(async |server| {
+        Ok(server.ask(Request::new(request::GET_BROKER_CLUSTER_INFO)).await?.json::<ClusterInfo>()?)
+    });
+    let names: Vec<_> = known
+        .await?
+        .into_iter()
+        .flat_map(|answer| answer.result)
+        .flat_map(|info| info.broker_addr_table.into_keys())
+        .collect();
+    let answers = servers.each(async |server| {
+        if !even_if_absent && !names.iter().any(|known| known == name) {
+            server.drains().await?;
+            let near = nearest(name, names.iter().map(String::as_str));
+            let hint = near.first().map(|near| format!("; the nearest is {near:?}")).unwrap_or_default();
+            return Err(format!("no server has the broker group {name:?}{hint}").into());
+        }
+        let count = edit_perm(server, request::WIPE_WRITE_PERM_OF_BROKER, "wipeTopicCount", name).await?;
+        match (count, server.drains().await?.get(name)) {
+            (_, Some(Drain::Held)) => Ok(format!("drained {count} topics of {name:?}, until undrain")),
+            (0, _) => Err(unknown_group(name)),
+            _ => {
+                Ok(format!("drained {count} topics of {name:?}, until it next changes a topic or reconnects"))
+            }
+        }
+    });
+    report(servers, &answers.await?, one_line)
+}
+
+pub async fn undrain(name: &str, servers: &Servers) -> Outcome<ExitCode> {
+    let answers = servers.each(async |server| {
+        let was_drained = server.drains().await?.contains_key(name);
+        match edit_perm(server, request::ADD_WRITE_PERM_OF_BROKER, "addTopicCount", name).await? {
+            0 if !was_drained => Err(unknown_group(name)),
+            count => Ok(format!("made {count} topics of {name:?} writable")),
+        }
+    });
+    report(servers, &answers.await?, one_line)
+}
+
+pub async fn delete_topic(topic: &str, servers: &Servers) -> Outcome<ExitCode> {
+    let answers = servers.each(async |server| {
+        let route = read_route(
+            server.call(Request::new(request::GET_ROUTEINFO_BY_TOPIC).field("topic", topic)).await?,
+        )?;
+        let route = route.ok_or_else(|| format!("it has no topic {topic:?}"))?;
+        server.ask(Request::new(request::DELETE_TOPIC_IN_NAMESRV).field("topic", topic)).await?;
+        let groups = Vec::from_iter(route.queue_datas.iter().map(|data| &data.broker_name));
+        Ok(format!("deleted {topic:?}; it returns unless it is deleted on {groups:?} too"))
+    });
+    report(servers, &answers.await?, one_line)
+}
+
+async fn edit_perm(server: &ServerLink, code: i32, count_field: &str, name: &str) -> Outcome<usize> {
+    Ok(server.ask(Request::new(code).field("brokerName", name)).await?.field(count_field)?)
+}
+
+fn unknown_group(name: &str) -> Box<dyn std::error::Error> {
+    format!("it has no topics of the broker group {name:?}").into()
+}

@@ -1,0 +1,70 @@
+//! Why a producer would fail on a topic, as far as the servers know.
+
+use std::collections::BTreeSet;
+
+use crate::cli::servers::{Outcome, ServerLink, Servers};
+use crate::cli::table::local_time;
+use crate::client::read_route;
+use crate::net::remoting::Request;
+use crate::util::nearest;
+use crate::wire::body::{MASTER_ID, Route, perm};
+use crate::wire::code::request;
+use crate::wire::state::PastEvent;
+
+const NEAR_NAMES_SHOWN: usize = 3;
+
+/// Lines for standard error. `route` is what one server answered. Those that cannot be asked are left out.
+pub async fn diagnose(topic: &str, route: Option<&Route>, servers: &Servers) -> Outcome<Vec<String>> {
+    let question = |code| Request::new(code).field("topic", topic);
+    let groups = async |server: &ServerLink| {
+        let route =
+            read_route(server.call(question(request::GET_ROUTEINFO_BY_TOPIC)).await?)?.unwrap_or_default();
+        Ok(Vec::from_iter(
+            route.queue_datas.iter().map(|data| format!("{} (perm {})", data.broker_name, data.perm)),
+        ))
+    };
+    let views: Vec<_> =
+        servers.each(groups).await?.into_iter().filter_map(|one| Some((one.server, one.result?))).collect();
+    let mut lines = Vec::new();
+    if views.windows(2).any(|pair| pair[0].1 != pair[1].1) {
+        let views =
+            Vec::from_iter(views.iter().map(|(server, groups)| format!("{server} has it on {groups:?}")));
+        lines.push(format!("the servers disagree: {}", views.join(", ")));
+    }
+    if let Some(route) = route {
+        lines.extend(why_not_writable(route));
+        return Ok(lines);
+    }
+
+    let past = async |server: &ServerLink| {
+        Ok(server.call(question(request::EXPLAIN_TOPIC)).await?.if_supported::<Vec<PastEvent>>()?)
+    };
+    let mut told = BTreeSet::new();
+    for event in servers.each(past).await?.into_iter().filter_map(|answer| answer.result?).flatten() {
+        if told.insert(event.message.clone()) {
+            lines.push(format!("at {}, {}", local_time(event.unix_millis), event.message));
+        }
+    }
+    if lines.is_empty() {
+        let names = servers.any().await?.topics().await.unwrap_or_default();
+        lines.push(match &*nearest(topic, names.iter().map(String::as_str)) {
+            [] => "no server remembers it: check its name, or create it with mqadmin updateTopic".to_owned(),
+            near => format!("did you mean one of {:?}?", &near[..near.len().min(NEAR_NAMES_SHOWN)]),
+        });
+    }
+    Ok(lines)
+}
+
+fn why_not_writable(route: &Route) -> Option<String> {
+    let obstacles = route.queue_datas.iter().map(|data| {
+        let group = route.broker_datas.iter().find(|group| group.broker_name == data.broker_name);
+        let obstacle = match () {
+            () if !group.is_some_and(|group| group.broker_addrs.contains_key(&MASTER_ID)) => "has no master",
+            () if data.perm & perm::WRITE == 0 => "is drained or read-only",
+            () if data.write_queue_nums <= 0 => "has no write queues",
+            () => return None,
+        };
+        Some(format!("{:?} {obstacle}", data.broker_name))
+    });
+    Some(format!("no queue is writable: {}", obstacles.collect::<Option<Vec<_>>>()?.join(", ")))
+}

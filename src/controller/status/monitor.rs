@@ -1,0 +1,71 @@
+//! What other threads can see of a running Controller.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{GroupStatus, Role, Status, describe, status, warnings};
+use crate::controller::node::Node;
+
+/// By then a running group has found a node that starts empty.
+const TIME_TO_BE_FOUND: Duration = Duration::from_secs(5);
+const ELECTION_CHECK_INTERVAL: Duration = Duration::from_millis(500);
+
+pub struct Monitor(pub(in crate::controller) Arc<Node>);
+
+impl Monitor {
+    pub fn status(&self) -> Status {
+        status(&self.0)
+    }
+
+    /// As this node's copy of the state has them. Only the leader could say who hears each replica.
+    pub fn groups(&self) -> Vec<GroupStatus> {
+        let groups = self.0.state.borrow().groups.clone();
+        groups.into_iter().map(|(name, group)| describe(name, group, |_, _| Vec::new())).collect()
+    }
+
+    pub fn liveness(&self) -> Result<(), String> {
+        match self.0.leadership.tasks.failure() {
+            Some(cause) => Err(format!("the Controller has stopped: {cause}")),
+            None if warnings::is_stuck(&self.0) => Err("the Controller's thread is stuck".to_owned()),
+            None => Ok(()),
+        }
+    }
+
+    /// A node that has never been in a group is ready without a leader, since a rollout may start the next only then.
+    pub fn readiness(&self, uptime: Duration) -> Result<(), String> {
+        let Status { id, leader, nodes, .. } = self.status();
+        let votes = nodes.iter().any(|node| node.id == id && node.role != Role::Learner);
+        match leader {
+            Some(_) if votes => Ok(()),
+            Some(_) => Err("this Controller does not vote yet".to_owned()),
+            None if !self.0.peers.store.has_history() && uptime > TIME_TO_BE_FOUND => Ok(()),
+            None => Err("the Controller has no leader with a majority".to_owned()),
+        }
+    }
+}
+
+/// The leader logs an election with its cause. The others log its result, so that each node's page shows it.
+pub async fn log_elections_of_others(node: Arc<Node>) {
+    let mut epochs = BTreeMap::new();
+    loop {
+        tokio::time::sleep(ELECTION_CHECK_INTERVAL).await;
+        let Some(leader) = node.leadership.leader() else { continue };
+        let is_leading = node.leadership.is_leading();
+        let state = node.state.borrow();
+        for (name, group) in state.groups.iter() {
+            let epoch = group.master_epoch;
+            if !is_leading && epochs.get(name).is_some_and(|&before| before != epoch) {
+                (node.election_log)(match group.master_address() {
+                    Some(address) => {
+                        format!("Controller {leader} elected {address:?} master of {name:?} in epoch {epoch}")
+                    }
+                    None => {
+                        format!("{name:?} has no master in epoch {epoch}, as Controller {leader} decided")
+                    }
+                });
+            }
+        }
+        epochs = state.groups.iter().map(|(name, group)| (name.clone(), group.master_epoch)).collect();
+    }
+}

@@ -1,0 +1,88 @@
+//! The reply to `GET_ALL_ROUTES`: every topic with its queues, and no addresses.
+//!
+//! ```text
+//! length u32, and that much JSON    the placements and the static topics
+//! then for each topic               name length u16, name, count u32, and that many u32 indexes of placements
+//! ```
+
+use std::collections::BTreeMap;
+
+use bytes::{Buf, BufMut};
+use serde::{Deserialize, Serialize};
+
+use super::body::{QueueData, QueueMapping};
+use super::json;
+
+pub type PlacementIndex = [u8; 4];
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct PackedRoutes {
+    pub placements: Vec<QueueData>,
+    /// By topic and then by broker name.
+    pub mappings: BTreeMap<String, BTreeMap<String, QueueMapping>>,
+    #[serde(skip)]
+    topics: Vec<u8>,
+}
+
+impl PackedRoutes {
+    /// Gives the index of a new placement.
+    pub fn add_placement(&mut self, queues: QueueData) -> PlacementIndex {
+        self.placements.push(queues);
+        (self.placements.len() as u32 - 1).to_be_bytes()
+    }
+
+    pub fn push(&mut self, topic: &str, placements: &[PlacementIndex]) {
+        self.topics.put_u16(topic.len().try_into().expect("maxNameLength fits 16 bits"));
+        self.topics.put_slice(topic.as_bytes());
+        self.topics.put_u32(placements.len() as u32);
+        self.topics.put_slice(placements.as_flattened());
+    }
+
+    pub fn topics(&self) -> impl Iterator<Item = (&str, &[PlacementIndex])> {
+        let mut rest = &*self.topics;
+        std::iter::from_fn(move || next_topic(&mut rest))
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        let head = serde_json::to_vec(self).expect("keys are strings and numbers");
+        [&(head.len() as u32).to_be_bytes()[..], &head, &self.topics].concat()
+    }
+
+    pub fn decode(mut body: &[u8]) -> Result<Self, String> {
+        const DAMAGED: &str = "its routes are damaged";
+        let length = body.try_get_u32().or(Err(DAMAGED))? as usize;
+        let head =
+            json::parse(body.split_off(..length).ok_or(DAMAGED)?).map_err(|error| json::describe(&error))?;
+        let routes = Self { topics: body.to_vec(), ..head };
+        while !body.is_empty() {
+            let is_known =
+                |&index: &PlacementIndex| (u32::from_be_bytes(index) as usize) < routes.placements.len();
+            next_topic(&mut body).filter(|(_, placements)| placements.iter().all(is_known)).ok_or(DAMAGED)?;
+        }
+        Ok(routes)
+    }
+}
+
+fn next_topic<'a>(input: &mut &'a [u8]) -> Option<(&'a str, &'a [PlacementIndex])> {
+    let length = input.try_get_u16().ok()?.into();
+    let name = str::from_utf8(input.split_off(..length)?).ok()?;
+    let length = (input.try_get_u32().ok()? as usize).checked_mul(size_of::<PlacementIndex>())?;
+    Some((name, input.split_off(..length)?.as_chunks().0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cut_body_or_an_unknown_placement_is_refused() {
+        let mut routes = PackedRoutes::default();
+        let index = routes.add_placement(QueueData::default());
+        routes.push("orders", &[index]);
+        let body = routes.encode();
+        assert_eq!(Vec::from_iter(PackedRoutes::decode(&body).unwrap().topics()), [("orders", &[index][..])]);
+        assert!([1, 6, body.len() - 1].iter().all(|&length| PackedRoutes::decode(&body[..length]).is_err()));
+        routes.push("other", &[[0, 0, 0, 1]]);
+        assert!(PackedRoutes::decode(&routes.encode()).is_err());
+    }
+}

@@ -1,0 +1,65 @@
+//! What one Waypost tells another, and the command line, beyond the stock protocol.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::body::BrokerData;
+
+/// The reply to `GET_SERVER_STATE`.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ServerState {
+    pub groups: Vec<GroupState>,
+    pub drains: BTreeMap<String, Drain>,
+    pub drain_changes: DrainChanges,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GroupState {
+    pub data: BrokerData,
+    pub clusters: BTreeSet<String>,
+    pub filter_servers: BTreeMap<String, Vec<String>>,
+    /// By broker id.
+    pub members: BTreeMap<i64, MemberState>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct MemberState {
+    pub state_version: i64,
+    /// Of its data version.
+    pub counter: i64,
+    /// If the server has it only from a warm start: the time since it was first copied, by any server.
+    pub copy_age_millis: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Drain {
+    /// As upstream: a registration may undo it.
+    Wiped,
+    /// Every topic that the group registers is made read-only.
+    Held,
+}
+
+/// The last change of each group's held drain, by broker name.
+pub type DrainChanges = BTreeMap<String, DrainChange>;
+
+/// Release 0.1.0 kept neither sender nor time, so both may be unknown.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DrainChange {
+    pub held: bool,
+    pub by: Option<String>,
+    pub unix_millis: Option<u64>,
+}
+
+/// One item of the reply to `EXPLAIN_TOPIC`.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PastEvent {
+    pub unix_millis: u64,
+    pub message: String,
+}

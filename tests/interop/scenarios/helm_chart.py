@@ -1,0 +1,116 @@
+"""The chart on a real API server, and what it renders under real brokers, through a rollout."""
+
+import json
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from harness.broker import Broker
+from harness.checks import expect, expect_equal, expect_in, wait_until
+from harness.jvm import Settings
+from harness.kubernetes import NAMESPACE, NODE, Cluster
+from harness.replica_pair import TOPIC, await_first, start_survivor
+from harness.toolchain import REPOSITORY, V5, waypost_binary
+from harness.trial import Trial
+
+_CHART = REPOSITORY / "dist" / "helm"
+_SETS = {"shop": 2, "shop-controller": 3}
+_VALUES = {
+    "credentialsSecret": "keys",
+    "controller": {"enabled": True},
+    "outside": {"enabled": True, "nodePort": 30876, "brokers": {NODE: "outside.example"}},
+    "nameServer": {"settings": {"maxTopics": 2_000_000}},
+}
+
+
+def helm_chart(trial: Trial) -> None:
+    sandbox, cluster = trial.sandbox, Cluster(trial.sandbox)
+    values = sandbox.folder("values") / "values.json"
+    values.write_text(json.dumps(_VALUES))
+
+    with trial.check("the chart passes its linter, and dist/kubernetes.yaml is what it renders"):
+        cluster.run(
+            "helm", "lint", "--strict", _CHART, "-f", values, "--set=monitoring.enabled=true"
+        )
+        manifest = (REPOSITORY / "dist" / "kubernetes.yaml").read_text()
+        expect(manifest.endswith(cluster.run("helm", "template", "waypost", _CHART)), "it is stale")
+
+    with trial.check("the API server takes both, under the restricted pod security standard"):
+        cluster.run("kubectl", "create", "namespace", NAMESPACE)
+        cluster.run(
+            "kubectl", "label", "namespace", NAMESPACE, "pod-security.kubernetes.io/warn=restricted"
+        )
+        cluster.run(
+            "kubectl",
+            "create",
+            "secret",
+            "generic",
+            "keys",
+            "--from-literal=credentials=fleet s broker",
+        )
+        cluster.run(
+            "kubectl",
+            "apply",
+            "--warnings-as-errors",
+            "-f",
+            REPOSITORY / "dist" / "kubernetes.yaml",
+        )
+        notes = cluster.run("helm", "install", "shop", _CHART, "-f", values)
+
+    for name, replicas in _SETS.items():
+        for index in range(replicas):
+            cluster.start_pod(name, index)
+    advice = dict(re.findall(r"^  (\w+)=(.*)$", notes, re.MULTILINE))
+    names: Settings = {"jdk.net.hosts.file": str(cluster.hosts)}
+    settings: Settings = {
+        "namesrvAddr": advice.pop("NAMESRV_ADDR"),
+        **advice,
+        **dict.fromkeys(("brokerIP1", "brokerIP2", "bindAddress"), NODE),
+        "registerNameServerPeriod": 30_000,
+        "innerClientAuthenticationCredentials": json.dumps(
+            {"accessKey": "fleet", "secretKey": "s"}
+        ),
+    }
+    for _ in range(2):
+        Broker(sandbox, V5, [], settings, -1, [TOPIC], names)
+    producer = start_survivor(sandbox, str(settings["namesrvAddr"]), {**names, "poll.millis": 500})
+
+    def groups() -> Any:
+        return json.loads(cluster.http("shop-controller-0", "/api/v1/status") or "{}").get(
+            "controllerGroups"
+        )
+
+    def roll(name: str) -> None:
+        container = cluster.get("statefulset", name)["spec"]["template"]["spec"]["containers"][0]
+        for index in reversed(range(_SETS[name])):
+            cluster.start_pod(name, index)
+            time.sleep(container["readinessProbe"]["initialDelaySeconds"])
+            expect(bool(cluster.http(f"{name}-{index}", "/readyz")), f"{name}-{index} is not ready")
+
+    with trial.check("brokers that follow the notes are elected, and outside clients get the map"):
+        wait_until(
+            lambda: [r["inSync"] for g in groups() or () for r in g["replicas"]] == [True] * 2,
+            "both are in sync",
+        )
+        await_first(producer, "sent", time.time())
+        command = [
+            str(waypost_binary()),
+            "route",
+            TOPIC,
+            "-n",
+            f"{cluster.addresses['shop-0']}:19876",
+        ]
+        expect_in("outside.example", sandbox.start(command, sandbox.folder("route")).finish())
+
+    with trial.check("a rollout with new addresses fails no send, and replaces no master"):
+        before, failures = groups(), producer.errors
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(roll, _SETS))
+        await_first(producer, "sent", time.time())
+        expect_equal((groups(), producer.errors), (before, failures), "the group and the failures")
+        for pod in ("shop-0", "shop-controller-0"):
+            memory = re.findall(
+                r"^waypost_resident_memory_bytes (\d+)", cluster.http(pod, "/metrics") or "", re.M
+            )
+            print(f"          {pod} has {int(memory[0]) / 1e6:.0f} MB")

@@ -1,0 +1,96 @@
+//! The commands that change servers, and what `route` and `clusters` say of trouble.
+
+use crate::common::{Broker, Client, Request, TestServer, eventually};
+use crate::peers;
+use crate::process::{Home, WAYPOST, run};
+
+struct Pair {
+    servers: [TestServer; 2],
+    brokers: Vec<Client>,
+    list: String,
+}
+
+impl Pair {
+    fn new() -> Self {
+        let servers = [TestServer::start(&[("holdWipedWritePerm", "true")]), TestServer::start(&[])];
+        let brokers =
+            servers.iter().map(|server| server.join(&Broker::master("broker-a", ["orders"]))).collect();
+        Self { list: format!("{};{}", servers[0].address(), servers[1].address()), servers, brokers }
+    }
+
+    /// Its output and its errors, which must have all of `parts`.
+    #[track_caller]
+    fn expect(&self, command: &str, status: i32, parts: &[&str]) {
+        let home = Home::new();
+        let actual = run(home.command(WAYPOST).args(command.split(' ')).env("NAMESRV_ADDR", &self.list));
+        let text = home.read("stdout") + &home.read("stderr");
+        assert!(
+            actual == status && parts.iter().all(|part| text.contains(part)),
+            "{command} gave {actual}:\n{text}"
+        );
+    }
+}
+
+#[test]
+fn a_drain_goes_to_every_server_and_a_mistyped_one_to_none() {
+    let mut pair = Pair::new();
+    pair.expect(
+        "drain broker-b",
+        1,
+        &[r#"no server has the broker group "broker-b"; the nearest is "broker-a""#],
+    );
+    pair.expect("undrain broker-b", 1, &["failed: it has no topics"]);
+    pair.expect("drain broker-a", 0, &["drained 2 topics", "until undrain", "until it next changes"]);
+    pair.expect("route orders", 0, &[r#"no queue is writable: "broker-a" is drained or read-only"#]);
+    pair.expect("clusters", 0, &["drained"]);
+    pair.expect("diff", 1, &[r#"drain "broker-a""#, "held", "wiped"]);
+    pair.expect("undrain broker-a --json", 0, &[r#""result":"made 2 topics"#]);
+    pair.expect("diff", 0, &["agree"]);
+
+    let (_socket, dead) = peers::dead();
+    pair.list = format!("{};{dead}", pair.servers[0].address());
+    pair.expect("drain down --even-if-absent", 1, &["until undrain", "failed: the connection"]);
+    pair.expect("clusters", 0, &["not registered; drained, held since 20", " by 127.0.0.1"]);
+}
+
+#[test]
+fn kv_values_and_settings_change_and_unknown_keys_fail() {
+    let pair = Pair::new();
+    pair.expect("kv put ns key a:4;b:4", 0, &["set"]);
+    pair.expect("kv get ns key --json", 0, &[r#""result":"a:4;b:4""#]);
+    pair.expect("kv list ns", 0, &["key=a:4;b:4"]);
+    pair.expect("kv delete ns key", 0, &["deleted"]);
+    ["kv delete ns key", "kv get ns key", "kv list other"]
+        .iter()
+        .for_each(|command| pair.expect(command, 1, &["No config item"]));
+
+    pair.expect("config set orderMessageEnable=true maxTopics=7", 0, &["set"]);
+    pair.expect("config set maxTopics=8 orderMesageEnable=false", 1, &["the nearest is orderMessageEnable"]);
+    pair.expect("config set maxTopics=many", 1, &["bad value"]);
+    pair.expect("config get", 0, &["orderMessageEnable=true", "maxTopics=7"]);
+    pair.expect("config set maxTopics", 2, &["KEY=VALUE"]);
+    pair.expect("completions bash", 0, &["delete-topic"]);
+}
+
+#[test]
+fn route_says_what_the_servers_know_of_a_topic_that_has_none() {
+    let mut pair = Pair::new();
+    pair.expect("route ordres", 1, &[r#"did you mean one of ["orders"]?"#]);
+    pair.expect("route payments", 1, &["create it with mqadmin updateTopic"]);
+    pair.expect("delete-topic payments", 1, &["it has no topic"]);
+    pair.expect("delete-topic broker-a", 0, &["deleted"]);
+    pair.expect("route broker-a", 1, &[r#"deleted the topic "broker-a""#]);
+
+    for (index, expected) in
+        [(1, "the servers disagree"), (0, r#""broker-a" served it, until its last broker"#)]
+    {
+        pair.brokers.pop();
+        eventually("it is gone", || {
+            pair.servers[index].connect().call(Request::route("orders")).code() == 17
+        });
+        let home = Home::new();
+        run(home.command(WAYPOST).args(["route", "orders", "-n", &pair.list]));
+        assert!(home.read("stderr").contains(expected), "{}", home.read("stderr"));
+    }
+    pair.expect("route orders", 1, &["its connection closed"]);
+}
