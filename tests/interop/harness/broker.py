@@ -1,5 +1,6 @@
 """A real broker, made small enough to share two cores with everything else."""
 
+import json
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -40,6 +41,15 @@ _SMALL_AND_PATIENT: Settings = {
 
 # Nor should a disk that is merely well filled.
 _FULL_DISK: Settings = {"rocketmq.broker.diskSpaceWarningLevelRatio": "0.99"}
+
+
+def signing(secret: str) -> Settings:
+    """Makes a 5.x broker sign with the key `fleet`. Without the provider it would not start."""
+    provider = (
+        "org.apache.rocketmq.auth.authentication.provider.LocalAuthenticationMetadataProvider"
+    )
+    key = json.dumps({"accessKey": "fleet", "secretKey": secret})
+    return {"innerClientAuthenticationCredentials": key, "authenticationMetadataProvider": provider}
 
 
 class Broker:

@@ -1,9 +1,8 @@
 """Real brokers and `mqadmin` with the right key, a wrong one and none, on both ports."""
 
-import json
 from typing import Any
 
-from harness.broker import BROKER_NAME, CLUSTER, Broker
+from harness.broker import BROKER_NAME, CLUSTER, Broker, signing
 from harness.checks import expect_equal, expect_in, wait_until
 from harness.controller import Controllers
 from harness.jvm import Settings
@@ -28,10 +27,6 @@ def credentials(trial: Trial) -> None:
 
     def unauthorized() -> Any:
         return json.loads(fetch(http_port, "/api/v1/clients")[1])["unauthorized"]
-
-    def signing(secret: str) -> Settings:
-        key = json.dumps({"accessKey": "fleet", "secretKey": secret})
-        return {"innerClientAuthenticationCredentials": key}
 
     with trial.check(
         "a broker with the right key is elected and registers, and nothing is refused"

@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from harness.broker import Broker
+from harness.broker import Broker, signing
 from harness.checks import expect, expect_equal, expect_in, wait_until
 from harness.jvm import Settings
 from harness.kubernetes import NAMESPACE, NODE, Cluster
@@ -68,9 +68,7 @@ def helm_chart(trial: Trial) -> None:
         **advice,
         **dict.fromkeys(("brokerIP1", "brokerIP2", "bindAddress"), NODE),
         "registerNameServerPeriod": 30_000,
-        "innerClientAuthenticationCredentials": json.dumps(
-            {"accessKey": "fleet", "secretKey": "s"}
-        ),
+        **signing("s"),
     }
     for _ in range(2):
         Broker(sandbox, V5, [], settings, -1, [TOPIC], names)
