@@ -1,5 +1,6 @@
 """Real brokers and `mqadmin` with the right key, a wrong one and none, on both ports."""
 
+import json
 from typing import Any
 
 from harness.broker import BROKER_NAME, CLUSTER, Broker, signing
