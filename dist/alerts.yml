@@ -9,6 +9,20 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} does not answer, or one of its threads is stuck"
 
+      - alert: WaypostGone
+        # Pods that are deleted or pending are no targets, so they are not down either.
+        expr: max by (job) (max_over_time(up{job=~"waypost.*"}[1d])) unless on (job) up
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.job }} has no servers left"
+
+      - alert: WaypostRegistrationsRefused
+        expr: increase(waypost_requests_total{code="103", result="forbidden"}[5m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} does not let a broker register; its log says which, and why"
+
       - alert: WaypostHasNoBrokers
         expr: waypost_broker_groups == 0
         for: 2m

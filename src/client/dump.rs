@@ -47,16 +47,24 @@ impl ServerDump {
     }
 
     /// Says whether the server has surely not restarted since the last time.
-    pub async fn read_clusters(&mut self) -> Result<bool, Error> {
+    pub async fn read_brokers(&mut self) -> Result<bool, Error> {
         let reply = self.call(unmapped(request::GET_BROKER_CLUSTER_INFO)).await?.success()?;
-        self.clusters = reply.json()?;
-        Ok(self.connection.replace(reply.connection) == Some(reply.connection))
+        // Java logs an error for each request that it does not know.
+        let is_same_stock_server = self.state.is_none() && self.connection == Some(reply.connection);
+        let state: Option<ServerState> = match is_same_stock_server {
+            true => None,
+            false => self.call(Request::new(request::GET_SERVER_STATE)).await?.if_supported()?,
+        };
+        let starts = self.state.as_ref().zip(state.as_ref());
+        let has_same_start =
+            starts.is_some_and(|(old, new)| old.started_unix_millis == new.started_unix_millis);
+        (self.clusters, self.connection, self.state) = (reply.json()?, Some(reply.connection), state);
+        Ok(is_same_stock_server || has_same_start)
     }
 
     /// Reads the brokers, the drains and the order-topic entries, or reads them again.
     pub async fn read_tables(&mut self) -> Result<(), Error> {
-        self.read_clusters().await?;
-        self.state = self.call(Request::new(request::GET_SERVER_STATE)).await?.if_supported()?;
+        self.read_brokers().await?;
         let request =
             Request::new(request::GET_KVLIST_BY_NAMESPACE).field("namespace", ORDER_TOPIC_NAMESPACE);
         self.order_topics = match self.call(request).await? {

@@ -1,6 +1,7 @@
 //! Who may make a request: the allow lists, and the credentials.
 
 use std::collections::VecDeque;
+use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -65,6 +66,10 @@ impl Authorizer {
             Access::ByHeader(rule) => return self.check(rule(&request.header), request, settings),
         };
         let ip = peer.socket.ip();
+        let sender = fmt::from_fn(|out| match (request.name("brokerAddr"), request.name("brokerName")) {
+            (Ok(address), Ok(name)) => write!(out, "{peer} (broker {address:?} of {name:?})"),
+            _ => write!(out, "{peer}"),
+        });
         if settings.credentials_file.is_some()
             && !roles.is_empty()
             && !lists.iter().any(|list| list.contains(ip))
@@ -72,7 +77,7 @@ impl Authorizer {
             let Err(cause) = self.keys.load().check(request, roles) else { return Ok(()) };
             let verb =
                 if settings.enforce_credentials { "refused" } else { "enforceCredentials would refuse" };
-            throttled!(WARN, "{verb} request {code} from {peer}: {cause}");
+            throttled!(WARN, "{verb} request {code} from {sender}: {cause}");
             self.remember(Unauthorized { address: ip, code, cause, count: 1 });
             if settings.enforce_credentials {
                 let remark =
@@ -83,7 +88,7 @@ impl Authorizer {
         if lists.iter().any(|list| list.allows(ip)) {
             return Ok(());
         }
-        throttled!(WARN, "refused request {code} from {peer}, which is not in {list_names}");
+        throttled!(WARN, "refused request {code} from {sender}, which is not in {list_names}");
         Err(Reply::new(response::NO_PERMISSION, format_args!("{ip} is not in {list_names}")))
     }
 

@@ -99,6 +99,22 @@ impl Overlay {
         self.change_group(name, forget).unwrap_or_default()
     }
 
+    /// Gives a copied member another id, unless that is registered here or held in a later state version.
+    pub fn renumber(&mut self, name: &str, address: &str, id: i64, state_version: i64) -> Vec<Edit> {
+        let Some(Layers { copied: group, registered }) = self.groups.get(name) else { return Vec::new() };
+        let is_taken = registered.as_ref().is_some_and(|group| group.data.broker_addrs.contains_key(&id))
+            || group.copied.get(&id).is_some_and(|holder| holder.state_version > state_version);
+        let old = group.data.broker_addrs.iter().find(|&(&old, copied)| copied == address && old != id);
+        let Some((&old, _)) = old.filter(|_| !is_taken) else { return Vec::new() };
+        let member = CopiedMember { state_version, ..group.copied[&old] };
+        let change = |Layers { copied: group, .. }: &mut Layers| {
+            group.data.broker_addrs.remove(&old);
+            group.data.broker_addrs.insert(id, address.to_owned());
+            group.copied.insert(id, member);
+        };
+        self.change_group(name, change).unwrap_or_default()
+    }
+
     /// A member that a peer had copied too has only the rest of its time.
     pub fn expire(&mut self, now: Duration, events: &mut Vec<Event>) -> Vec<Edit> {
         if now < self.next_expiry {

@@ -98,6 +98,11 @@ impl Registry {
         self.change_copy(|overlay, events| overlay.remove(name, address, Cause::DroppedByPeer, events));
     }
 
+    /// Follows a peer at which a broker has registered with this id.
+    pub fn renumber_copied(&mut self, name: &str, address: &str, id: i64, state_version: i64) {
+        self.change_copy(|overlay, _| overlay.renumber(name, address, id, state_version));
+    }
+
     /// With a `digest`, the same body can later be taken by [`Registry::repeat`].
     pub fn register(
         &mut self,

@@ -1,69 +1,60 @@
 //! What is wrong with broker groups and does not show in the routes: those that are gone, and ids that two brokers claim.
 
-use std::collections::BTreeMap;
-use std::fmt;
-use std::time::{Duration, Instant};
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
-use serde::Serialize;
 
 use crate::routes::{Cause, Claim, Leases, View};
 use crate::util::unix_millis;
+use crate::wire::state::Loss;
 
-const MAX_LOSSES: usize = 10_000;
+const MAX_ENTRIES: usize = 10_000;
+const MAX_RIVALS: usize = 16;
 /// A group may be gone for good, and its warning has to end some time.
-const KEPT_AFTER_GOODBYE: Duration = Duration::from_secs(3600);
-const KEPT_AFTER_FAULT: Duration = Duration::from_secs(24 * 3600);
+const MILLIS_KEPT_AFTER_GOODBYE: u64 = 3_600_000;
+const MILLIS_KEPT_AFTER_FAULT: u64 = 24 * 3_600_000;
 
-/// Each table is by broker name. The writer changes them.
+/// The writer changes it.
 #[derive(Default)]
 pub struct GroupProblems {
+    has_had_a_broker: AtomicBool,
+    /// By broker name.
     losses: Mutex<BTreeMap<String, Loss>>,
-    takeovers: Mutex<BTreeMap<String, Takeover>>,
-}
-
-/// How a group's last broker left.
-#[derive(Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Loss {
-    address: String,
-    pub unix_millis: u64,
-    reason: String,
-    /// It did not unregister.
-    pub is_fault: bool,
-    #[serde(skip)]
-    forgotten_at: Instant,
+    /// By broker name and id.
+    takeovers: Mutex<BTreeMap<(String, i64), Takeover>>,
 }
 
 struct Takeover {
-    id: i64,
-    old: Claim,
-    new: Claim,
+    winner: Claim,
+    /// The latest first.
+    losers: VecDeque<Claim>,
     is_clash: bool,
-}
-
-impl fmt::Display for Loss {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "its last broker {:?} left: {}", self.address, self.reason)
-    }
 }
 
 impl GroupProblems {
     pub fn note_loss(&self, name: String, address: String, cause: Cause) {
-        self.takeovers.lock().remove(&name);
-        let (mut losses, is_fault) = (self.losses.lock(), cause != Cause::Unregistered);
-        if losses.len() == MAX_LOSSES {
-            losses.pop_last();
-        }
-        let forgotten_at = Instant::now() + if is_fault { KEPT_AFTER_FAULT } else { KEPT_AFTER_GOODBYE };
-        losses.insert(
+        let ids = (name.clone(), i64::MIN)..=(name.clone(), i64::MAX);
+        self.takeovers.lock().extract_if(ids, |_, _| true).for_each(drop);
+        let is_fault = cause != Cause::Unregistered;
+        self.keep_loss(
             name,
-            Loss { address, unix_millis: unix_millis(), reason: cause.to_string(), is_fault, forgotten_at },
+            Loss { address, unix_millis: unix_millis(), reason: cause.to_string(), is_fault },
         );
     }
 
-    pub fn note_return(&self, name: &str) {
+    pub fn keep_loss(&self, name: String, loss: Loss) {
+        insert_bounded(&mut self.losses.lock(), name, loss);
+    }
+
+    pub fn note_join(&self, name: &str) {
+        self.has_had_a_broker.store(true, Relaxed);
         self.losses.lock().remove(name);
+    }
+
+    /// A copied broker does not count.
+    pub fn has_had_a_broker(&self) -> bool {
+        self.has_had_a_broker.load(Relaxed)
     }
 
     pub fn loss_of(&self, name: &str) -> Option<Loss> {
@@ -71,54 +62,59 @@ impl GroupProblems {
     }
 
     pub fn losses(&self) -> BTreeMap<String, Loss> {
-        let mut losses = self.losses.lock();
-        losses.retain(|_, loss| loss.forgotten_at > Instant::now());
+        let (mut losses, now) = (self.losses.lock(), unix_millis());
+        losses.retain(|_, loss| {
+            let kept = if loss.is_fault { MILLIS_KEPT_AFTER_FAULT } else { MILLIS_KEPT_AFTER_GOODBYE };
+            now.saturating_sub(loss.unix_millis) < kept
+        });
         losses.clone()
     }
 
     /// Gives a warning when a clash begins. Within a cluster, one takeover may be a fail-over from a broker that is
-    /// dead. It is a clash once the loser takes the id back, on the connection that it had all along.
-    pub fn note_takeover(&self, name: &str, id: i64, old: Claim, new: Claim) -> Option<String> {
-        let mut takeovers = self.takeovers.lock();
-        let undone = takeovers.get(name).filter(|last| last.id == id && last.old == new);
-        let was_clash = undone.is_some_and(|last| last.is_clash);
-        let is_clash = undone.is_some() || old.broker.cluster != new.broker.cluster;
-        let takeover = Takeover { id, old, new, is_clash };
-        let warning = (is_clash && !was_clash).then(|| takeover.warning(name));
-        takeovers.insert(name.to_owned(), takeover);
+    /// dead. It is a clash once a loser takes the id back, on the connection that it had all along.
+    pub fn note_takeover(&self, name: &str, id: i64, loser: Claim, winner: Claim) -> Option<String> {
+        let (mut takeovers, key) = (self.takeovers.lock(), (name.to_owned(), id));
+        let (mut losers, was_clash) =
+            takeovers.remove(&key).map(|last| (last.losers, last.is_clash)).unwrap_or_default();
+        let is_clash = losers.contains(&winner) || loser.broker.cluster != winner.broker.cluster;
+        let warning = (is_clash && !was_clash).then(|| clash_warning(&key, [&loser, &winner]));
+        losers.truncate(MAX_RIVALS - 1);
+        losers.push_front(loser);
+        insert_bounded(&mut takeovers, key, Takeover { winner, losers, is_clash });
         warning
     }
 
     /// A warning for each broker name that two clusters use, or in which two live brokers claim one id.
     pub fn clashes(&self, routes: &View, leases: &Leases) -> Vec<String> {
-        let takeovers = self.takeovers.lock();
-        let clashes = routes.groups().into_iter().filter_map(|group| {
+        let mut warnings = BTreeMap::new();
+        for (key @ (name, id), takeover) in self.takeovers.lock().iter().filter(|(_, last)| last.is_clash) {
+            let Some(group) = routes.group(name) else { continue };
             let members = &group.data.broker_addrs;
-            let lasts = |Takeover { id, old: Claim { broker: old, .. }, new, is_clash }: &&Takeover| {
-                *is_clash
-                    && members.get(id) == Some(&new.broker.address)
-                    && !members.values().any(|member| *member == old.address)
-                    && leases.get(&old.cluster, &old.address).is_some()
+            let is_rival = |Claim { broker, .. }: &&Claim| {
+                !members.values().any(|member| *member == broker.address)
+                    && leases.get(&broker.cluster, &broker.address).is_some()
             };
-            takeovers
-                .get(group.name())
-                .filter(lasts)
-                .map(|takeover| takeover.warning(group.name()))
-                .or_else(|| group.name_clash())
-        });
-        clashes.collect()
+            if members.get(id) == Some(&takeover.winner.broker.address)
+                && let Some(rival) = takeover.losers.iter().find(is_rival)
+            {
+                warnings.entry(name.clone()).or_insert_with(|| clash_warning(key, [rival, &takeover.winner]));
+            }
+        }
+        let groups = routes.groups().into_iter();
+        groups.filter_map(|group| warnings.remove(group.name()).or_else(|| group.name_clash())).collect()
     }
 }
 
-impl Takeover {
-    fn warning(&self, name: &str) -> String {
-        let mut claims = [&self.old, &self.new]
-            .map(|Claim { broker, .. }| format!("{:?} of cluster {:?}", broker.address, broker.cluster));
-        claims.sort();
-        format!(
-            "{} both claim id {} of {name:?}, so its routes flip between them",
-            claims.join(" and "),
-            self.id
-        )
+fn insert_bounded<K: Ord, V>(table: &mut BTreeMap<K, V>, key: K, value: V) {
+    if table.len() == MAX_ENTRIES {
+        table.pop_last();
     }
+    table.insert(key, value);
+}
+
+fn clash_warning((name, id): &(String, i64), claims: [&Claim; 2]) -> String {
+    let mut claims =
+        claims.map(|Claim { broker, .. }| format!("{:?} of cluster {:?}", broker.address, broker.cluster));
+    claims.sort();
+    format!("{} both claim id {id} of {name:?}, so its routes flip between them", claims.join(" and "))
 }

@@ -10,9 +10,11 @@ use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
 use crate::config::Settings;
+use crate::util::unix_millis;
 
 pub struct Lifecycle {
     pub started: Instant,
+    pub started_unix_millis: u64,
     pub opened: OnceLock<Opened>,
     sending_away: AtomicBool,
     /// Set on a stop, with the failure that caused it, if one did.
@@ -27,7 +29,7 @@ pub struct Lifecycle {
 /// When the port opened, which a warm start delays.
 pub struct Opened {
     pub at: Instant,
-    /// A warm start has read a peer to the end.
+    /// A warm start has read a peer to the end, and that peer was not filling.
     pub has_whole_copy: bool,
 }
 
@@ -36,6 +38,7 @@ impl Lifecycle {
         let (sender, stop_signal) = crossbeam_channel::bounded(0);
         Self {
             started: Instant::now(),
+            started_unix_millis: unix_millis(),
             opened: OnceLock::new(),
             sending_away: AtomicBool::new(false),
             stopped: SetOnce::new(),
@@ -52,6 +55,17 @@ impl Lifecycle {
 
     pub fn time_open(&self) -> Duration {
         self.opened.get().map_or(Duration::ZERO, |opened| opened.at.elapsed())
+    }
+
+    /// How much longer live brokers may need to register.
+    pub fn seconds_to_register(&self, settings: &Settings) -> u64 {
+        settings.wait_seconds_for_service.saturating_sub(self.time_open().as_secs())
+    }
+
+    /// Whether the routes may still lack live brokers.
+    pub fn is_filling(&self, settings: &Settings) -> bool {
+        self.seconds_to_register(settings) > 0
+            && !self.opened.get().is_some_and(|opened| opened.has_whole_copy)
     }
 
     /// Whether routes may be given out yet.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::error::Error;
 use std::net::SocketAddr;
 use std::num::NonZero;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
 use std::time::Instant;
@@ -49,7 +50,11 @@ pub struct RunningServer {
 }
 
 pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
-    let settings = config.settings().clone();
+    let mut settings = config.settings().clone();
+    if settings.controller_only {
+        // The name server's files and peers are none of its business.
+        (settings.kv_config_path, settings.warm_start_peers) = (PathBuf::new(), None);
+    }
     let config = Arc::new(LiveConfig::new(config));
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
     let cores = if settings.controller_only { 1 } else { cores };
@@ -131,6 +136,7 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
             leases: leases.clone(),
             drains: drains.clone(),
             drain_changes: drain_changes.clone(),
+            problems: problems.clone(),
             lifecycle: threads.lifecycle.clone(),
         };
         threads.spawn(name, move |lifecycle| run_jobs(context, &jobs, &tasks, lifecycle))?;
@@ -172,6 +178,7 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
         tracing::info!("{name:?} is still drained, until addWritePerm");
         registry.drains().hold(&name);
     }
+    warm_start.adopt_losses(&problems);
     let has_whole_copy =
         warm_start.apply(&mut registry, &kv, &journal, &settings, threads.lifecycle.uptime());
     registry.set_address_map(address_map.load_full());
@@ -191,7 +198,7 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
         problems,
         metrics,
     };
-    let writer = Writer::new(context, tasks, mailboxes, held_back, address_map, warm_start.dropped);
+    let writer = Writer::new(context, tasks, mailboxes, held_back, address_map, warm_start.news);
     threads.spawn("writer", move |lifecycle| writer.run(&queues.writes, &queues.registrations, lifecycle))?;
 
     let address = match () {

@@ -11,12 +11,13 @@ use tracing::{info, warn};
 const MAX_BYTES: u64 = 1 << 20;
 
 type Reading = Result<String, String>;
+type Apply = dyn Fn(&str) -> Result<(), String> + Send;
 
 pub struct FollowedFile {
     /// The setting that names it.
     key: &'static str,
     path: PathBuf,
-    apply: Box<dyn Fn(&str) -> Result<(), String> + Send>,
+    apply: Box<Apply>,
     previous: Reading,
     applied: Reading,
 }

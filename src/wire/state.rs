@@ -1,21 +1,26 @@
 //! What one Waypost tells another, and the command line, beyond the stock protocol.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use super::body::BrokerData;
 
 /// The reply to `GET_SERVER_STATE`.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ServerState {
+    pub started_unix_millis: u64,
+    /// It started cold, and brokers may not have had time to register.
+    pub is_filling: bool,
     pub groups: Vec<GroupState>,
+    pub lost_groups: BTreeMap<String, Loss>,
     pub drains: BTreeMap<String, Drain>,
     pub drain_changes: DrainChanges,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct GroupState {
     pub data: BrokerData,
@@ -33,6 +38,23 @@ pub struct MemberState {
     pub counter: i64,
     /// If the server has it only from a warm start: the time since it was first copied, by any server.
     pub copy_age_millis: Option<u64>,
+}
+
+/// How a group's last broker left.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Loss {
+    pub address: String,
+    pub unix_millis: u64,
+    pub reason: String,
+    /// It did not unregister.
+    pub is_fault: bool,
+}
+
+impl fmt::Display for Loss {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "its last broker {:?} left: {}", self.address, self.reason)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

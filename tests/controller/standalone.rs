@@ -58,6 +58,14 @@ fn a_rollout_that_waits_for_each_node_forms_a_group_and_opens_no_name_server() {
     processes.truncate(1);
     eventually("the lost majority shows", || get(0, "/readyz").0 == 503);
     assert_eq!(get(0, "/healthz").0, 200);
+
+    // A node that has lost its volume is no first rollout. Nor does a name server's damaged file concern it.
+    let wiped = Home::new();
+    std::fs::create_dir(wiped.path("namesrv")).unwrap();
+    wiped.write("namesrv/kvConfig.json", "damaged");
+    let _wiped = launch(&wiped, &nodes, 1);
+    eventually("it has had time to be found", || get(1, "/api/v1/status").1.contains(r#""uptimeSeconds":7"#));
+    assert_eq!(get(1, "/readyz").0, 503);
 }
 
 #[test]

@@ -81,6 +81,10 @@ fn route_says_what_the_servers_know_of_a_topic_that_has_none() {
     pair.expect("delete-topic broker-a", 0, &["deleted"]);
     pair.expect("route broker-a", 1, &[r#"deleted the topic "broker-a""#]);
 
+    let rival = Broker { address: "rival.invalid:1".into(), ..Broker::master("broker-a", ["orders"]) };
+    *pair.brokers.last_mut().unwrap() = pair.servers[1].join(&rival);
+    pair.expect("route orders", 0, &["the servers disagree", "master rival.invalid:1"]);
+
     for (index, expected) in
         [(1, "the servers disagree"), (0, r#""broker-a" served it, until its last broker"#)]
     {

@@ -103,11 +103,29 @@ fn two_live_masters_are_a_clash_and_a_fail_over_is_none() {
 }
 
 #[test]
+fn three_masters_and_two_pairs_are_clashes_too() {
+    for ids in [&[0, 0, 0][..], &[0, 1, 0, 1]] {
+        let server = TestServer::start(&[HTTP, ("waitSecondsForService", "0")]);
+        let twins = ids.iter().zip(0..).map(|(&id, host)| Broker {
+            id,
+            address: format!("{host}.invalid:1"),
+            ..Broker::master("a", ["t"])
+        });
+        let mut twins = Vec::from_iter(twins.map(|twin| (server.join(&twin), twin)));
+        twins.iter_mut().for_each(|(client, twin)| drop(client.call(twin.registration())));
+        eventually("it warns", || {
+            api(&server, "status")["warnings"][0].to_string().contains("both claim id 0")
+        });
+    }
+}
+
+#[test]
 fn a_group_without_a_master_and_a_lost_one_are_warnings_until_they_are_back() {
     let (server, a) =
         (TestServer::start(&[HTTP, ("waitSecondsForService", "0")]), Broker::master("a", ["t"]));
     let warns =
         |warnings| eventually("the warnings follow", || api(&server, "status")["warnings"] == warnings);
+    warns(json!(["no broker is registered"]));
     let (master, slave) = (server.join(&a), server.join(&a.slave(1)));
     drop(master);
     warns(json!([r#"in ["a"], no master is registered"#]));

@@ -18,13 +18,18 @@ fn start_from(peers: &[SocketAddr], settings: &[(&str, &str)]) -> TestServer {
     TestServer::start(&[&own, settings].concat())
 }
 
+/// It takes its brokers to have had time to register.
+fn filled_peer() -> TestServer {
+    TestServer::start(&[("waitSecondsForService", "0")])
+}
+
 fn route(server: &TestServer, topic: &str) -> Value {
     server.connect().call(Request::route(topic)).assert_success().json()
 }
 
 #[test]
 fn the_first_answers_are_the_peers_and_the_server_is_ready() {
-    let peer = TestServer::start(&[]);
+    let peer = filled_peer();
     let (a, b) = (Broker::master("a", 0..1000), Broker { queues: 8, ..Broker::master("b", 500..1500) });
     let _brokers = [peer.join(&a), peer.join(&a.slave(1)), peer.join(&b)];
     peer.connect().call(Request::put_kv(ORDER, "7", "a:4"));
@@ -60,8 +65,7 @@ fn half_filled_peers_are_united_and_a_stand_in_is_not_taken_for_a_master() {
 
 #[test]
 fn local_order_topics_and_held_drains_win_over_the_copy() {
-    let (peer, a, hold) =
-        (TestServer::start(&[]), Broker::master("a", ["t"]), ("holdWipedWritePerm", "true"));
+    let (peer, a, hold) = (filled_peer(), Broker::master("a", ["t"]), ("holdWipedWritePerm", "true"));
     let _a = peer.join(&a);
     peer.connect().call(Request::put_kv(ORDER, "t", "theirs"));
     let before = TestServer::start(&[hold]);
@@ -82,8 +86,7 @@ fn in_epoch(broker: &Broker, epoch: u32) -> Request {
 
 #[test]
 fn the_later_master_wins_over_a_stale_peer_and_over_its_deposed_predecessor() {
-    let (stale, fresh, old) =
-        (TestServer::start(&[]), TestServer::start(&[]), Broker::master("a", ["t", "u"]));
+    let (stale, fresh, old) = (filled_peer(), filled_peer(), Broker::master("a", ["t", "u"]));
     let new = Broker { address: "new.invalid:10911".into(), ..Broker::master("a", ["t"]) };
     let (mut to_stale, mut to_fresh) = (stale.connect(), fresh.connect());
     to_stale.call(in_epoch(&old, 1)).assert_success();
@@ -100,7 +103,7 @@ fn the_later_master_wins_over_a_stale_peer_and_over_its_deposed_predecessor() {
 
 #[test]
 fn a_dead_broker_leaves_each_copy_but_a_peers_restart_takes_nobody() {
-    let (peer, a, b) = (TestServer::start(&[]), Broker::master("a", ["t"]), Broker::master("b", ["t"]));
+    let (peer, a, b) = (filled_peer(), Broker::master("a", ["t"]), Broker::master("b", ["t"]));
     let (_lives, dies, port) = (peer.join(&a), peer.join(&b), peer.address().port().to_string());
     let first = start_from(&[peer.address()], &[]);
     let second = start_from(&[first.address()], &[]);
@@ -117,6 +120,41 @@ fn a_dead_broker_leaves_each_copy_but_a_peers_restart_takes_nobody() {
     let polls = || get(&peer, "/metrics").1.contains(r#"requests_total{code="106",result="success"} 2"#);
     eventually("the empty peer has been asked twice", polls);
     assert_eq!(first.connect().groups_of("t"), ["a"]);
+}
+
+#[test]
+fn a_copy_follows_a_fail_over_and_keeps_a_broker_that_one_peer_still_has() {
+    let (peers, a, b) =
+        ([filled_peer(), filled_peer()], Broker::master("a", ["t"]), Broker::master("b", ["t"]));
+    let [blip, lasting] = peers.each_ref().map(|peer| peer.join(&b));
+    let (_master, mut slave) = (peers[0].join(&a), peers[0].join(&a.slave(1)));
+    let server = start_from(&peers.each_ref().map(TestServer::address), &[]);
+    let master = || route(&server, "t")["brokerDatas"][0]["brokerAddrs"]["0"].clone();
+    drop(blip);
+    eventually("one peer has lost it", || peers[0].connect().groups_of("t") == ["a"]);
+    slave.call(in_epoch(&Broker { id: 0, ..a.slave(1) }, 2)).assert_success();
+    eventually("the fail-over shows", || master() == a.slave(1).address);
+    assert_eq!(server.connect().groups_of("t"), ["a", "b"]);
+    drop(lasting);
+    eventually("it goes with the last peer's word", || server.connect().groups_of("t") == ["a"]);
+}
+
+#[test]
+fn a_copy_hides_neither_a_lost_group_nor_a_cold_peer_nor_that_nobody_registers() {
+    let (peer, a) =
+        (TestServer::start(&[HTTP, ("waitSecondsForService", "3600")]), Broker::master("a", ["t"]));
+    let _a = peer.join(&a);
+    drop(peer.join(&Broker::master("lost", ["u"])));
+    eventually("it is lost", || api(&peer, "status")["lostGroups"]["lost"].is_object());
+    let server = start_from(&[peer.address()], &[]);
+    assert_eq!(api(&server, "status")["lostGroups"], api(&peer, "status")["lostGroups"]);
+    assert_eq!(get(&server, "/readyz").0, 503);
+
+    peer.connect().call(Request::new(318).body("waitSecondsForService=0")).assert_success();
+    let server = start_from(&[peer.address()], &[("waitSecondsForService", "0")]);
+    assert!(get(&server, "/readyz").1.contains("none has registered here"));
+    let _a = server.join(&a);
+    eventually("it is ready", || get(&server, "/readyz").0 == 200);
 }
 
 #[test]
@@ -159,7 +197,7 @@ fn health_checks_answer_during_the_copy() {
 
 #[test]
 fn dead_and_hung_peers_do_not_spoil_a_good_one() {
-    let (peer, (_socket, dead), (_listener, hung)) = (TestServer::start(&[]), peers::dead(), peers::hung());
+    let (peer, (_socket, dead), (_listener, hung)) = (filled_peer(), peers::dead(), peers::hung());
     let _a = peer.join(&Broker::master("a", ["t"]));
     let server = start_from(&[dead, hung, peer.address()], &[]);
     assert_eq!(server.connect().groups_of("t"), ["a"]);
@@ -168,7 +206,7 @@ fn dead_and_hung_peers_do_not_spoil_a_good_one() {
 
 #[test]
 fn a_copy_that_breaks_off_is_served_but_not_trusted() {
-    let peer = TestServer::start(&[]);
+    let peer = filled_peer();
     let (_a, address) = (peer.join(&Broker::master("a", ["t", "lost"])), peer.address());
     let stalling = peers::relay(move |request| (request.field("topic") != Some("lost")).then_some(address));
     let server = start_from(&[stalling], &[]);
@@ -178,7 +216,7 @@ fn a_copy_that_breaks_off_is_served_but_not_trusted() {
 
 #[test]
 fn a_copy_keeps_to_the_limits() {
-    let peer = TestServer::start(&[]);
+    let peer = filled_peer();
     let _a = peer.join(&Broker::master("a", ["t", &"x".repeat(100)]));
     assert_eq!(api(&start_from(&[peer.address()], &[("maxNameLength", "99")]), "status")["topics"], 2);
     assert_eq!(api(&start_from(&[peer.address()], &[("maxTopics", "2")]), "status")["topics"], 0);

@@ -6,10 +6,10 @@ use crate::cli::servers::{Outcome, ServerLink, Servers};
 use crate::cli::table::local_time;
 use crate::client::read_route;
 use crate::net::remoting::Request;
-use crate::util::nearest;
-use crate::wire::body::{MASTER_ID, Route, perm};
+use crate::util::{nearest, warning_about};
+use crate::wire::body::{MASTER_ID, QueueData, Route, perm};
 use crate::wire::code::request;
-use crate::wire::state::PastEvent;
+use crate::wire::state::{PastEvent, ServerState};
 
 const NEAR_NAMES_SHOWN: usize = 3;
 
@@ -19,9 +19,13 @@ pub async fn diagnose(topic: &str, route: Option<&Route>, servers: &Servers) -> 
     let groups = async |server: &ServerLink| {
         let route =
             read_route(server.call(question(request::GET_ROUTEINFO_BY_TOPIC)).await?)?.unwrap_or_default();
-        Ok(Vec::from_iter(
-            route.queue_datas.iter().map(|data| format!("{} (perm {})", data.broker_name, data.perm)),
-        ))
+        Ok(Vec::from_iter(route.queue_datas.iter().map(|data| {
+            let QueueData { broker_name: name, write_queue_nums: queues, perm, .. } = data;
+            format!(
+                "{name} (master {}, {queues} queues, perm {perm})",
+                master(&route, name).map_or("none", |at| at)
+            )
+        })))
     };
     let views: Vec<_> =
         servers.each(groups).await?.into_iter().filter_map(|one| Some((one.server, one.result?))).collect();
@@ -51,15 +55,21 @@ pub async fn diagnose(topic: &str, route: Option<&Route>, servers: &Servers) -> 
             [] => "no server remembers it: check its name, or create it with mqadmin updateTopic".to_owned(),
             near => format!("did you mean one of {:?}?", &near[..near.len().min(NEAR_NAMES_SHOWN)]),
         });
+        // A server that has started since knows of a lost group, but not of its topics.
+        let state = async |server: &ServerLink| {
+            Ok(server.call(Request::new(request::GET_SERVER_STATE)).await?.if_supported::<ServerState>()?)
+        };
+        let states = servers.each(state).await?.into_iter().filter_map(|answer| answer.result?);
+        let lost = BTreeSet::from_iter(states.flat_map(|state| state.lost_groups.into_keys()));
+        lines.extend(warning_about(&lost, "no broker is left, and it may have been there"));
     }
     Ok(lines)
 }
 
 fn why_not_writable(route: &Route) -> Option<String> {
     let obstacles = route.queue_datas.iter().map(|data| {
-        let group = route.broker_datas.iter().find(|group| group.broker_name == data.broker_name);
         let obstacle = match () {
-            () if !group.is_some_and(|group| group.broker_addrs.contains_key(&MASTER_ID)) => "has no master",
+            () if master(route, &data.broker_name).is_none() => "has no master",
             () if data.perm & perm::WRITE == 0 => "is drained or read-only",
             () if data.write_queue_nums <= 0 => "has no write queues",
             () => return None,
@@ -67,4 +77,8 @@ fn why_not_writable(route: &Route) -> Option<String> {
         Some(format!("{:?} {obstacle}", data.broker_name))
     });
     Some(format!("no queue is writable: {}", obstacles.collect::<Option<Vec<_>>>()?.join(", ")))
+}
+
+fn master<'a>(route: &'a Route, name: &str) -> Option<&'a String> {
+    route.broker_datas.iter().find(|group| group.broker_name == name)?.broker_addrs.get(&MASTER_ID)
 }

@@ -32,14 +32,20 @@ impl Monitor {
         }
     }
 
-    /// A node that has never been in a group is ready without a leader, since a rollout may start the next only then.
+    /// Until its group is founded a node is ready without a leader, since a rollout may start the next only then.
     pub fn readiness(&self, uptime: Duration) -> Result<(), String> {
         let Status { id, leader, nodes, .. } = self.status();
         let votes = nodes.iter().any(|node| node.id == id && node.role != Role::Learner);
+        let peers = &self.0.peers;
+        let is_founded = peers.store.has_history()
+            || peers
+                .contacts()
+                .values()
+                .any(|contact| contact.report().is_some_and(|report| report.has_history));
         match leader {
             Some(_) if votes => Ok(()),
             Some(_) => Err("this Controller does not vote yet".to_owned()),
-            None if !self.0.peers.store.has_history() && uptime > TIME_TO_BE_FOUND => Ok(()),
+            None if !is_founded && uptime > TIME_TO_BE_FOUND => Ok(()),
             None => Err("the Controller has no leader with a majority".to_owned()),
         }
     }

@@ -31,8 +31,11 @@ impl ServerConfigs {
 
     /// For the client whose first bytes these are. `None` until its hello is whole.
     pub(crate) fn choose(&self, mut input: &[u8]) -> Option<Arc<ServerConfig>> {
-        let (mut acceptor, is_long) = (Acceptor::default(), input.len() > MAX_HELLO_BYTES);
-        while !is_long {
+        if input.len() > MAX_HELLO_BYTES {
+            return Some(Arc::clone(&self.all_groups));
+        }
+        let mut acceptor = Acceptor::default();
+        loop {
             if acceptor.read_tls(&mut input).ok()? == 0 {
                 return None;
             }
@@ -44,10 +47,9 @@ impl ServerConfigs {
                     return Some(Arc::clone(&self.without_p384));
                 }
                 // A bad hello fails again in the session, which tells the client why.
-                _ => break,
+                _ => return Some(Arc::clone(&self.all_groups)),
             }
         }
-        Some(Arc::clone(&self.all_groups))
     }
 
     fn prefers_p384(&self, offered: &[NamedGroup]) -> bool {

@@ -31,9 +31,15 @@ pub fn readiness(context: &HttpContext) -> Result<(), String> {
     if let Some(monitor) = context.controller.as_ref().filter(|_| settings.controller_only) {
         return monitor.readiness(opened.at.elapsed());
     }
-    let remaining = settings.wait_seconds_for_service.saturating_sub(opened.at.elapsed().as_secs());
-    if remaining > 0 && (!opened.has_whole_copy || !context.lifecycle.is_ready(&settings)) {
+    let remaining = context.lifecycle.seconds_to_register(&settings);
+    if context.lifecycle.is_filling(&settings) || !context.lifecycle.is_ready(&settings) {
         return Err(format!("brokers have {remaining} s more to register (waitSecondsForService)"));
+    }
+    // A rollout must stop here, or it would leave every server without routes when the copies end.
+    if remaining == 0 && opened.has_whole_copy && !context.problems.has_had_a_broker() {
+        return Err(
+            "the peers have brokers, but none has registered here: see the log for refusals".to_owned()
+        );
     }
     Ok(())
 }

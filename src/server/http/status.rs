@@ -7,11 +7,10 @@ use serde::Serialize;
 use super::context::HttpContext;
 use super::health;
 use crate::routes::Group;
-use crate::server::group_problems::Loss;
 use crate::server::journal::JournalEntry;
 use crate::util::warning_about;
 use crate::wire::body::MASTER_ID;
-use crate::wire::state::{Drain, DrainChanges};
+use crate::wire::state::{Drain, DrainChanges, Loss};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -72,9 +71,12 @@ pub struct Changes {
 
 pub fn status(context: &HttpContext, topics: usize) -> Status {
     let (groups, readiness) = (context.source.routes.view().groups(), health::readiness(context));
-    let lost_groups = context.problems.losses();
+    let (lost_groups, controller_only) =
+        (context.problems.losses(), context.config.current().controller_only);
+    let is_empty = groups.is_empty() && lost_groups.is_empty() && readiness.is_ok() && !controller_only;
     let masterless = groups.iter().filter(|group| !group.has_master()).map(|group| group.name());
     let problems = (context.problems.clashes(&context.source.routes.view(), &context.leases).into_iter())
+        .chain(is_empty.then(|| "no broker is registered".to_owned()))
         .chain(warning_about(lost_groups.keys(), "no broker is left"))
         .chain(warning_about(masterless, "no master is registered"));
     #[cfg(feature = "controller")]
@@ -89,7 +91,7 @@ pub fn status(context: &HttpContext, topics: usize) -> Status {
         connections: context.budgets.connections.used(),
         topics,
         generation: context.source.routes.view().generation(),
-        controller_only: context.config.current().controller_only,
+        controller_only,
         groups: groups.iter().map(|group| describe(group, context)).collect(),
         drains: context.drains.list(),
         drain_changes: DrainChanges::clone(&context.drain_changes.load()),

@@ -13,7 +13,14 @@ const HEADER_BYTES: usize = 1024;
 pub fn state(context: &mut QueryContext, _: &IncomingRequest) -> Outcome {
     let groups = context.routes.view().groups().iter().map(|group| describe(group, context)).collect();
     let drain_changes = DrainChanges::clone(&context.drain_changes.load());
-    let state = ServerState { groups, drains: context.drains.list(), drain_changes };
+    let state = ServerState {
+        started_unix_millis: context.lifecycle.started_unix_millis,
+        is_filling: context.lifecycle.is_filling(&context.config.current()),
+        groups,
+        lost_groups: context.problems.losses(),
+        drains: context.drains.list(),
+        drain_changes,
+    };
     Ok(Reply::success().body(Body::Own(serde_json::to_vec(&state).expect("keys are strings and numbers"))))
 }
 

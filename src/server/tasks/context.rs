@@ -52,6 +52,7 @@ pub struct QueryContext {
     pub leases: Arc<Leases>,
     pub drains: Drains,
     pub drain_changes: Arc<ArcSwap<DrainChanges>>,
+    pub problems: Arc<GroupProblems>,
     pub lifecycle: Arc<Lifecycle>,
 }
 

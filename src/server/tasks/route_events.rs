@@ -10,7 +10,7 @@ pub fn handle(event: Event, context: &WriterContext, tasks: &TaskSenders, mailbo
     let WriterContext { registry, config, journal, problems, metrics, .. } = context;
     match event {
         Event::Joined { cluster, name, id, address } => {
-            problems.note_return(&name);
+            problems.note_join(&name);
             let message = format!("broker {address:?} joined {name:?} of cluster {cluster:?} with id {id}");
             record_change!(journal, INFO, ChangeKind::Joined, "{message}");
             if let Some(clash) = registry.reader().view().group(&name).and_then(|group| group.name_clash()) {

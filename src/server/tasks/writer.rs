@@ -15,7 +15,7 @@ use crate::routes::{AddressMap, Origin, Reader};
 use crate::server::held_back::HeldBackTimes;
 use crate::server::lifecycle::Lifecycle;
 use crate::server::mailbox::{Mailboxes, Responder};
-use crate::server::warm_start::Dropped;
+use crate::server::warm_start::PeerNews;
 use crate::util::PauseDetector;
 
 /// The pause between two steps of a sweep, which leaves the core to others.
@@ -28,7 +28,7 @@ pub struct Writer {
     mailboxes: Mailboxes,
     held_back: HeldBackTimes,
     address_map: Arc<ArcSwap<AddressMap>>,
-    dropped_by_peers: Receiver<Dropped>,
+    peer_news: Receiver<PeerNews>,
     /// Jobs whose next step waits until their changes are published.
     unpublished: Vec<(Step, Responder)>,
     /// Of the routes that the watcher was last told of.
@@ -42,10 +42,10 @@ impl Writer {
         mailboxes: Mailboxes,
         held_back: HeldBackTimes,
         address_map: Arc<ArcSwap<AddressMap>>,
-        dropped_by_peers: Receiver<Dropped>,
+        peer_news: Receiver<PeerNews>,
     ) -> Self {
         Self {
-            dropped_by_peers,
+            peer_news,
             address_map,
             routes: context.registry.reader(),
             generation: context.registry.reader().view().generation(),
@@ -94,9 +94,7 @@ impl Writer {
             if !Arc::ptr_eq(&address_map, &self.routes.view().address_map()) {
                 self.context.registry.set_address_map(address_map);
             }
-            for (name, address) in self.dropped_by_peers.try_iter() {
-                self.context.registry.drop_copied(&name, &address);
-            }
+            self.peer_news.try_iter().for_each(|news| news.apply(&mut self.context.registry));
             self.context.registry.expire_copy(lifecycle.uptime());
             for job in writes.try_iter().take(writes.len()) {
                 self.apply(job, lifecycle.uptime());

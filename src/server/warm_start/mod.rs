@@ -3,9 +3,11 @@
 //! Servers that start together cannot wait for each other: one that is itself starting refuses the
 //! connection at once, and so does this server's own address.
 
+mod follow;
 mod merge;
 mod peer;
 
+use std::collections::BTreeSet;
 use std::error::Error;
 use std::time::{Duration, Instant};
 
@@ -13,8 +15,9 @@ use crossbeam_channel::{Receiver, bounded, never, unbounded};
 use futures_util::future::join_all;
 use tracing::warn;
 
-pub use self::peer::Dropped;
+pub use self::follow::PeerNews;
 use self::peer::PeerCopy;
+use super::group_problems::GroupProblems;
 use super::held_drains::HeldDrains;
 use super::journal::{ChangeKind, Journal, record_change};
 use super::threads::Threads;
@@ -29,8 +32,7 @@ use crate::wire::body::ORDER_TOPIC_NAMESPACE;
 pub struct WarmStart {
     began: Instant,
     peers: Vec<PeerCopy>,
-    /// The brokers that peers lose while the copy lives.
-    pub dropped: Receiver<Dropped>,
+    pub news: Receiver<PeerNews>,
 }
 
 impl WarmStart {
@@ -38,14 +40,14 @@ impl WarmStart {
     pub fn read_peers(settings: &Settings, threads: &mut Threads) -> Result<Self, Box<dyn Error>> {
         let began = Instant::now();
         let Some(list) = &settings.warm_start_peers else {
-            return Ok(Self { began, peers: Vec::new(), dropped: never() });
+            return Ok(Self { began, peers: Vec::new(), news: never() });
         };
         if settings.route_engine != EngineKind::Snapshot {
             return Err("warmStartPeers needs routeEngine=snapshot".into());
         }
         let addresses = parse_list(&list.0).map_err(|cause| format!("warmStartPeers: {cause}"))?;
         let (remoting, settings) = (Remoting::new(client_tls(settings)?, None), settings.clone());
-        let ((copied, copies), (lost, dropped)) = (bounded(1), unbounded());
+        let ((copied, copies), (reporter, news)) = (bounded(1), unbounded());
         threads.spawn("warm-start", move |lifecycle| {
             let runtime =
                 tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime starts");
@@ -53,7 +55,7 @@ impl WarmStart {
                 let mut dumps: Vec<_> =
                     addresses.iter().map(|address| ServerDump::new(&remoting, address)).collect();
                 let _ = copied.send(join_all(dumps.iter_mut().map(|dump| peer::copy(dump, &settings))).await);
-                let following = join_all(dumps.iter_mut().map(|dump| peer::follow(dump, &lost)));
+                let following = follow::run(&mut dumps, &reporter);
                 tokio::select! {
                     _ = tokio::time::timeout(COPY_LIFETIME, following) => {}
                     () = lifecycle.stopped() => {}
@@ -62,7 +64,7 @@ impl WarmStart {
             runtime.shutdown_background(); // A name look-up may still hang.
             let _ = lifecycle.stop_signal.recv();
         })?;
-        Ok(Self { began, peers: copies.recv()?, dropped })
+        Ok(Self { began, peers: copies.recv()?, news })
     }
 
     /// A drain may have been set or lifted while this server was down.
@@ -75,7 +77,19 @@ impl WarmStart {
         }
     }
 
-    /// Shows the copy, and says whether any peer was read to the end.
+    /// So that a rollout does not end the warning of a group that is still down.
+    pub fn adopt_losses(&self, problems: &GroupProblems) {
+        let states = || self.peers.iter().map(|peer| &peer.state);
+        let present: BTreeSet<_> =
+            states().flat_map(|state| &state.groups).map(|group| &group.data.broker_name).collect();
+        for (name, loss) in
+            states().flat_map(|state| &state.lost_groups).filter(|(name, _)| !present.contains(name))
+        {
+            problems.keep_loss(name.clone(), loss.clone());
+        }
+    }
+
+    /// Shows the copy, and says whether any peer gave all routes.
     pub fn apply(
         &mut self,
         registry: &mut Registry,

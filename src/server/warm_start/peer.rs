@@ -1,11 +1,10 @@
-//! Reading one peer's routes, and then following its brokers.
+//! Reading one peer's routes.
 
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossbeam_channel::Sender;
 use hashbrown::HashMap;
 use tracing::{info, warn};
 
@@ -16,17 +15,12 @@ use crate::wire::code::{request, response};
 use crate::wire::packed_routes::PackedRoutes;
 use crate::wire::state::{GroupState, ServerState};
 
-const FOLLOW_INTERVAL: Duration = Duration::from_secs(1);
-
-/// A broker that a peer has lost: the name of its group, and its address.
-pub type Dropped = (String, String);
-
 pub struct PeerCopy {
     pub address: String,
     pub state: ServerState,
     pub routes: PackedRoutes,
     pub order_topics: BTreeMap<String, String>,
-    /// It was read to the end.
+    /// It was read to the end, and was not still filling.
     pub is_whole: bool,
 }
 
@@ -41,11 +35,12 @@ pub async fn copy(dump: &mut ServerDump, settings: &Settings) -> PeerCopy {
         (Err(error), 0) => info!("copied nothing from {}: {error}", dump.address),
         (Err(error), count) => warn!("copied only {count} routes from {}: {error}", dump.address),
     }
+    let state = state(dump);
     PeerCopy {
         address: dump.address.clone(),
-        state: dump.state.take().unwrap_or_else(|| stock_state(dump)),
         order_topics: std::mem::take(&mut dump.order_topics),
-        is_whole: outcome.is_ok(),
+        is_whole: outcome.is_ok() && !state.is_filling,
+        state,
         routes: outcome.ok().flatten().unwrap_or_else(|| pack(dump)),
     }
 }
@@ -82,8 +77,11 @@ async fn read(dump: &mut ServerDump, settings: &Settings) -> Result<Option<Packe
     Ok(None)
 }
 
-/// As far as the stock protocol tells it: without versions and drains.
-fn stock_state(dump: &ServerDump) -> ServerState {
+/// From Java and release 0.1.0, it has only what the stock protocol tells.
+pub fn state(dump: &ServerDump) -> ServerState {
+    if let Some(state) = &dump.state {
+        return state.clone();
+    }
     let filter_servers: HashMap<_, _> =
         dump.routes.values().flat_map(|route| &route.filter_server_table).collect();
     let groups = dump.clusters.broker_addr_table.iter().map(|(name, data)| {
@@ -117,24 +115,4 @@ fn pack(dump: &mut ServerDump) -> PackedRoutes {
         }
     }
     packed
-}
-
-/// Reports each broker that the peer listed and then does not. A peer that has restarted has lost nobody.
-pub async fn follow(dump: &mut ServerDump, dropped: &Sender<Dropped>) {
-    loop {
-        tokio::time::sleep(FOLLOW_INTERVAL).await;
-        let before = dump.clusters.broker_addr_table.clone();
-        if !dump.read_clusters().await.unwrap_or(false) {
-            continue;
-        }
-        for (name, group) in before {
-            let now = dump.clusters.broker_addr_table.get(&name);
-            let is_gone = |address: &String| {
-                !now.is_some_and(|now| now.broker_addrs.values().any(|own| own == address))
-            };
-            for address in group.broker_addrs.into_values().filter(is_gone) {
-                let _ = dropped.send((name.clone(), address));
-            }
-        }
-    }
 }

@@ -43,6 +43,22 @@ tests:
         exp_samples: [{ labels: '{alertname="WaypostGroupHasNoMaster"}', value: 1 }]
   - interval: 1m
     input_series:
+      - { series: 'up{job="waypost-controller", instance="b"}', values: 1x20 stale }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 19m, exp_samples: [] }
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 33m
+        exp_samples: [{ labels: '{alertname="WaypostGone"}', value: 1 }]
+  - interval: 1m
+    input_series:
+      - { series: 'waypost_requests_total{instance="b", code="103", result="forbidden"}', values: 0x25 1+1x20 }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 19m, exp_samples: [] }
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 33m
+        exp_samples: [{ labels: '{alertname="WaypostRegistrationsRefused"}', value: 1 }]
+  - interval: 1m
+    input_series:
       - { series: 'waypost_broker_groups_lost{instance="b"}', values: 0x20 1x20 }
     promql_expr_test:
       - { expr: ALERTS, eval_time: 19m, exp_samples: [] }

@@ -27,6 +27,7 @@ def operations(trial: Trial) -> None:
     address_file.write_text(f"{LOOPBACK}:1")
     ports = [sandbox.port(), sandbox.port()]
     settings = {"addressServerFile": str(address_file), "holdWipedWritePerm": "true"}
+    settings["waitSecondsForService"] = "10"
     servers = [Waypost(sandbox, settings, {"httpListenAddress": f"{LOOPBACK}:{p}"}) for p in ports]
     address_file.write_text("".join(f"{server.address}\n" for server in servers))
 
@@ -49,6 +50,7 @@ def operations(trial: Trial) -> None:
         expect(bool(wrong), "the look-up loop saw nothing wrong")
 
     with trial.check("a rolling restart with warm starts gives no missing or partial route"):
+        wait_until(lambda: all(fetch(port, "/readyz")[0] == 200 for port in ports), "both are ready")
         with _looking_up(servers, whole) as wrong:
             for server, port in zip(servers, ports, strict=True):
                 server.restart({"warmStartPeers": address_list(servers)})
