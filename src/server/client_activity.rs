@@ -20,6 +20,8 @@ const SETS: usize = 256;
 const PLACES_IN_SET: usize = 4;
 /// A broker takes no longer name. Longer ones are cut.
 const NAME_BYTES: usize = 127;
+/// The time constant of a weight. Without it, names that are polled for ever would keep every new one out.
+const MISS_WINDOW: Duration = Duration::from_secs(600);
 const FORGET_AFTER: Duration = Duration::from_secs(3600);
 
 /// Of one connection, or of all the closed ones of an address.
@@ -41,6 +43,8 @@ pub struct ConnectionSummary {
 pub struct Miss {
     pub topic: ArrayString<NAME_BYTES>,
     pub count: u64,
+    /// The count, less what has faded or was worn down.
+    pub weight: f64,
     pub caller: IpAddr,
     pub at: Duration,
 }
@@ -56,35 +60,36 @@ pub struct ClientActivity {
     closed: HashMap<IpAddr, Activity>,
     misses: Box<[[Option<Miss>; PLACES_IN_SET]]>,
     hasher: RandomState,
-    random: fastrand::Rng,
 }
 
 impl Default for ClientActivity {
     fn default() -> Self {
         let misses = vec![[None; PLACES_IN_SET]; SETS].into();
-        Self { closed: HashMap::new(), misses, hasher: RandomState::default(), random: fastrand::Rng::new() }
+        Self { closed: HashMap::new(), misses, hasher: RandomState::default() }
     }
 }
 
 impl ClientActivity {
-    /// A new name wears down the rarest of its set, ever less easily the more often that was asked for. So a
-    /// frequent name keeps its place among millions of rare ones.
+    /// A new name wears down the rarest of its set. So a frequent name keeps its place among millions of rare ones.
     pub fn note_miss(&mut self, topic: &str, caller: IpAddr, at: Duration) {
         let topic = &topic[..topic.floor_char_boundary(NAME_BYTES)];
         let set = &mut self.misses[self.hasher.hash_one(topic) as usize % SETS];
         if let Some(miss) = set.iter_mut().flatten().find(|miss| miss.topic == *topic) {
-            (miss.count, miss.caller, miss.at) = (miss.count + 1, caller, at);
+            *miss = Miss { count: miss.count + 1, weight: miss.weight + 1.0, caller, at, ..*miss };
             return;
         }
-        match set
-            .iter_mut()
-            .min_by_key(|place| place.as_ref().map(|miss| miss.count))
-            .expect("a set has places")
-        {
-            Some(rarest) if rarest.count > 1 => {
-                rarest.count -= u64::from(self.random.u64(..rarest.count) == 0)
+        let weight = |place: &Option<Miss>| place.as_ref().map_or(0.0, |miss| miss.weight);
+        match set.iter_mut().min_by(|a, b| weight(a).total_cmp(&weight(b))).expect("a set has places") {
+            Some(rarest) if rarest.weight > 1.0 => rarest.weight -= 1.0,
+            place => {
+                *place = ArrayString::from(topic).ok().map(|topic| Miss {
+                    topic,
+                    count: 1,
+                    weight: 1.0,
+                    caller,
+                    at,
+                })
             }
-            place => *place = ArrayString::from(topic).ok().map(|topic| Miss { topic, count: 1, caller, at }),
         }
     }
 
@@ -104,10 +109,11 @@ impl ClientActivity {
     pub fn fade(&mut self, factor: f64, now: Duration) {
         self.closed.values_mut().for_each(|activity| activity.recent_lookups *= factor);
         self.closed.retain(|_, activity| activity.recent_lookups >= 0.5);
-        self.misses
-            .as_flattened_mut()
-            .iter_mut()
-            .for_each(|place| _ = place.take_if(|miss| now - miss.at > FORGET_AFTER));
+        let slower = factor.powf(RATE_WINDOW.div_duration_f64(MISS_WINDOW));
+        for place in self.misses.as_flattened_mut() {
+            place.take_if(|miss| now - miss.at > FORGET_AFTER);
+            place.iter_mut().for_each(|miss| miss.weight *= slower);
+        }
     }
 
     pub fn report(&self, open: Vec<ConnectionSummary>) -> WorkerClients {
@@ -119,6 +125,19 @@ impl ClientActivity {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_new_frequent_name_surfaces_among_those_that_have_long_been_polled() {
+        let (mut clients, caller) = (ClientActivity::default(), IpAddr::from([192, 0, 2, 1]));
+        for _ in 0..300 {
+            (0..3000).for_each(|number| clients.note_miss(&number.to_string(), caller, Duration::ZERO));
+            clients.fade(0.6, Duration::ZERO);
+        }
+        (0..100).for_each(|_| clients.note_miss("ordres", caller, Duration::ZERO));
+        let first =
+            clients.report(Vec::new()).misses.into_iter().max_by(|a, b| a.weight.total_cmp(&b.weight));
+        assert_eq!(first.unwrap().topic, *"ordres");
+    }
 
     #[test]
     fn a_frequent_name_and_a_busy_address_surface_among_a_million_others() {

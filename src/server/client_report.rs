@@ -96,23 +96,23 @@ impl ClientReporter {
     }
 
     fn missing_topics<'a>(&self, misses: impl Iterator<Item = &'a Miss>) -> Vec<MissingTopic> {
-        let mut sums = BTreeMap::<&str, (u64, &Miss)>::new();
+        let mut sums = BTreeMap::<&str, Miss>::new();
         for miss in misses {
-            let (count, latest) = sums.entry(&miss.topic).or_insert((0, miss));
-            (*count, *latest) = (*count + miss.count, std::cmp::max_by_key(*latest, miss, |miss| miss.at));
+            let add = |sum: &mut Miss| {
+                let latest = std::cmp::max_by_key(*sum, *miss, |miss| miss.at);
+                *sum = Miss { count: sum.count + miss.count, weight: sum.weight + miss.weight, ..latest };
+            };
+            sums.entry(&miss.topic).and_modify(add).or_insert(*miss);
         }
         let routes = self.routes.view();
-        let still_missing = sums.into_iter().filter(|(topic, _)| !routes.has_route(topic));
-        let mut topics: Vec<_> = still_missing
-            .map(|(topic, (count, latest))| MissingTopic {
-                topic: topic.to_owned(),
-                count,
-                last_caller: latest.caller,
-            })
-            .collect();
-        topics.sort_by_key(|topic| Reverse(topic.count));
-        topics.truncate(MAX_TOPICS);
-        topics
+        let mut misses: Vec<_> = sums.into_values().filter(|miss| !routes.has_route(&miss.topic)).collect();
+        misses.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+        let describe = |Miss { topic, count, caller, .. }| MissingTopic {
+            topic: topic.to_string(),
+            count,
+            last_caller: caller,
+        };
+        misses.into_iter().take(MAX_TOPICS).map(describe).collect()
     }
 }
 

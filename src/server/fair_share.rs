@@ -16,6 +16,9 @@ use crate::util::throttled;
 /// An address that has been quiet may use this much of its rate at once.
 const BURST_NANOS: u64 = 1_000_000_000;
 
+/// A broker may look a few topics up before its registration or heartbeat shows what it is.
+const FIRST_LOOKUPS: u8 = 4;
+
 /// The acceptor's table. It and each connection hold one count of an address's share.
 #[derive(Default)]
 pub struct AddressShares {
@@ -26,8 +29,10 @@ pub struct AddressShares {
 #[derive(Default)]
 pub struct AddressShare {
     all: Schedule,
-    /// A connection's first look-up waits only for other first ones. It may be a broker's, ahead of its registration.
+    /// A connection's [`FIRST_LOOKUPS`] wait only for other such.
     first: Schedule,
+    /// Between two slots of the schedules, in nanoseconds.
+    interval: AtomicU64,
     warned_of_connections: AtomicBool,
     warned_of_rate: AtomicBool,
 }
@@ -75,36 +80,50 @@ impl AddressShares {
 /// One connection's use of its address's rate.
 pub struct LookupPacer {
     share: Arc<AddressShare>,
-    has_looked_up: bool,
+    lookups: u8,
     waiting: Option<Reservation>,
 }
 
 struct Reservation {
     due: Duration,
     interval: u64,
+    is_first: bool,
 }
 
 impl LookupPacer {
     pub fn new(share: Arc<AddressShare>) -> Self {
-        Self { share, has_looked_up: false, waiting: None }
+        Self { share, lookups: 0, waiting: None }
     }
 
     /// Whether the next look-up may be answered now. If not, ask again once it is [`LookupPacer::due`].
     pub fn admit(&mut self, rate: Option<NonZero<u32>>, address: IpAddr, now: Duration) -> bool {
         let (Some(rate), None) = (rate, self.waiting.take()) else { return true };
         let interval = 1_000_000_000 / u64::from(rate.get());
-        let mut due = self.share.all.reserve(now, interval);
-        if !self.has_looked_up {
+        if self.share.interval.swap(interval, Relaxed) != interval {
+            [&self.share.all, &self.share.first].iter().for_each(|schedule| schedule.0.store(0, Relaxed));
+        }
+        let (mut due, is_first) = (self.share.all.reserve(now, interval), self.lookups < FIRST_LOOKUPS);
+        if is_first {
             due = self.share.first.reserve(now, interval);
         }
         if due > now {
-            self.waiting = Some(Reservation { due, interval });
+            self.waiting = Some(Reservation { due, interval, is_first });
             if !self.share.warned_of_rate.swap(true, Relaxed) {
                 throttled!(WARN, "slowing {address} down to maxLookupsPerSecondPerAddress ({rate})");
             }
         }
-        self.has_looked_up = true;
+        self.lookups = self.lookups.saturating_add(1);
         due <= now
+    }
+
+    pub fn give_up_slot(&mut self) {
+        let Some(Reservation { interval, is_first, .. }) = self.waiting.take() else { return };
+        let AddressShare { all, first, interval: current, .. } = &*self.share;
+        if current.load(Relaxed) == interval {
+            for schedule in [all].into_iter().chain(is_first.then_some(first)) {
+                schedule.0.update(Relaxed, Relaxed, |next| next.saturating_sub(interval));
+            }
+        }
     }
 
     #[inline]
@@ -116,11 +135,7 @@ impl LookupPacer {
 /// A client that times out dials again. If its slots stayed taken, the wait would grow until all timed out.
 impl Drop for LookupPacer {
     fn drop(&mut self) {
-        if let Some(Reservation { interval, .. }) = self.waiting {
-            for schedule in [&self.share.all, &self.share.first] {
-                schedule.0.update(Relaxed, Relaxed, |next| next.saturating_sub(interval));
-            }
-        }
+        self.give_up_slot();
     }
 }
 
@@ -147,6 +162,17 @@ mod tests {
             }
         }
         count
+    }
+
+    #[test]
+    fn hanging_up_earns_no_slot_and_a_new_rate_forgives_the_debt() {
+        let (mut shares, now) = (AddressShares::default(), Duration::from_secs(1));
+        let mut answered = |rate| {
+            let mut pacer = LookupPacer::new(shares.admit(ADDRESS, None, now).unwrap());
+            (0..10).take_while(|_| pacer.admit(NonZero::new(rate), ADDRESS, now)).count()
+        };
+        let total: usize = (0..300).map(|_| answered(10)).sum();
+        assert_eq!((total, answered(1000)), (16, 10));
     }
 
     #[test]

@@ -26,6 +26,8 @@ pub enum WorkerMessage {
     Close(Arc<[ConnectionId]>),
     /// This connection's large frame may be read.
     Admitted(Token),
+    /// This connection's body waits for the inflater, and must keep no other frame out meanwhile.
+    Inflating(Token),
     /// The buffers are over their budget, and this worker may have the oldest.
     ShedOldest,
     ReportClients(Sender<WorkerClients>),
@@ -127,6 +129,10 @@ pub struct Responder {
 }
 
 impl Responder {
+    pub fn note_inflation(&self) {
+        self.connection.mailbox.send(WorkerMessage::Inflating(self.connection.token));
+    }
+
     pub fn reply(self, reply: Reply) {
         Arc::clone(&self.connection.mailbox).send(WorkerMessage::Reply(self, reply));
     }

@@ -1,9 +1,9 @@
-//! `mqcontroller`, and credentials on the Controller's port.
+//! `mqcontroller`, and what the Controller's port shares with the name server.
 
 use std::net::{SocketAddr, TcpStream};
 
 use crate::cluster::Cluster;
-use crate::common::{Client, Request, eventually};
+use crate::common::{Broker, Client, Request, eventually};
 use crate::process::{Home, Process, WAYPOST};
 use crate::requests::*;
 use crate::web::exchange;
@@ -91,4 +91,17 @@ fn credentials_guard_this_port_too_and_leave_raft_alone() {
         client.call(request.clone().signed(wrong.0, wrong.1)).assert_refused(16, "no key of that role");
         client.call(request.signed(right.0, right.1)).assert_success();
     }
+}
+
+#[test]
+fn a_setting_that_is_changed_on_this_port_wakes_route_watches() {
+    let cluster = Cluster::start(1, &[]);
+    let (mut client, watch) =
+        (Client::connect(cluster.server(0).local_addr()), Request::new(22105).field("topic", "orders"));
+    client.call(Broker::master("a", ["orders"]).registration()).assert_success();
+    client.call(Request::put_kv("ORDER_TOPIC_CONFIG", "orders", "a:4")).assert_success();
+    let digest = client.call(watch.clone()).field("routeDigest").unwrap().to_owned();
+    client.send(watch.field("routeDigest", digest).field("holdMillis", 60_000));
+    cluster.call(update_config("orderMessageEnable=true")).assert_success();
+    assert_eq!(client.receive().json()["orderTopicConf"], "a:4");
 }

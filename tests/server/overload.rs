@@ -49,6 +49,21 @@ fn senders_that_trickle_keep_nobody_out_and_are_served_in_the_end() {
 }
 
 #[test]
+fn peers_that_send_a_large_header_and_read_nothing_keep_nobody_out() {
+    let server = TestServer::start(&[]);
+    let mut broker = server.join(&Broker::master("a", 0..20_000));
+    let mut large = Request::route("orders");
+    large.header["skipped"] = vec![0; 240_000].into();
+    let stream = [Request::new(206).frame().repeat(100), large.frame()].concat();
+    let mut stuck = [(); 12].map(|()| server.connect());
+    for client in &mut stuck {
+        client.stream.set_write_timeout(Some(Duration::from_millis(100))).unwrap();
+        let _ = client.stream.write_all(&stream);
+    }
+    broker.call(padded(Broker::master("b", ["orders"]).registration(), 200_000)).assert_success();
+}
+
+#[test]
 fn time_held_back_counts_against_neither_a_frame_nor_a_lease() {
     // This budget admits one of these frames at a time.
     let settings = [
@@ -67,9 +82,9 @@ fn time_held_back_counts_against_neither_a_frame_nor_a_lease() {
     thread::scope(|scope| {
         scope.spawn(|| behind.send_bytes(&waiting));
         // It keeps its place for longer than the other's lease and the frame time-out.
-        for piece in rest.chunks(30_000) {
+        for piece in rest.chunks(60_000) {
             ahead.send_bytes(piece);
-            thread::sleep(Duration::from_millis(8));
+            thread::sleep(Duration::from_millis(16));
             assert_eq!(server.connect().groups_of("orders"), ["a"]);
         }
     });

@@ -113,7 +113,10 @@ impl TaskSenders {
         match step {
             Step::Reply(reply) => responder.reply(reply),
             Step::Decode(action) => drop(self.decodes.send(Job { action, responder })),
-            Step::Inflate(action) => drop(self.inflations.send(Job { action, responder })),
+            Step::Inflate(action) => {
+                responder.note_inflation();
+                drop(self.inflations.send(Job { action, responder }));
+            }
             Step::Write(action) => drop(self.writes.send(Job { action, responder })),
             Step::Register(action) => drop(self.registrations.send(Job { action, responder })),
             Step::Query(_, action) => drop(self.queries.send(Job { action, responder })),

@@ -40,7 +40,7 @@ pub struct Connection {
     pub jobs: Option<Box<PendingJobs>>,
     /// The server does not read it for now, through no fault of the peer.
     held_back: Option<HeldBack>,
-    pacer: LookupPacer,
+    pub pacer: LookupPacer,
     pub activity: Activity,
     last_active: Instant,
     /// When it last got on with a frame, sent held output, or held no buffer.
@@ -85,7 +85,10 @@ impl Connection {
         if self.is_slowed(context.uptime) && self.transport.is_ending() {
             return Err(CloseReason::Closed);
         }
-        if !self.is_paused(context.uptime) {
+        // A parsed header has a permit, which must not wait for a peer that does not read.
+        if !self.is_paused(context.uptime)
+            || self.large_header.as_ref().is_some_and(|header| header.is_parsed())
+        {
             let has_frame = self.has_frame(context);
             let limit = if self.is_admitted() { TURN_INPUT_BYTES } else { context.read_limit };
             let count = if has_frame {

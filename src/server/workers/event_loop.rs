@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::binary_heap::PeekMut;
 use std::collections::{BinaryHeap, VecDeque};
+use std::num::NonZero;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
@@ -46,6 +47,8 @@ pub struct Worker<'a> {
     scheduled: Vec<Token>,
     /// Connections whose TLS handshake waits for a turn, and since when.
     handshakes: VecDeque<(Token, Instant)>,
+    /// `maxLookupsPerSecondPerAddress` at the last check.
+    rate: Option<NonZero<u32>>,
 }
 
 impl<'a> Worker<'a> {
@@ -64,7 +67,8 @@ impl<'a> Worker<'a> {
             slowed: BinaryHeap::new(),
         };
         let scheduled = Vec::with_capacity(EVENTS_PER_POLL);
-        Self { index, poll, context, slots: Slab::new(), scheduled, handshakes: VecDeque::new() }
+        let rate = services.config.current().max_lookups_per_second_per_address;
+        Self { index, poll, context, slots: Slab::new(), scheduled, handshakes: VecDeque::new(), rate }
     }
 
     pub fn run(mut self, messages: &Receiver<WorkerMessage>) {
@@ -104,6 +108,7 @@ impl<'a> Worker<'a> {
                 next_check = self.context.now + TIMEOUT_CHECK_INTERVAL;
                 self.close_overdue();
                 self.fade_activity();
+                self.follow_rate();
                 self.context.update_read_limit();
                 self.context.metrics.progress.mark(lifecycle.uptime());
             }
@@ -186,6 +191,17 @@ impl<'a> Worker<'a> {
         }
     }
 
+    /// Look-ups that wait for a slot of another rate take a new one.
+    fn follow_rate(&mut self) {
+        let rate = self.context.services.config.current().max_lookups_per_second_per_address;
+        if std::mem::replace(&mut self.rate, rate) != rate {
+            for Reverse((_, token)) in std::mem::take(&mut self.context.slowed) {
+                self.open(token).into_iter().for_each(|connection| connection.pacer.give_up_slot());
+                self.give_turn(token);
+            }
+        }
+    }
+
     fn fade_activity(&mut self) {
         let factor = 1.0 - TIMEOUT_CHECK_INTERVAL.div_duration_f64(RATE_WINDOW);
         self.context.clients.fade(factor, self.context.uptime);
@@ -229,6 +245,12 @@ impl<'a> Worker<'a> {
             WorkerMessage::AnswerWatches(watches) => self.answer_watches(watches),
             WorkerMessage::Close(ids) => self.close_expired(&ids),
             WorkerMessage::Admitted(token) => self.give_turn(token),
+            WorkerMessage::Inflating(token) => match &mut self.slots[token.0] {
+                ConnectionSlot::Open(connection) => {
+                    connection.jobs.iter_mut().for_each(|jobs| jobs.release_permit())
+                }
+                ConnectionSlot::Closing(jobs) => jobs.release_permit(),
+            },
             WorkerMessage::ReportClients(asker) => {
                 let open = self.connections().map(|(_, connection)| connection.summary()).collect();
                 drop(asker.send(self.context.clients.report(open)));

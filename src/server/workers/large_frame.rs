@@ -13,8 +13,8 @@ pub const PACE_INTERVAL: Duration = Duration::from_millis(50);
 
 /// What has to arrive in each interval. A slower frame makes way for others, whose bytes then add to its own.
 const FAST_PACE_BYTES: usize = 256 << 10;
-/// The same when memory is short. No broker can send a large registration in time at a lower pace.
-const SLOW_PACE_BYTES: usize = 4 << 10;
+/// When memory is short, it is enough to finish within a broker's `registerBrokerTimeoutMills`.
+const SLOW_PACE_INTERVALS: usize = (24_000 / PACE_INTERVAL.as_millis()) as usize;
 
 /// If the buffers have no room for a frame that loses its permit, someone is closed. A hiccup must not cause that.
 const INTERVALS_BEFORE_SHEDDING: u32 = 20;
@@ -76,10 +76,11 @@ impl LargeFrame {
         let State::Admitted(_, checked_at, received_then) = &mut self.state else { return };
         let services = context.services;
         let room = services.config.current().max_buffered_bytes / 2;
+        let slow_pace = self.size.div_ceil(SLOW_PACE_INTERVALS);
         let (intervals, pace) = if services.budgets.buffered_bytes.used() + received > room {
-            (INTERVALS_BEFORE_SHEDDING, INTERVALS_BEFORE_SHEDDING as usize * SLOW_PACE_BYTES)
+            (INTERVALS_BEFORE_SHEDDING, INTERVALS_BEFORE_SHEDDING as usize * slow_pace)
         } else {
-            (1, if context.is_short_of_memory() { SLOW_PACE_BYTES } else { FAST_PACE_BYTES })
+            (1, if context.is_short_of_memory() { slow_pace } else { FAST_PACE_BYTES })
         };
         if context.now < *checked_at + PACE_INTERVAL * intervals {
             return;

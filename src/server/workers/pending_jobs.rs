@@ -58,7 +58,8 @@ impl PendingJobs {
     }
 
     pub fn is_writing(&self) -> bool {
-        self.queues[JobOrder::InOrder as usize].one_is_running
+        let queue = &self.queues[JobOrder::InOrder as usize];
+        queue.one_is_running || !queue.waiting.is_empty()
     }
 
     /// Keeps a frame's permit until its job is done, if that is the next write and a decoder has it first.
@@ -68,6 +69,10 @@ impl PendingJobs {
         if !queue.one_is_running && matches!(queue.waiting.front(), Some((Step::Decode(_), _))) {
             self.permit = permit;
         }
+    }
+
+    pub fn release_permit(&mut self) {
+        self.permit = None;
     }
 
     pub fn push(
