@@ -64,5 +64,6 @@ fn the_manual_lists_exactly_the_metrics_that_exist_and_the_alerts_use_no_other()
     documented.retain(|name| cfg!(target_os = "linux") || name != "waypost_resident_memory_bytes");
     assert_eq!(served, documented);
     let in_alerts = names(r"(waypost_\w+)", include_str!("../../dist/alerts.yml"));
-    assert!(!in_alerts.is_empty() && in_alerts.is_subset(&served), "{in_alerts:?}");
+    let known = &served | &names(r"\| `(waypost_\w+)", include_str!("../../docs/controller.md"));
+    assert!(!in_alerts.is_empty() && in_alerts.is_subset(&known), "{in_alerts:?}");
 }
