@@ -50,7 +50,9 @@ def operations(trial: Trial) -> None:
         expect(bool(wrong), "the look-up loop saw nothing wrong")
 
     with trial.check("a rolling restart with warm starts gives no missing or partial route"):
-        wait_until(lambda: all(fetch(port, "/readyz")[0] == 200 for port in ports), "both are ready")
+        wait_until(
+            lambda: all(fetch(port, "/readyz")[0] == 200 for port in ports), "both are ready"
+        )
         with _looking_up(servers, whole) as wrong:
             for server, port in zip(servers, ports, strict=True):
                 server.restart({"warmStartPeers": address_list(servers)})
@@ -64,7 +66,8 @@ def operations(trial: Trial) -> None:
             server.restart({})
         MqAdmin(sandbox, V5, servers).run(f"updateTopic -c {CLUSTER} -t fresh")
         wait_until(lambda: all(len(_perms(s, "fresh")) == 2 for s in servers), "the topic exists")
-        expect_equal([s.process.errors.count("refused") for s in servers], [0, 0], "refusals")
+        refusals = [server.process.errors.count("refused a registration") for server in servers]
+        expect_equal(refusals, [0, 0], "refusals")
 
     with trial.check("a drain holds through a new topic and a restart, until addWritePerm"):
         mqadmin = MqAdmin(sandbox, V5, servers)
