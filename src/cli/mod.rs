@@ -72,7 +72,8 @@ pub fn main(trim_memory: fn()) -> ExitCode {
         Ok(arguments) => arguments,
         Err(help_or_error) => {
             let _ = help_or_error.print();
-            let failure = if asks_name_servers { COULD_NOT_ASK } else { BAD_FLAG };
+            // Their 1 says that something was found wrong.
+            let failure = if asks_name_servers || name == "controller" { COULD_NOT_ASK } else { BAD_FLAG };
             return ExitCode::from(if help_or_error.use_stderr() { failure } else { 0 });
         }
     };

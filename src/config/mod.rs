@@ -19,8 +19,16 @@ pub(crate) use self::allow_list::{AllowList, parse_range};
 use self::key::Key;
 pub(crate) use self::live::{LiveConfig, UpdateError};
 pub(crate) use self::properties::escape;
-pub(crate) use self::table::Settings;
+pub(crate) use self::table::{Settings, Update};
 pub(crate) use self::value::{ControllerType, EngineKind, ListenAddress, Secret, Word};
+
+/// `None` for a key that Waypost has no use for.
+pub(crate) fn update_rule(key: &str) -> Option<Update> {
+    match Key::find(key)? {
+        Key::Setting(row) => Some(row.update),
+        _ => None,
+    }
+}
 
 /// The settings of a server, under the keys that `docs/configuration.md` lists.
 ///

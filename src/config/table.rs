@@ -14,7 +14,7 @@ use super::value::{
 
 /// What a request to update the configuration (318) does with a setting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Update {
+pub(crate) enum Update {
     /// Takes effect at once.
     Now,
     /// Is saved, and takes effect at the next start.

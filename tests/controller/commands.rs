@@ -38,6 +38,7 @@ fn an_operator_looks_elects_and_hands_over_through_any_node() {
     );
     assert_says(through(&cluster, follower, &["elect", NAME, "7"]), 255, "Failed to elect");
     assert_says(through(&cluster, follower, &["status"]), 1, "the master alone is in sync");
+    assert_says(through(&cluster, follower, &["status", "--jsno"]), 2, "--jsno");
 
     let name = format!("n{follower}");
     assert_says(through(&cluster, follower, &["transfer", &name]), 0, &format!("{name} leads"));

@@ -68,6 +68,8 @@ fn kv_values_and_settings_change_and_unknown_keys_fail() {
     pair.expect("config set maxTopics=8 orderMesageEnable=false", 1, &["the nearest is orderMessageEnable"]);
     pair.expect("config set maxTopics=many", 1, &["bad value"]);
     pair.expect("config get", 0, &["orderMessageEnable=true", "maxTopics=7"]);
+    pair.expect("config set holdWipedWritePerm=true", 0, &["takes effect at the next start"]);
+    pair.expect("config set listenPort=1", 1, &["listenPort can be set only at the start"]);
     pair.expect("config set maxTopics", 2, &["KEY=VALUE"]);
     pair.expect("completions bash", 0, &["delete-topic"]);
 }

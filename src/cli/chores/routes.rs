@@ -32,6 +32,7 @@ pub async fn drain(name: &str, even_if_absent: bool, servers: &Servers) -> Outco
         let count = edit_perm(server, request::WIPE_WRITE_PERM_OF_BROKER, "wipeTopicCount", name).await?;
         match (count, server.drains().await?.get(name)) {
             (_, Some(Drain::Held)) => Ok(format!("drained {count} topics of {name:?}, until undrain")),
+            (0, _) if even_if_absent => Err("it does not run with holdWipedWritePerm=true".into()),
             (0, _) => Err(unknown_group(name)),
             _ => {
                 Ok(format!("drained {count} topics of {name:?}, until it next changes a topic or reconnects"))

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use super::{one_line, pairs, report};
 use crate::cli::servers::{Outcome, ServerLink, Servers};
-use crate::config::escape;
+use crate::config::{Update, escape, update_rule};
 use crate::net::remoting::Request;
 use crate::util::nearest;
 use crate::wire::code::request;
@@ -42,11 +42,18 @@ pub async fn run(command: Command) -> Outcome<ExitCode> {
         Command::Set { changes, servers } => {
             let body =
                 String::from_iter(changes.iter().map(|(key, value)| format!("{key}={}\n", escape(value))));
+            let key_with =
+                |rule| changes.iter().map(|(key, _)| key).find(|key| update_rule(key) == Some(rule));
             let answers = servers.each(async |server| {
                 read(server, changes.iter().map(|(key, _)| key)).await?;
-                let reply =
-                    server.ask(Request::new(request::UPDATE_NAMESRV_CONFIG).body(body.clone())).await?;
-                Ok(reply.remark.unwrap_or_else(|| "set".to_owned()))
+                let reply = server.ask(Request::new(request::UPDATE_NAMESRV_CONFIG).body(body.clone())).await;
+                let reply = reply.map_err(|error| match key_with(Update::Refused) {
+                    Some(key) => format!("{error} ({key} can be set only at the start)").into(),
+                    None => error,
+                })?;
+                let delay =
+                    key_with(Update::Restart).map(|key| format!("set; {key} takes effect at the next start"));
+                Ok(reply.remark.or(delay).unwrap_or_else(|| "set".to_owned()))
             });
             report(&servers, &answers.await?, one_line)
         }
