@@ -111,8 +111,10 @@ pub fn crowd(servers: &mut [Loaded], plan: &Plan, figures: &mut Figures) -> Resu
             plan.idle_connections,
             RouteVerifier::new(plan.typical),
         )?;
-        server.generator = crowd;
+        let usual = std::mem::replace(&mut server.generator, crowd);
         (0..plan.rounds).try_for_each(|_| server.take_turn(Measure::TypicalCrowd, 1, plan, figures))?;
+        // Two crowds at once may pass the limit on open files.
+        server.generator = usual;
     }
     Ok(())
 }
