@@ -112,10 +112,12 @@ fn look_up(server: &Process, window: Duration) -> Result<Vec<Window>, Failure> {
     (1..=WINDOWS).map(run).collect()
 }
 
-/// Comes early in a window, so that memory is read once the burst is over.
+/// Comes early in a window, so that memory is read once the burst is over. Short windows therefore get none.
 fn overload(server: &Process, window: Duration, end: Instant) -> Result<usize, Failure> {
     let mut count = 0;
-    for &(burst, senders) in BURSTS.iter().cycle().take_while(|_| Instant::now() + PAUSE < end) {
+    for &(burst, senders) in
+        BURSTS.iter().cycle().take_while(|_| window > 2 * PAUSE && Instant::now() + PAUSE < end)
+    {
         let start = Instant::now();
         let outcome = burst.run(&Fleet::new(Workload::TYPICAL, server.address), senders)?;
         if outcome.accepted + if burst == Burst::Inflations { outcome.refused } else { 0 } < senders {
