@@ -1,6 +1,5 @@
 //! What the commands that call servers share: their flags, their connections and their output.
 
-use std::collections::BTreeMap;
 use std::env;
 use std::error::Error;
 use std::io::{self, ErrorKind, Write};
@@ -10,12 +9,13 @@ use futures_util::future::join_all;
 use serde::Serialize;
 
 use super::settings::Overrides;
-use crate::client::{CALL_TIME, Client, ClientConfig, Discovery, NameServers};
+use crate::client::{CALL_TIME, Client, ClientConfig, Discovery, NameServers, read_route};
 use crate::net::remoting::{Credentials, Remoting, Request, Response};
 use crate::net::{AccessKeys, Role, client_tls};
 use crate::util::followed_file::read_text;
+use crate::wire::body::Route;
 use crate::wire::code::request;
-use crate::wire::state::{Drain, ServerState};
+use crate::wire::state::ServerState;
 
 pub type Outcome<T> = Result<T, Box<dyn Error>>;
 
@@ -70,11 +70,13 @@ impl ServerLink {
         Ok(self.call(request).await?.success()?)
     }
 
-    /// A Java server has none to tell.
-    pub async fn drains(&self) -> Outcome<BTreeMap<String, Drain>> {
-        let state =
-            self.call(Request::new(request::GET_SERVER_STATE)).await?.if_supported::<ServerState>()?;
-        Ok(state.unwrap_or_default().drains)
+    pub async fn route(&self, topic: &str) -> Outcome<Option<Route>> {
+        Ok(read_route(self.call(Request::new(request::GET_ROUTEINFO_BY_TOPIC).field("topic", topic)).await?)?)
+    }
+
+    /// That of a Java server is empty.
+    pub async fn state(&self) -> Outcome<ServerState> {
+        Ok(self.call(Request::new(request::GET_SERVER_STATE)).await?.if_supported()?.unwrap_or_default())
     }
 }
 

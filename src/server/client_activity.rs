@@ -18,7 +18,7 @@ const MAX_CLOSED_ADDRESSES: usize = 4096;
 /// A name can stand in any place of the one set that its hash picks.
 const SETS: usize = 256;
 const PLACES_IN_SET: usize = 4;
-/// A broker takes no longer name. Longer ones are cut.
+/// The longest topic name that a broker accepts. Longer ones are cut.
 const NAME_BYTES: usize = 127;
 /// The time constant of a weight. Without it, names that are polled for ever would keep every new one out.
 const MISS_WINDOW: Duration = Duration::from_secs(600);

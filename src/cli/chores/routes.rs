@@ -4,7 +4,6 @@ use std::process::ExitCode;
 
 use super::{one_line, report};
 use crate::cli::servers::{Outcome, ServerLink, Servers};
-use crate::client::read_route;
 use crate::net::remoting::Request;
 use crate::util::nearest;
 use crate::wire::body::ClusterInfo;
@@ -24,13 +23,13 @@ pub async fn drain(name: &str, even_if_absent: bool, servers: &Servers) -> Outco
         .collect();
     let answers = servers.each(async |server| {
         if !even_if_absent && !names.iter().any(|known| known == name) {
-            server.drains().await?;
+            server.state().await?;
             let near = nearest(name, names.iter().map(String::as_str));
             let hint = near.first().map(|near| format!("; the nearest is {near:?}")).unwrap_or_default();
             return Err(format!("no server has the broker group {name:?}{hint}").into());
         }
         let count = edit_perm(server, request::WIPE_WRITE_PERM_OF_BROKER, "wipeTopicCount", name).await?;
-        match (count, server.drains().await?.get(name)) {
+        match (count, server.state().await?.drains.get(name)) {
             (_, Some(Drain::Held)) => Ok(format!("drained {count} topics of {name:?}, until undrain")),
             (0, _) if even_if_absent => Err("it does not run with holdWipedWritePerm=true".into()),
             (0, _) => Err(unknown_group(name)),
@@ -44,7 +43,7 @@ pub async fn drain(name: &str, even_if_absent: bool, servers: &Servers) -> Outco
 
 pub async fn undrain(name: &str, servers: &Servers) -> Outcome<ExitCode> {
     let answers = servers.each(async |server| {
-        let was_drained = server.drains().await?.contains_key(name);
+        let was_drained = server.state().await?.drains.contains_key(name);
         match edit_perm(server, request::ADD_WRITE_PERM_OF_BROKER, "addTopicCount", name).await? {
             0 if !was_drained => Err(unknown_group(name)),
             count => Ok(format!("made {count} topics of {name:?} writable")),
@@ -55,10 +54,7 @@ pub async fn undrain(name: &str, servers: &Servers) -> Outcome<ExitCode> {
 
 pub async fn delete_topic(topic: &str, servers: &Servers) -> Outcome<ExitCode> {
     let answers = servers.each(async |server| {
-        let route = read_route(
-            server.call(Request::new(request::GET_ROUTEINFO_BY_TOPIC).field("topic", topic)).await?,
-        )?;
-        let route = route.ok_or_else(|| format!("it has no topic {topic:?}"))?;
+        let route = server.route(topic).await?.ok_or_else(|| format!("it has no topic {topic:?}"))?;
         server.ask(Request::new(request::DELETE_TOPIC_IN_NAMESRV).field("topic", topic)).await?;
         let groups = Vec::from_iter(route.queue_datas.iter().map(|data| &data.broker_name));
         Ok(format!("deleted {topic:?}; it returns unless it is deleted on {groups:?} too"))

@@ -4,21 +4,18 @@ use std::collections::BTreeSet;
 
 use crate::cli::servers::{Outcome, ServerLink, Servers};
 use crate::cli::table::local_time;
-use crate::client::read_route;
 use crate::net::remoting::Request;
 use crate::util::{nearest, warning_about};
 use crate::wire::body::{MASTER_ID, QueueData, Route, perm};
 use crate::wire::code::request;
-use crate::wire::state::{PastEvent, ServerState};
+use crate::wire::state::PastEvent;
 
 const NEAR_NAMES_SHOWN: usize = 3;
 
 /// Lines for standard error. `route` is what one server answered. Those that cannot be asked are left out.
 pub async fn diagnose(topic: &str, route: Option<&Route>, servers: &Servers) -> Outcome<Vec<String>> {
-    let question = |code| Request::new(code).field("topic", topic);
     let groups = async |server: &ServerLink| {
-        let route =
-            read_route(server.call(question(request::GET_ROUTEINFO_BY_TOPIC)).await?)?.unwrap_or_default();
+        let route = server.route(topic).await?.unwrap_or_default();
         Ok(Vec::from_iter(route.queue_datas.iter().map(|data| {
             let QueueData { broker_name: name, write_queue_nums: queues, perm, .. } = data;
             format!(
@@ -41,7 +38,8 @@ pub async fn diagnose(topic: &str, route: Option<&Route>, servers: &Servers) -> 
     }
 
     let past = async |server: &ServerLink| {
-        Ok(server.call(question(request::EXPLAIN_TOPIC)).await?.if_supported::<Vec<PastEvent>>()?)
+        let question = Request::new(request::EXPLAIN_TOPIC).field("topic", topic);
+        Ok(server.call(question).await?.if_supported::<Vec<PastEvent>>()?)
     };
     let mut told = BTreeSet::new();
     for event in servers.each(past).await?.into_iter().filter_map(|answer| answer.result?).flatten() {
@@ -56,10 +54,7 @@ pub async fn diagnose(topic: &str, route: Option<&Route>, servers: &Servers) -> 
             near => format!("did you mean one of {:?}?", &near[..near.len().min(NEAR_NAMES_SHOWN)]),
         });
         // A server that has started since knows of a lost group, but not of its topics.
-        let state = async |server: &ServerLink| {
-            Ok(server.call(Request::new(request::GET_SERVER_STATE)).await?.if_supported::<ServerState>()?)
-        };
-        let states = servers.each(state).await?.into_iter().filter_map(|answer| answer.result?);
+        let states = servers.each(ServerLink::state).await?.into_iter().filter_map(|answer| answer.result);
         let lost = BTreeSet::from_iter(states.flat_map(|state| state.lost_groups.into_keys()));
         lines.extend(warning_about(&lost, "no broker is left, and it may have been there"));
     }

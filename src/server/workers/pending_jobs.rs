@@ -36,6 +36,12 @@ struct JobQueue {
     waiting: VecDeque<(Step, Responder)>,
 }
 
+impl JobQueue {
+    fn is_idle(&self) -> bool {
+        !self.one_is_running && self.waiting.is_empty()
+    }
+}
+
 impl PendingJobs {
     pub fn new(connection: ConnectionHandle) -> Self {
         Self {
@@ -54,12 +60,11 @@ impl PendingJobs {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.queues.iter().all(|queue| !queue.one_is_running && queue.waiting.is_empty())
+        self.queues.iter().all(JobQueue::is_idle)
     }
 
     pub fn is_writing(&self) -> bool {
-        let queue = &self.queues[JobOrder::InOrder as usize];
-        queue.one_is_running || !queue.waiting.is_empty()
+        !self.queues[JobOrder::InOrder as usize].is_idle()
     }
 
     /// Keeps a frame's permit until its job is done, if that is the next write and a decoder has it first.
