@@ -40,7 +40,7 @@ pub struct Servers {
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
-    options: CallOptions,
+    pub options: CallOptions,
 }
 
 /// What one of several servers said.
@@ -108,10 +108,6 @@ impl CallOptions {
 }
 
 impl Servers {
-    pub fn remoting(&self) -> Outcome<Remoting> {
-        self.options.remoting()
-    }
-
     pub async fn addresses(&self) -> Outcome<Vec<String>> {
         Ok(match self.discovery()? {
             Discovery::List(addresses) => addresses,
@@ -121,22 +117,25 @@ impl Servers {
 
     /// For a question that any one of them can answer.
     pub async fn any(&self) -> Outcome<NameServers> {
-        Ok(NameServers::start(self.discovery()?, self.remoting()?).await)
+        Ok(NameServers::start(self.discovery()?, self.options.remoting()?).await)
     }
 
     /// Asks all at once.
     pub async fn each<T>(&self, ask: impl AsyncFn(&ServerLink) -> Outcome<T>) -> Outcome<Vec<Answer<T>>> {
-        let remoting = self.remoting()?;
-        let answer = async |server: String| match ask(&ServerLink {
-            remoting: remoting.clone(),
-            address: server.clone(),
-        })
-        .await
-        {
-            Ok(result) => Answer { server, result: Some(result), error: None },
-            Err(error) => Answer { server, result: None, error: Some(error.to_string()) },
+        let remoting = self.options.remoting()?;
+        let answer = async |server: String| {
+            let link = ServerLink { remoting: remoting.clone(), address: server.clone() };
+            match ask(&link).await {
+                Ok(result) => Answer { server, result: Some(result), error: None },
+                Err(error) => Answer { server, result: None, error: Some(error.to_string()) },
+            }
         };
         Ok(join_all(self.addresses().await?.into_iter().map(answer)).await)
+    }
+
+    /// As [`Self::each`], without the servers that failed.
+    pub async fn results<T>(&self, ask: impl AsyncFn(&ServerLink) -> Outcome<T>) -> Outcome<Vec<T>> {
+        Ok(self.each(ask).await?.into_iter().filter_map(|answer| answer.result).collect())
     }
 
     pub async fn client(&self) -> Outcome<Client> {

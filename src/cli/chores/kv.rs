@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use super::{one_line, pairs, report};
+use super::{on_each, one_line, pairs};
 use crate::cli::servers::{Outcome, ServerLink, Servers};
 use crate::net::remoting::Request;
 use crate::wire::body::KvList;
@@ -46,18 +46,15 @@ impl Key {
     async fn value(&self, server: &ServerLink) -> Outcome<String> {
         Ok(server.ask(self.request(request::GET_KV_CONFIG)).await?.field("value")?)
     }
-
-    async fn on_each(&self, ask: impl AsyncFn(&ServerLink) -> Outcome<String>) -> Outcome<ExitCode> {
-        report(&self.servers, &self.servers.each(ask).await?, one_line)
-    }
 }
 
 pub async fn run(command: Command) -> Outcome<ExitCode> {
     match command {
-        Command::Get(key) => key.on_each(async |server| key.value(server).await).await,
+        Command::Get(key) => on_each(&key.servers, one_line, async |server| key.value(server).await).await,
         Command::Put { key, value } => {
             let request = key.request(request::PUT_KV_CONFIG).field("value", value);
-            key.on_each(async |server| server.ask(request.clone()).await.map(|_| "set".to_owned())).await
+            let put = async |server: &ServerLink| server.ask(request.clone()).await.map(|_| "set");
+            on_each(&key.servers, one_line, put).await
         }
         Command::Delete(key) => {
             // A server deletes what is not there without a word.
@@ -65,13 +62,13 @@ pub async fn run(command: Command) -> Outcome<ExitCode> {
                 let value = key.value(server).await?;
                 server.ask(key.request(request::DELETE_KV_CONFIG)).await.map(|_| format!("deleted {value:?}"))
             };
-            key.on_each(delete).await
+            on_each(&key.servers, one_line, delete).await
         }
         Command::List { namespace, servers } => {
             let request = Request::new(request::GET_KVLIST_BY_NAMESPACE).field("namespace", namespace);
-            let answers =
-                servers.each(async |server| Ok(server.ask(request.clone()).await?.json::<KvList>()?.table));
-            report(&servers, &answers.await?, pairs)
+            let list =
+                async |server: &ServerLink| Ok(server.ask(request.clone()).await?.json::<KvList>()?.table);
+            on_each(&servers, pairs, list).await
         }
     }
 }

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 
-use super::servers::{Answer, Outcome, Servers};
+use super::servers::{Answer, Outcome, ServerLink, Servers};
 use super::table::sentence;
 
 const SOME_FAILED: u8 = 1;
@@ -60,16 +60,17 @@ pub(super) async fn run(command: Command) -> Outcome<ExitCode> {
     }
 }
 
-/// Prints each server's outcome, with its address before each of the `lines` of a result.
-fn report<T: Serialize>(
+/// Asks each server and prints its outcome, with its address before each of the `lines` of a result.
+async fn on_each<T: Serialize>(
     servers: &Servers,
-    answers: &[Answer<T>],
     lines: impl Fn(&T) -> Vec<String>,
+    ask: impl AsyncFn(&ServerLink) -> Outcome<T>,
 ) -> Outcome<ExitCode> {
+    let answers = servers.each(ask).await?;
     servers.print(&answers, |answers| {
         let width = answers.iter().map(|answer| answer.server.len()).max().unwrap_or_default();
         let mut text = String::new();
-        for Answer { server, result, error } in *answers {
+        for Answer { server, result, error } in answers {
             let lines =
                 result.iter().flat_map(&lines).chain(error.iter().map(|error| format!("failed: {error}")));
             text.extend(lines.map(|line| format!("{server:width$}  {}\n", sentence(&line))));

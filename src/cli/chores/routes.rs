@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use super::{one_line, report};
+use super::{on_each, one_line};
 use crate::cli::servers::{Outcome, ServerLink, Servers};
 use crate::net::remoting::Request;
 use crate::util::nearest;
@@ -12,16 +12,12 @@ use crate::wire::state::Drain;
 
 pub async fn drain(name: &str, even_if_absent: bool, servers: &Servers) -> Outcome<ExitCode> {
     // A mistyped name must not leave a held drain behind. One server that knows it is enough, as others may just have started.
-    let known = servers.each(async |server| {
+    let known = servers.results(async |server| {
         Ok(server.ask(Request::new(request::GET_BROKER_CLUSTER_INFO)).await?.json::<ClusterInfo>()?)
     });
-    let names: Vec<_> = known
-        .await?
-        .into_iter()
-        .flat_map(|answer| answer.result)
-        .flat_map(|info| info.broker_addr_table.into_keys())
-        .collect();
-    let answers = servers.each(async |server| {
+    let names: Vec<_> =
+        known.await?.into_iter().flat_map(|info| info.broker_addr_table.into_keys()).collect();
+    on_each(servers, one_line, async |server| {
         if !even_if_absent && !names.iter().any(|known| known == name) {
             server.state().await?;
             let near = nearest(name, names.iter().map(String::as_str));
@@ -32,40 +28,40 @@ pub async fn drain(name: &str, even_if_absent: bool, servers: &Servers) -> Outco
         match (count, server.state().await?.drains.get(name)) {
             (_, Some(Drain::Held)) => Ok(format!("drained {count} topics of {name:?}, until undrain")),
             (0, _) if even_if_absent => Err("it does not run with holdWipedWritePerm=true".into()),
-            (0, _) => Err(unknown_group(name)),
+            (0, _) => unknown_group(name),
             _ => {
                 Ok(format!("drained {count} topics of {name:?}, until it next changes a topic or reconnects"))
             }
         }
-    });
-    report(servers, &answers.await?, one_line)
+    })
+    .await
 }
 
 pub async fn undrain(name: &str, servers: &Servers) -> Outcome<ExitCode> {
-    let answers = servers.each(async |server| {
+    on_each(servers, one_line, async |server| {
         let was_drained = server.state().await?.drains.contains_key(name);
         match edit_perm(server, request::ADD_WRITE_PERM_OF_BROKER, "addTopicCount", name).await? {
-            0 if !was_drained => Err(unknown_group(name)),
+            0 if !was_drained => unknown_group(name),
             count => Ok(format!("made {count} topics of {name:?} writable")),
         }
-    });
-    report(servers, &answers.await?, one_line)
+    })
+    .await
 }
 
 pub async fn delete_topic(topic: &str, servers: &Servers) -> Outcome<ExitCode> {
-    let answers = servers.each(async |server| {
+    on_each(servers, one_line, async |server| {
         let route = server.route(topic).await?.ok_or_else(|| format!("it has no topic {topic:?}"))?;
         server.ask(Request::new(request::DELETE_TOPIC_IN_NAMESRV).field("topic", topic)).await?;
         let groups = Vec::from_iter(route.queue_datas.iter().map(|data| &data.broker_name));
         Ok(format!("deleted {topic:?}; it returns unless it is deleted on {groups:?} too"))
-    });
-    report(servers, &answers.await?, one_line)
+    })
+    .await
 }
 
 async fn edit_perm(server: &ServerLink, code: i32, count_field: &str, name: &str) -> Outcome<usize> {
     Ok(server.ask(Request::new(code).field("brokerName", name)).await?.field(count_field)?)
 }
 
-fn unknown_group(name: &str) -> Box<dyn std::error::Error> {
-    format!("it has no topics of the broker group {name:?}").into()
+fn unknown_group(name: &str) -> Outcome<String> {
+    Err(format!("it has no topics of the broker group {name:?}").into())
 }

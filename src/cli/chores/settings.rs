@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::process::ExitCode;
 
-use super::{one_line, pairs, report};
+use super::{on_each, one_line, pairs};
 use crate::cli::servers::{Outcome, ServerLink, Servers};
 use crate::config::{Update, escape, update_rule};
 use crate::net::remoting::Request;
@@ -32,19 +32,19 @@ pub enum Command {
 pub async fn run(command: Command) -> Outcome<ExitCode> {
     match command {
         Command::Get { keys, servers } => {
-            let answers = servers.each(async |server| {
+            on_each(&servers, pairs, async |server| {
                 let mut settings = read(server, keys.iter()).await?;
                 settings.retain(|key, _| keys.is_empty() || keys.contains(key));
                 Ok(settings)
-            });
-            report(&servers, &answers.await?, pairs)
+            })
+            .await
         }
         Command::Set { changes, servers } => {
             let body =
                 String::from_iter(changes.iter().map(|(key, value)| format!("{key}={}\n", escape(value))));
             let key_with =
                 |rule| changes.iter().map(|(key, _)| key).find(|key| update_rule(key) == Some(rule));
-            let answers = servers.each(async |server| {
+            on_each(&servers, one_line, async |server| {
                 read(server, changes.iter().map(|(key, _)| key)).await?;
                 let reply = server.ask(Request::new(request::UPDATE_NAMESRV_CONFIG).body(body.clone())).await;
                 let reply = reply.map_err(|error| match key_with(Update::Refused) {
@@ -54,8 +54,8 @@ pub async fn run(command: Command) -> Outcome<ExitCode> {
                 let delay =
                     key_with(Update::Restart).map(|key| format!("set; {key} takes effect at the next start"));
                 Ok(reply.remark.or(delay).unwrap_or_else(|| "set".to_owned()))
-            });
-            report(&servers, &answers.await?, one_line)
+            })
+            .await
         }
     }
 }

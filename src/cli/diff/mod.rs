@@ -32,7 +32,7 @@ async fn compare(servers: &Servers) -> Outcome<Report> {
             "diff needs two name servers or more; quote the list, as in -n 'host1:9876;host2:9876'".into()
         );
     }
-    let remoting = servers.remoting()?;
+    let remoting = servers.options.remoting()?;
     let mut dumps: Vec<_> = addresses.iter().map(|address| ServerDump::new(&remoting, address)).collect();
     // It draws only on a terminal.
     let style = ProgressStyle::with_template("{msg:14} {wide_bar} {human_pos}/{human_len} routes")?;

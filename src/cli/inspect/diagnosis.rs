@@ -39,10 +39,10 @@ pub async fn diagnose(topic: &str, route: Option<&Route>, servers: &Servers) -> 
 
     let past = async |server: &ServerLink| {
         let question = Request::new(request::EXPLAIN_TOPIC).field("topic", topic);
-        Ok(server.call(question).await?.if_supported::<Vec<PastEvent>>()?)
+        Ok(server.call(question).await?.if_supported::<Vec<PastEvent>>()?.unwrap_or_default())
     };
     let mut told = BTreeSet::new();
-    for event in servers.each(past).await?.into_iter().filter_map(|answer| answer.result?).flatten() {
+    for event in servers.results(past).await?.into_iter().flatten() {
         if told.insert(event.message.clone()) {
             lines.push(format!("at {}, {}", local_time(event.unix_millis), event.message));
         }
@@ -54,7 +54,7 @@ pub async fn diagnose(topic: &str, route: Option<&Route>, servers: &Servers) -> 
             near => format!("did you mean one of {:?}?", &near[..near.len().min(NEAR_NAMES_SHOWN)]),
         });
         // A server that has started since knows of a lost group, but not of its topics.
-        let states = servers.each(ServerLink::state).await?.into_iter().filter_map(|answer| answer.result);
+        let states = servers.results(ServerLink::state).await?.into_iter();
         let lost = BTreeSet::from_iter(states.flat_map(|state| state.lost_groups.into_keys()));
         lines.extend(warning_about(&lost, "no broker is left, and it may have been there"));
     }
