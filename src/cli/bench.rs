@@ -1,6 +1,5 @@
 //! `waypost bench`: one measurement of any name server.
 
-use std::error::Error;
 use std::io::{self, Write};
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::process::ExitCode;
@@ -10,8 +9,8 @@ use clap::builder::RangedU64ValueParser;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
-use super::servers::CallOptions;
-use crate::bench::{Burst, BurstOutcome, Failure, Fleet, Generator, Pace, RouteVerifier, Tally, Workload};
+use super::servers::{CallOptions, Outcome};
+use crate::bench::{Burst, BurstOutcome, Fleet, Generator, Pace, RouteVerifier, Tally, Workload};
 use crate::net::Role;
 use crate::server::Server;
 
@@ -105,7 +104,7 @@ struct Latency {
     max: f64,
 }
 
-pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
+pub(super) fn run(arguments: &Arguments) -> Outcome<ExitCode> {
     rlimit::increase_nofile_limit(u64::MAX)?;
     let (_own_server, address) = match &arguments.target {
         Some(target) => (None, resolve(target)?),
@@ -119,16 +118,15 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
         }
     };
     let fleet = Fleet::signing(arguments.workload()?, address, arguments.options.credentials(Role::Broker)?);
-    let plain = |failure: Failure| failure as Box<dyn Error>;
-    check_for_brokers(arguments, &fleet, address).map_err(plain)?;
+    check_for_brokers(arguments, &fleet)?;
     if let Some(burst) = arguments.burst {
-        let outcome = burst.run(&fleet, arguments.senders.unwrap_or(burst.senders())).map_err(plain)?;
+        let outcome = burst.run(&fleet, arguments.senders.unwrap_or(burst.senders()))?;
         let text =
             if arguments.json { serde_json::to_string(&outcome)? + "\n" } else { burst_table(&outcome) };
         io::stdout().write_all(text.as_bytes())?;
         return Ok(ExitCode::from(u8::from(outcome.accepted + outcome.refused < outcome.senders)));
     }
-    let tally = measure(arguments, &fleet, address).map_err(plain)?;
+    let tally = measure(arguments, &fleet)?;
     let summary = summarize(arguments, fleet.workload, &tally);
     let text = if arguments.json { serde_json::to_string(&summary)? + "\n" } else { table(&summary) };
     io::stdout().write_all(text.as_bytes())?;
@@ -169,8 +167,8 @@ impl Arguments {
     }
 }
 
-fn check_for_brokers(arguments: &Arguments, fleet: &Fleet, address: SocketAddr) -> Result<(), Failure> {
-    let present = fleet.names_on_server()?;
+fn check_for_brokers(arguments: &Arguments, fleet: &Fleet) -> Outcome<()> {
+    let (address, present) = (fleet.server, fleet.names_on_server()?);
     if let Some(name) = present.first().filter(|_| !arguments.beside_real_brokers) {
         return Err(format!(
             "{address} has brokers, such as {name:?}. To add made-up ones, give --beside-real-brokers"
@@ -190,7 +188,7 @@ fn check_for_brokers(arguments: &Arguments, fleet: &Fleet, address: SocketAddr) 
 }
 
 /// On any way out the fleet's connections close, which removes its brokers too.
-fn measure(arguments: &Arguments, fleet: &Fleet, address: SocketAddr) -> Result<Tally, Failure> {
+fn measure(arguments: &Arguments, fleet: &Fleet) -> Outcome<Tally> {
     let style = ProgressStyle::with_template("{msg:12} {wide_bar} {percent:>3}%")?;
     let bar = ProgressBar::new(fleet.workload.groups as u64).with_style(style).with_message("registering");
     bar.wrap_iter(0..fleet.workload.groups).try_for_each(|group| fleet.join(group))?;
@@ -201,7 +199,7 @@ fn measure(arguments: &Arguments, fleet: &Fleet, address: SocketAddr) -> Result<
     bar.set_message("looking up");
     let has_churn = arguments.workload == Preset::Churn;
     let mut generator =
-        Generator::connect(address, arguments.connections, RouteVerifier::new(fleet.workload))?;
+        Generator::connect(fleet.server, arguments.connections, RouteVerifier::new(fleet.workload))?;
     generator.verifier.allows_resized = has_churn;
     let mut load =
         || generator.run(arguments.pace(), duration, |gone| bar.set_position(gone.as_millis() as u64));

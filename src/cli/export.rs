@@ -1,12 +1,12 @@
 //! `export-controller`: the state of a group of Controllers, in a file that a new group can start from.
 
 use std::collections::BTreeMap;
-use std::error::Error;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use tracing::{info, warn};
 
+use super::servers::Outcome;
 use super::settings::Overrides;
 use crate::client::{self, Discovery, NameServers};
 use crate::controller::Export;
@@ -38,7 +38,7 @@ pub(super) struct Arguments {
 }
 
 /// Only a failure of the first round ends it: the point of watching is to outlast the old Controllers.
-pub(super) async fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
+pub(super) async fn run(arguments: &Arguments) -> Outcome<()> {
     let file = arguments.file.display();
     let mut saved = Export::resume(&arguments.file)
         .map_err(|error| format!("{file} is not an export to update: {error}"))?;
@@ -90,7 +90,7 @@ struct Source {
 }
 
 impl Source {
-    async fn new(arguments: &Arguments, saved: &Export) -> Result<Self, Box<dyn Error>> {
+    async fn new(arguments: &Arguments, saved: &Export) -> Outcome<Self> {
         let config = arguments.overrides.config(None)?;
         let remoting = Remoting::new(net::client_tls(config.settings())?, None);
         let discovery = Discovery::choose(arguments.name_servers.as_deref(), config.settings(), None)?;

@@ -1,6 +1,5 @@
 //! Serving, with the flags and the output of `mqnamesrv` (`NamesrvStartup`).
 
-use std::error::Error;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -11,6 +10,7 @@ use signal_hook::iterator::Signals;
 use tracing::{info, warn};
 
 use super::log::Log;
+use super::servers::Outcome;
 use super::settings::Overrides;
 use crate::config::Config;
 use crate::server::Server;
@@ -34,7 +34,7 @@ pub(super) struct Arguments {
     overrides: Overrides,
 }
 
-pub(super) fn run(arguments: &Arguments, log: &Log) -> Result<(), Box<dyn Error>> {
+pub(super) fn run(arguments: &Arguments, log: &Log) -> Outcome<()> {
     let config = arguments.overrides.config(arguments.file.as_deref())?;
     if let Some(file) = &arguments.file {
         print(&format!("load config properties file OK, {}\n", file.display()));
@@ -46,7 +46,7 @@ pub(super) fn run(arguments: &Arguments, log: &Log) -> Result<(), Box<dyn Error>
     serve(config, log)
 }
 
-fn serve(config: Config, log: &Log) -> Result<(), Box<dyn Error>> {
+fn serve(config: Config, log: &Log) -> Outcome<()> {
     // The JVM does this too, so nobody has had to raise the usual soft limit of 1,024.
     if let Err(cause) = rlimit::increase_nofile_limit(u64::MAX) {
         warn!("cannot raise the limit on open files: {cause}");

@@ -17,7 +17,7 @@ use crate::wire::body::Route;
 use crate::wire::code::request;
 use crate::wire::state::ServerState;
 
-pub type Outcome<T> = Result<T, Box<dyn Error>>;
+pub type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
 
 /// A secret is never a flag, since any user of the machine can read those.
 const KEY_VARIABLES: [&str; 2] = ["WAYPOST_ACCESS_KEY", "WAYPOST_SECRET_KEY"];

@@ -89,17 +89,12 @@ pub(super) struct Target {
 }
 
 pub(super) async fn run(command: Command) -> Outcome<ExitCode> {
-    let (text, status) = perform(command).await?;
-    writeln!(io::stdout(), "{}", text.trim_end())?;
-    Ok(status)
-}
-
-async fn perform(command: Command) -> Outcome<(String, ExitCode)> {
+    let mut has_warnings = false;
     let text = match command {
         Command::Status { json, target } => {
             let overview = Controllers::new(&target)?.overview().await?;
-            let text = if json { serde_json::to_string(&overview)? } else { tables::overview(&overview) };
-            return Ok((text, ExitCode::from(if overview.status.warnings.is_empty() { 0 } else { WARNS })));
+            has_warnings = !overview.status.warnings.is_empty();
+            if json { serde_json::to_string(&overview)? } else { tables::overview(&overview) }
         }
         Command::Elect { broker_name, id, target } => {
             let request = Request::new(ELECT_MASTER).field("brokerName", &broker_name).field("brokerId", id);
@@ -133,14 +128,15 @@ async fn perform(command: Command) -> Outcome<(String, ExitCode)> {
         }
         Command::Recover { file, overrides } => {
             let config = overrides.config(file.as_deref())?;
-            let groups = controller::recover(config.settings()).await.map_err(|error| error.to_string())?;
+            let groups = controller::recover(config.settings()).await?;
             format!(
                 "the store has {} broker groups, and is the only voter. Start this node, and the others with empty directories",
                 groups.len()
             )
         }
     };
-    Ok((text, ExitCode::SUCCESS))
+    writeln!(io::stdout(), "{}", text.trim_end())?;
+    Ok(if has_warnings { WARNS } else { 0 }.into())
 }
 
 struct Controllers {
