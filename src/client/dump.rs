@@ -19,6 +19,7 @@ use crate::wire::{AS_CLIENT_FIELD, NO_CLIENT};
 const LOOKUPS_IN_FLIGHT: usize = 128;
 
 /// It fills as it reads, so what it has is of use after a failure too.
+#[derive(Default)]
 pub(crate) struct ServerDump {
     pub remoting: Remoting,
     pub address: String,
@@ -35,15 +36,7 @@ pub(crate) struct ServerDump {
 
 impl ServerDump {
     pub fn new(remoting: &Remoting, address: &str) -> Self {
-        Self {
-            remoting: remoting.clone(),
-            address: address.to_owned(),
-            clusters: ClusterInfo::default(),
-            connection: None,
-            state: None,
-            routes: HashMap::new(),
-            order_topics: BTreeMap::new(),
-        }
+        Self { remoting: remoting.clone(), address: address.to_owned(), ..Self::default() }
     }
 
     /// Says whether the server has surely not restarted since the last time.

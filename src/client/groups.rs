@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
 use tracing::warn;
 
@@ -18,7 +18,7 @@ use crate::wire::body::MASTER_ID;
 use crate::wire::code::request;
 
 pub(super) struct ProducerGroups {
-    client_id: String,
+    pub client_id: String,
     remoting: Remoting,
     routes: Arc<RouteCache>,
     names: Mutex<BTreeSet<String>>,
@@ -29,10 +29,6 @@ pub(super) struct ProducerGroups {
 impl ProducerGroups {
     pub fn new(client_id: String, remoting: Remoting, routes: Arc<RouteCache>) -> Self {
         Self { client_id, remoting, routes, names: Mutex::default(), round: tokio::sync::Mutex::default() }
-    }
-
-    pub fn client_id(&self) -> &str {
-        &self.client_id
     }
 
     pub fn join(&self, group: &str) -> Result<(), Error> {
@@ -83,15 +79,12 @@ impl ProducerGroups {
 
     /// All at once, so that a dead broker delays no other.
     async fn tell(&self, brokers: BTreeSet<String>, request: Request, what: &str) {
-        let calls = brokers.into_iter().map(|address| {
-            let (remoting, request) = (self.remoting.clone(), request.clone());
-            async move { remoting.call(&address, request, CALL_TIME).await.and_then(Response::success) }
-        });
-        let mut calls: JoinSet<_> = calls.collect();
-        while let Some(outcome) = calls.join_next().await {
-            if let Ok(Err(error)) = outcome {
+        let calls = brokers.iter().map(|address| async {
+            let reply = self.remoting.call(address, request.clone(), CALL_TIME).await;
+            if let Err(error) = reply.and_then(Response::success) {
                 warn!("{what} failed: {error}");
             }
-        }
+        });
+        join_all(calls).await;
     }
 }

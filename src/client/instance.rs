@@ -38,12 +38,12 @@ impl Client {
 
     /// The id under which brokers list this client.
     pub fn id(&self) -> &str {
-        self.groups.client_id()
+        &self.groups.client_id
     }
 
     /// Asks a name server where a topic lives now. The groups come in name order.
     pub async fn route(&self, topic: &str) -> Result<Route, Error> {
-        self.name_servers.route(topic).await
+        self.name_servers.look_up(topic).await?.ok_or_else(|| Error::UnknownTopic(topic.to_owned()))
     }
 
     /// Follows a topic's route. Waypost reports a change as it happens; the Java NameServer is polled.

@@ -81,10 +81,6 @@ impl NameServers {
         Err(Error::NoNameServer(failures))
     }
 
-    pub async fn route(&self, topic: &str) -> Result<Route, Error> {
-        self.look_up(topic).await?.ok_or_else(|| Error::UnknownTopic(topic.to_owned()))
-    }
-
     pub(super) async fn look_up(&self, topic: &str) -> Result<Option<Route>, Error> {
         read_route(self.call(Request::new(request::GET_ROUTEINFO_BY_TOPIC).field("topic", topic)).await?)
     }

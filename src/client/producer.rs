@@ -7,7 +7,7 @@ use tracing::debug;
 use super::queues::{Master, PublishQueues, Queue};
 use super::route_cache::{NEW_TOPIC_QUEUES, TEMPLATE_TOPIC};
 use super::{Client, Error, Message, identity, names};
-use crate::net::remoting::{Request, Response};
+use crate::net::remoting::Request;
 use crate::wire::code::{request, response};
 
 /// Refusals that another broker may not repeat (`DefaultMQProducer.retryResponseCodes`).
@@ -163,7 +163,13 @@ impl Producer {
         let Master { broker_name, address } = &*queue.master;
         let request = request.field("e", queue.id).field("n", broker_name);
         let response = self.client.remoting.call(address, request, limit).await?;
-        let Some(status) = status(&response) else { return Err(response.into_refusal().into()) };
+        let status = match response.code {
+            response::SUCCESS => SendStatus::Stored,
+            response::FLUSH_DISK_TIMEOUT => SendStatus::FlushDiskTimeout,
+            response::FLUSH_SLAVE_TIMEOUT => SendStatus::FlushSlaveTimeout,
+            response::SLAVE_NOT_AVAILABLE => SendStatus::SlaveNotAvailable,
+            _ => return Err(response.into_refusal().into()),
+        };
         Ok(Receipt {
             message_id: id.to_owned(),
             offset_message_id: response.field("msgId")?,
@@ -186,16 +192,6 @@ fn choose<'a>(queues: &'a PublishQueues, message: &Message, tried: &[Arc<Master>
         Some(key) => queues.for_key(key),
         None if tried.is_empty() => queues.next_in_turn(),
         None => fastrand::choice(Vec::from_iter(queues.avoiding(tried))).or_else(|| queues.next_in_turn()),
-    }
-}
-
-fn status(response: &Response) -> Option<SendStatus> {
-    match response.code {
-        response::SUCCESS => Some(SendStatus::Stored),
-        response::FLUSH_DISK_TIMEOUT => Some(SendStatus::FlushDiskTimeout),
-        response::FLUSH_SLAVE_TIMEOUT => Some(SendStatus::FlushSlaveTimeout),
-        response::SLAVE_NOT_AVAILABLE => Some(SendStatus::SlaveNotAvailable),
-        _ => None,
     }
 }
 
