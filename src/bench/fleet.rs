@@ -28,10 +28,17 @@ pub struct Fleet {
     topics: Vec<Vec<u32>>,
     /// By group. It rises with each change to the group's topics.
     revisions: Vec<AtomicU64>,
-    /// By group and id; empty while the broker is down.
-    connections: Arc<Vec<[Mutex<Option<BlockingConnection>>; 2]>>,
+    /// By group and id.
+    brokers: Arc<[[Broker; 2]]>,
     born: Instant,
     _heartbeats: Sender<()>,
+}
+
+struct Broker {
+    group: usize,
+    id: i64,
+    /// Empty while the broker is down.
+    connection: Mutex<Option<BlockingConnection>>,
 }
 
 impl Fleet {
@@ -43,13 +50,13 @@ impl Fleet {
 
     pub(crate) fn signing(workload: Workload, server: SocketAddr, credentials: Option<Credentials>) -> Self {
         let requests = BrokerRequests { credentials };
-        let connections: Arc<Vec<[Mutex<Option<BlockingConnection>>; 2]>> =
-            Arc::new((0..workload.groups).map(|_| Default::default()).collect());
+        let pair = |group| [MASTER_ID, SLAVE_ID].map(|id| Broker { group, id, connection: Mutex::default() });
+        let brokers: Arc<[_]> = (0..workload.groups).map(pair).collect();
         let (alive, dropped) = bounded::<()>(0);
-        let (beating, heartbeats) = (Arc::downgrade(&connections), requests.clone());
+        let (beating, heartbeats) = (Arc::downgrade(&brokers), requests.clone());
         thread::spawn(move || {
             while dropped.recv_timeout(HEARTBEAT_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                beating.upgrade().iter().for_each(|connections| send_heartbeats(connections, &heartbeats));
+                beating.upgrade().iter().for_each(|brokers| send_heartbeats(brokers, &heartbeats));
             }
         });
         let revisions = (0..workload.groups).map(|_| AtomicU64::new(0)).collect();
@@ -59,7 +66,7 @@ impl Fleet {
             requests,
             topics: workload.topics_by_group(),
             revisions,
-            connections,
+            brokers,
             born: Instant::now(),
             _heartbeats: alive,
         }
@@ -100,14 +107,14 @@ impl Fleet {
     /// Closes a group's connections without unregistering.
     #[cfg(feature = "internals")]
     pub fn kill(&self, group: usize) {
-        self.connections[group].iter().for_each(|connection| *connection.lock() = None);
+        self.brokers[group].iter().for_each(|broker| *broker.connection.lock() = None);
     }
 
     /// Unregisters every broker that is up.
     pub fn leave(&self) -> Result<(), Failure> {
-        for (group, id, connection) in members(&self.connections) {
+        for Broker { group, id, connection } in self.brokers.as_flattened() {
             if let Some(mut connection) = connection.lock().take() {
-                connection.call(&self.requests.plain(request::UNREGISTER_BROKER, group, id))?;
+                connection.call(&self.requests.plain(request::UNREGISTER_BROKER, *group, *id))?;
             }
         }
         Ok(())
@@ -148,7 +155,7 @@ impl Fleet {
     }
 
     fn call(&self, group: usize, id: i64, frame: &[u8]) -> Result<(), Failure> {
-        let mut connection = self.connections[group][id as usize].lock();
+        let mut connection = self.brokers[group][id as usize].connection.lock();
         let connection = match &mut *connection {
             Some(connection) => connection,
             down => down.insert(BlockingConnection::open(self.server)?),
@@ -157,20 +164,11 @@ impl Fleet {
     }
 }
 
-fn members(
-    connections: &[[Mutex<Option<BlockingConnection>>; 2]],
-) -> impl Iterator<Item = (usize, i64, &Mutex<Option<BlockingConnection>>)> {
-    connections
-        .iter()
-        .enumerate()
-        .flat_map(|(group, pair)| (0..).zip(pair).map(move |(id, connection)| (group, id, connection)))
-}
-
-fn send_heartbeats(connections: &[[Mutex<Option<BlockingConnection>>; 2]], requests: &BrokerRequests) {
-    for (group, id, connection) in members(connections) {
+fn send_heartbeats(brokers: &[[Broker; 2]], requests: &BrokerRequests) {
+    for Broker { group, id, connection } in brokers.as_flattened() {
         // A broker that is busy registering needs no heartbeat, and a lost one shows as a wrong route.
         if let Some(Some(connection)) = connection.try_lock().as_deref_mut() {
-            let _ = connection.call(&requests.plain(request::BROKER_HEARTBEAT, group, id));
+            let _ = connection.call(&requests.plain(request::BROKER_HEARTBEAT, *group, *id));
         }
     }
 }
