@@ -6,14 +6,13 @@ use std::sync::Arc;
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
 use rustls::ServerConfig;
+use rustls::crypto::CryptoProvider;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tracing::{info, warn};
 
 use super::key_exchange::ServerConfigs;
-use super::suites::Suites;
-use super::trust::TrustStore;
 use super::verifier::CertificateVerifier;
-use super::{PemFile, TlsError, identity};
+use super::{PemFile, TlsError, identity, suites};
 use crate::config::Settings;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,14 +47,14 @@ impl TlsAcceptor {
             return Ok(Self { mode, config: ArcSwapOption::empty(), files: None });
         }
         let settings = settings.with_tls_file()?;
-        let suites = Suites::new(&settings);
+        let provider = suites::provider(&settings);
         let client_auth = client_auth(&settings);
         warn_of_false_protection(&settings, mode, client_auth);
         if settings.tls_test_mode_enable {
-            let config = server_config(&suites, identity::self_signed()?, None)?;
+            let config = server_config(&provider, identity::self_signed()?, None)?;
             return Ok(Self { mode, config: ArcSwapOption::from_pointee(config), files: None });
         }
-        let files = Files { last_seen: Mutex::new(contents(&settings)), settings, suites, client_auth };
+        let files = Files { last_seen: Mutex::new(contents(&settings)), settings, provider, client_auth };
         Ok(Self { mode, config: ArcSwapOption::from_pointee(files.load()?), files: Some(files) })
     }
 
@@ -93,7 +92,7 @@ type Contents = [Option<Vec<u8>>; 3];
 
 struct Files {
     settings: Settings,
-    suites: Suites,
+    provider: CryptoProvider,
     client_auth: ClientAuth,
     last_seen: Mutex<Contents>,
 }
@@ -108,18 +107,14 @@ impl Files {
             &settings.tls_server_key_password,
         )?;
         if *client_auth == ClientAuth::None {
-            return server_config(&self.suites, identity, None);
+            return server_config(&self.provider, identity, None);
         }
         let when = "when tls.server.authClient is true";
-        let trust = settings.tls_server_auth_client.then(|| {
-            TrustStore::load(PemFile::required(
-                "tls.server.trustCertPath",
-                &settings.tls_server_trust_cert_path,
-                when,
-            )?)
-        });
-        let verifier = CertificateVerifier::new(trust.transpose()?, *client_auth == ClientAuth::Require);
-        server_config(&self.suites, identity, Some(verifier))
+        let trust_file =
+            PemFile::required("tls.server.trustCertPath", &settings.tls_server_trust_cert_path, when);
+        let trust_file = settings.tls_server_auth_client.then_some(trust_file).transpose()?;
+        let verifier = CertificateVerifier::load(trust_file, *client_auth == ClientAuth::Require)?;
+        server_config(&self.provider, identity, Some(verifier))
     }
 }
 
@@ -130,15 +125,16 @@ fn contents(settings: &Settings) -> Contents {
 }
 
 fn server_config(
-    suites: &Suites,
+    provider: &CryptoProvider,
     identity: CertifiedKey,
     verifier: Option<CertificateVerifier>,
 ) -> Result<ServerConfigs, TlsError> {
-    if !suites.can_sign_with(identity.key.algorithm()) {
+    let algorithm = identity.key.algorithm();
+    if !provider.cipher_suites.iter().any(|suite| suite.usable_for_signature_algorithm(algorithm)) {
         return Err(TlsError::NoSuite);
     }
     let (verifier, resolver) = (verifier.map(Arc::new), Arc::new(SingleCertAndKey::from(identity)));
-    ServerConfigs::new(suites.provider()?, |provider| {
+    ServerConfigs::new(provider, |provider| {
         let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
         let builder = match &verifier {
             Some(verifier) => builder.with_client_cert_verifier(verifier.clone()),

@@ -6,10 +6,8 @@ use rustls::ClientConfig;
 use rustls::sign::SingleCertAndKey;
 use tracing::warn;
 
-use super::suites::Suites;
-use super::trust::TrustStore;
 use super::verifier::CertificateVerifier;
-use super::{PemFile, TlsError, identity};
+use super::{PemFile, TlsError, identity, suites};
 use crate::config::Settings;
 
 /// `None` unless `tls.enable` is set. As upstream, a server's chain may be checked, but never its name.
@@ -28,18 +26,18 @@ pub(crate) fn client_tls(settings: &Settings) -> Result<Option<Arc<ClientConfig>
         );
     }
 
+    let provider = suites::provider(&settings);
+    if provider.cipher_suites.is_empty() {
+        return Err(TlsError::NoSuite);
+    }
     let when = "when tls.client.authServer is true";
-    let trust = (uses_files && settings.tls_client_auth_server).then(|| {
-        TrustStore::load(PemFile::required(
-            "tls.client.trustCertPath",
-            &settings.tls_client_trust_cert_path,
-            when,
-        )?)
-    });
-    let builder = ClientConfig::builder_with_provider(Suites::new(&settings).provider()?)
+    let trust_file =
+        PemFile::required("tls.client.trustCertPath", &settings.tls_client_trust_cert_path, when);
+    let trust_file = (uses_files && settings.tls_client_auth_server).then_some(trust_file).transpose()?;
+    let builder = ClientConfig::builder_with_provider(provider.into())
         .with_safe_default_protocol_versions()?
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(CertificateVerifier::new(trust.transpose()?, true)));
+        .with_custom_certificate_verifier(Arc::new(CertificateVerifier::load(trust_file, true)?));
     if !(uses_files && has_identity) {
         return Ok(Some(Arc::new(builder.with_no_client_auth())));
     }

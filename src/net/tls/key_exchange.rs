@@ -21,12 +21,15 @@ pub(crate) struct ServerConfigs {
 
 impl ServerConfigs {
     pub(super) fn new(
-        provider: Arc<CryptoProvider>,
+        provider: &CryptoProvider,
         build: impl Fn(Arc<CryptoProvider>) -> Result<ServerConfig, TlsError>,
     ) -> Result<Self, TlsError> {
-        let mut fewer = CryptoProvider::clone(&provider);
+        let mut fewer = provider.clone();
         fewer.kx_groups.retain(|group| group.name() != NamedGroup::secp384r1);
-        Ok(Self { all_groups: build(provider)?.into(), without_p384: build(fewer.into())?.into() })
+        Ok(Self {
+            all_groups: build(provider.clone().into())?.into(),
+            without_p384: build(fewer.into())?.into(),
+        })
     }
 
     /// For the client whose first bytes these are. `None` until its hello is whole.

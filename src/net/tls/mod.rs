@@ -43,8 +43,10 @@ pub(crate) enum TlsError {
 pub(crate) fn client_verifier(
     trusted: &Path,
 ) -> Result<impl rustls::server::danger::ClientCertVerifier + use<>, TlsError> {
-    let trust = trust::TrustStore::load(PemFile { key: "tls.server.trustCertPath", path: trusted })?;
-    Ok(verifier::CertificateVerifier::new(Some(trust), true))
+    verifier::CertificateVerifier::load(
+        Some(PemFile { key: "tls.server.trustCertPath", path: trusted }),
+        true,
+    )
 }
 
 /// A PEM file, with the setting that names it.

@@ -1,39 +1,22 @@
 //! `tls.protocols` and `tls.ciphers`. Each suite belongs to one protocol version, so both select suites.
 
-use std::sync::Arc;
-
 use rustls::crypto::CryptoProvider;
 use rustls::crypto::ring::{self, kx_group};
-use rustls::{ProtocolVersion, SignatureAlgorithm, SupportedCipherSuite};
+use rustls::{ProtocolVersion, SupportedCipherSuite};
 use tracing::warn;
 
-use super::TlsError;
 use crate::config::{Settings, Word};
 
-pub(super) struct Suites(Vec<SupportedCipherSuite>);
-
-impl Suites {
-    pub(super) fn new(settings: &Settings) -> Self {
-        let mut suites = ring::DEFAULT_CIPHER_SUITES.to_vec();
-        keep_listed(&mut suites, "tls.protocols", &settings.tls_protocols, |suite| {
-            if suite.version().version == ProtocolVersion::TLSv1_3 { "TLSv1.3" } else { "TLSv1.2" }
-        });
-        keep_listed(&mut suites, "tls.ciphers", &settings.tls_ciphers, |suite| {
-            suite.suite().as_str().unwrap_or_default()
-        });
-        Self(suites)
-    }
-
-    pub(super) fn can_sign_with(&self, algorithm: SignatureAlgorithm) -> bool {
-        self.0.iter().any(|suite| suite.usable_for_signature_algorithm(algorithm))
-    }
-
-    pub(super) fn provider(&self) -> Result<Arc<CryptoProvider>, TlsError> {
-        if self.0.is_empty() {
-            return Err(TlsError::NoSuite);
-        }
-        Ok(Arc::new(CryptoProvider { cipher_suites: self.0.clone(), ..ring_provider() }))
-    }
+/// It may be left with no suite at all.
+pub(super) fn provider(settings: &Settings) -> CryptoProvider {
+    let mut suites = ring::DEFAULT_CIPHER_SUITES.to_vec();
+    keep_listed(&mut suites, "tls.protocols", &settings.tls_protocols, |suite| {
+        if suite.version().version == ProtocolVersion::TLSv1_3 { "TLSv1.3" } else { "TLSv1.2" }
+    });
+    keep_listed(&mut suites, "tls.ciphers", &settings.tls_ciphers, |suite| {
+        suite.suite().as_str().unwrap_or_default()
+    });
+    CryptoProvider { cipher_suites: suites, ..ring_provider() }
 }
 
 #[allow(deprecated, reason = "the other provider adds post-quantum key exchange, and a large C build")]

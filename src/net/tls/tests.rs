@@ -80,7 +80,7 @@ fn the_group_that_a_client_offers_first_is_taken_at_once() {
         let provider = rustls::crypto::CryptoProvider { kx_groups, ..suites::ring_provider() };
         let builder =
             ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions();
-        let verifier = Arc::new(verifier::CertificateVerifier::new(None, true));
+        let verifier = Arc::new(verifier::CertificateVerifier::load(None, true).unwrap());
         let config =
             builder.unwrap().dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth();
         let client = handshake(&server(&[]), config.into()).unwrap();

@@ -19,7 +19,7 @@ pub(super) type Algorithms<'a> = &'a [&'a dyn SignatureVerificationAlgorithm];
 
 #[derive(Debug)]
 pub(super) struct TrustStore {
-    roots: RootCertStore,
+    pub roots: RootCertStore,
     certificates: Vec<Certificate>,
 }
 
@@ -31,10 +31,6 @@ impl TrustStore {
             trust.roots.add(der).map_err(|cause| file.error(cause))?;
         }
         Ok(trust)
-    }
-
-    pub(super) fn roots(&self) -> &RootCertStore {
-        &self.roots
     }
 
     pub(super) fn check(

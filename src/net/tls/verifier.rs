@@ -9,6 +9,7 @@ use webpki::KeyUsage;
 
 use super::suites::ring_provider;
 use super::trust::{self, TrustStore};
+use super::{PemFile, TlsError};
 
 #[derive(Debug)]
 pub(super) struct CertificateVerifier {
@@ -20,9 +21,15 @@ pub(super) struct CertificateVerifier {
 }
 
 impl CertificateVerifier {
-    pub(super) fn new(trust: Option<TrustStore>, is_mandatory: bool) -> Self {
-        let issuers = trust.as_ref().map(|trust| trust.roots().subjects()).unwrap_or_default();
-        Self { trust, is_mandatory, issuers, algorithms: ring_provider().signature_verification_algorithms }
+    pub(super) fn load(trust_file: Option<PemFile>, is_mandatory: bool) -> Result<Self, TlsError> {
+        let trust = trust_file.map(TrustStore::load).transpose()?;
+        let issuers = trust.as_ref().map(|trust| trust.roots.subjects()).unwrap_or_default();
+        Ok(Self {
+            trust,
+            is_mandatory,
+            issuers,
+            algorithms: ring_provider().signature_verification_algorithms,
+        })
     }
 
     fn check(
