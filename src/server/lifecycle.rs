@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, Sender};
 use mio::Waker;
 use parking_lot::Mutex;
+use tokio::runtime::Runtime;
 use tokio::sync::SetOnce;
 
 use crate::config::Settings;
@@ -100,8 +101,15 @@ impl Lifecycle {
         self.stopped.initialized()
     }
 
-    pub async fn stopped(&self) {
-        self.stopped.wait().await;
+    /// Runs `work` until it ends or the server stops. It then waits for nothing, since a name look-up may hang.
+    pub fn run_until_stopped(&self, runtime: Runtime, work: impl Future) {
+        runtime.block_on(async {
+            tokio::select! {
+                _ = work => {}
+                _ = self.stopped.wait() => {}
+            }
+        });
+        runtime.shutdown_background();
     }
 
     pub fn failure(&self) -> Option<&str> {

@@ -47,14 +47,10 @@ impl HttpPort {
             .build()
             .expect("a runtime starts");
         let lifecycle = Arc::clone(&context.lifecycle);
-        runtime.block_on(async {
+        lifecycle.run_until_stopped(runtime, async {
             let listener = TcpListener::from_std(listener).expect("a listener can be polled");
             tracing::info!("serving HTTP on {address}");
-            tokio::select! {
-                () = connections::serve(listener, Arc::new(Router::new(Arc::new(context)))) => {}
-                () = lifecycle.stopped() => {}
-            }
+            connections::serve(listener, Arc::new(Router::new(Arc::new(context)))).await;
         });
-        runtime.shutdown_background();
     }
 }

@@ -49,17 +49,13 @@ impl OutgoingCalls {
 
     pub fn run(self, mut calls: UnboundedReceiver<OutgoingCall>, lifecycle: &Lifecycle) {
         let Self { runtime, remoting, production } = self;
-        runtime.block_on(async {
+        lifecycle.run_until_stopped(runtime, async {
             let production = match production {
                 Some(discovery) => Some(NameServers::start(discovery, remoting.clone()).await),
                 None => None,
             };
             let mut notices = JoinSet::new();
-            loop {
-                let call = tokio::select! {
-                    Some(call) = calls.recv() => call,
-                    () = lifecycle.stopped() => return,
-                };
+            while let Some(call) = calls.recv().await {
                 match call {
                     OutgoingCall::Notify(notice) => notify(&notice, &remoting, &mut notices),
                     OutgoingCall::Forward(lookup, responder) => {
@@ -69,7 +65,6 @@ impl OutgoingCalls {
                 }
             }
         });
-        runtime.shutdown_background();
     }
 }
 

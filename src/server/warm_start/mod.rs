@@ -51,17 +51,13 @@ impl WarmStart {
         threads.spawn("warm-start", move |lifecycle| {
             let runtime =
                 tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime starts");
-            runtime.block_on(async move {
-                let mut dumps: Vec<_> =
-                    addresses.iter().map(|address| ServerDump::new(&remoting, address)).collect();
-                let _ = copied.send(join_all(dumps.iter_mut().map(|dump| peer::copy(dump, &settings))).await);
-                let following = follow::run(&mut dumps, &reporter);
-                tokio::select! {
-                    _ = tokio::time::timeout(COPY_LIFETIME, following) => {}
-                    () = lifecycle.stopped() => {}
-                }
+            let mut dumps: Vec<_> =
+                addresses.iter().map(|address| ServerDump::new(&remoting, address)).collect();
+            let copying = join_all(dumps.iter_mut().map(|dump| peer::copy(dump, &settings)));
+            let _ = copied.send(runtime.block_on(copying));
+            lifecycle.run_until_stopped(runtime, async move {
+                tokio::time::timeout(COPY_LIFETIME, follow::run(&mut dumps, &reporter)).await
             });
-            runtime.shutdown_background(); // A name look-up may still hang.
             let _ = lifecycle.stop_signal.recv();
         })?;
         Ok(Self { began, peers: copies.recv()?, news })
