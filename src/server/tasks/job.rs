@@ -3,7 +3,7 @@
 //! The queues need no bound of their own: a connection has at most two jobs in them, and their bytes are budgeted.
 
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
-use tokio::sync::mpsc;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::context::{DecoderContext, DiskContext, QueryContext, WriterContext};
 use crate::net::reply::Reply;
@@ -57,53 +57,33 @@ pub enum OutgoingCall {
     Forward(Box<Lookup<'static>>, Responder),
 }
 
-/// The way to each thread. A send fails only when the server is stopping, and then nobody waits for the reply.
-#[derive(Clone)]
-pub struct TaskSenders {
-    decodes: Sender<Job<DecoderContext>>,
-    inflations: Sender<Job<DecoderContext>>,
-    writes: Sender<Job<WriterContext>>,
-    registrations: Sender<Job<WriterContext>>,
-    queries: Sender<Job<QueryContext>>,
-    lists: Sender<Job<QueryContext>>,
-    disk: Sender<Job<DiskContext>>,
-    calls: mpsc::UnboundedSender<OutgoingCall>,
-    watches: Sender<ParkedWatch>,
-    changes: Sender<()>,
-}
+/// Defines both ends of each queue from rows of `name: sender, receiver = channel;`.
+macro_rules! queues {
+    ($($name:ident: $Sender:ty, $Receiver:ty = $channel:expr;)+) => {
+        /// The way to each thread. A send fails only when the server is stopping, and then nobody waits for the reply.
+        #[derive(Clone)]
+        pub struct TaskSenders { $($name: $Sender,)+ }
 
-pub struct TaskReceivers {
-    pub decodes: Receiver<Job<DecoderContext>>,
-    pub inflations: Receiver<Job<DecoderContext>>,
-    pub writes: Receiver<Job<WriterContext>>,
-    pub registrations: Receiver<Job<WriterContext>>,
-    pub queries: Receiver<Job<QueryContext>>,
-    pub lists: Receiver<Job<QueryContext>>,
-    pub disk: Receiver<Job<DiskContext>>,
-    pub calls: mpsc::UnboundedReceiver<OutgoingCall>,
-    pub watches: Receiver<ParkedWatch>,
-    pub changes: Receiver<()>,
-}
+        pub struct TaskReceivers { $(pub $name: $Receiver,)+ }
 
-pub fn channels() -> (TaskSenders, TaskReceivers) {
-    macro_rules! both_ends {
-        ($($name:ident = $channel:expr),+) => {{
+        pub fn channels() -> (TaskSenders, TaskReceivers) {
             $(let $name = $channel;)+
             (TaskSenders { $($name: $name.0),+ }, TaskReceivers { $($name: $name.1),+ })
-        }};
-    }
-    both_ends!(
-        decodes = unbounded(),
-        inflations = unbounded(),
-        writes = unbounded(),
-        registrations = bounded(0),
-        queries = unbounded(),
-        lists = unbounded(),
-        disk = unbounded(),
-        calls = mpsc::unbounded_channel(),
-        watches = unbounded(),
-        changes = bounded(1)
-    )
+        }
+    };
+}
+
+queues! {
+    decodes:       Sender<Job<DecoderContext>>,   Receiver<Job<DecoderContext>>   = unbounded();
+    inflations:    Sender<Job<DecoderContext>>,   Receiver<Job<DecoderContext>>   = unbounded();
+    writes:        Sender<Job<WriterContext>>,    Receiver<Job<WriterContext>>    = unbounded();
+    registrations: Sender<Job<WriterContext>>,    Receiver<Job<WriterContext>>    = bounded(0);
+    queries:       Sender<Job<QueryContext>>,     Receiver<Job<QueryContext>>     = unbounded();
+    lists:         Sender<Job<QueryContext>>,     Receiver<Job<QueryContext>>     = unbounded();
+    disk:          Sender<Job<DiskContext>>,      Receiver<Job<DiskContext>>      = unbounded();
+    calls:         UnboundedSender<OutgoingCall>, UnboundedReceiver<OutgoingCall> = unbounded_channel();
+    watches:       Sender<ParkedWatch>,           Receiver<ParkedWatch>           = unbounded();
+    changes:       Sender<()>,                    Receiver<()>                    = bounded(1);
 }
 
 impl TaskSenders {
