@@ -8,8 +8,8 @@ use std::path::PathBuf;
 
 use super::AllowList;
 use super::value::{
-    ControllerType, EngineKind, ListenAddress, Ports, Secret, SerializeType, Value, Word,
-    controller_is_built, host, within,
+    ControllerType, EngineKind, ListenAddress, Secret, SerializeType, Value, Word, controller_is_built, host,
+    within,
 };
 
 /// What a request to update the configuration (318) does with a setting.
@@ -72,7 +72,7 @@ const INT_MAX_BYTES: usize = i32::MAX as usize;
 settings! {
     bind_address: String = "0.0.0.0".into(), "bindAddress", Refused, host;
     listen_port: u16 = 9876, "listenPort", Refused;
-    extra_listen_ports: Ports = Ports::default(), "extraListenPorts", Refused;
+    extra_listen_ports: Vec<u16> = Vec::new(), "extraListenPorts", Refused;
     server_socket_backlog: usize = 1024, "serverSocketBacklog", Restart, within(0..=INT_MAX_BYTES);
     server_socket_snd_buf_size: usize = 0, "serverSocketSndBufSize", Restart, within(0..=INT_MAX_BYTES);
     server_socket_rcv_buf_size: usize = 0, "serverSocketRcvBufSize", Restart, within(0..=INT_MAX_BYTES);

@@ -188,20 +188,15 @@ impl Display for ListenAddress {
     }
 }
 
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Ports(pub Vec<u16>);
-
-impl Value for Ports {
+/// Ports.
+impl Value for Vec<u16> {
     fn parse(text: &str) -> Result<Self, String> {
         let ports = list_entries(text).map(|port| port.parse().map(NonZero::<u16>::get));
-        ports
-            .collect::<Result<_, _>>()
-            .map(Self)
-            .or(Err("expected ports from 1 to 65535, with commas".into()))
+        ports.collect::<Result<_, _>>().or(Err("expected ports from 1 to 65535, with commas".into()))
     }
 
     fn show(&self) -> Option<String> {
-        Some(Vec::from_iter(self.0.iter().map(u16::to_string)).join(","))
+        Some(Vec::from_iter(self.iter().map(u16::to_string)).join(","))
     }
 }
 

@@ -25,11 +25,12 @@ mod watch;
 mod workers;
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
-use self::startup::RunningServer;
 pub(crate) use self::tasks::TRIM_MEMORY;
-use crate::config::Config;
+use self::threads::Threads;
+use crate::config::{Config, LiveConfig};
 
 /// A running name server. Dropping it closes its port and its connections, and ends its threads.
 ///
@@ -42,7 +43,14 @@ use crate::config::Config;
 /// server.stop();
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub struct Server(RunningServer);
+pub struct Server {
+    address: SocketAddr,
+    http_address: Option<SocketAddr>,
+    config: Arc<LiveConfig>,
+    threads: Threads,
+    #[cfg(feature = "controller")]
+    _controller: Option<crate::controller::Controller>,
+}
 
 /// Why a server did not start, in one line.
 #[derive(Debug, thiserror::Error)]
@@ -58,17 +66,17 @@ impl Server {
     /// Opens the files, copies the routes of `warmStartPeers` if there are any, and opens the ports.
     /// The server answers from the moment that this returns.
     pub fn start(config: Config) -> Result<Self, StartError> {
-        startup::start(config).map(Self).map_err(|cause| StartError(cause.to_string()))
+        startup::start(config).map_err(|cause| StartError(cause.to_string()))
     }
 
     /// The address that the server listens on, with the port that the system chose for `listenPort=0`.
     pub fn local_addr(&self) -> SocketAddr {
-        self.0.address
+        self.address
     }
 
     /// The address of its HTTP port, if `httpListenAddress` is set.
     pub fn http_addr(&self) -> Option<SocketAddr> {
-        self.0.http_address
+        self.http_address
     }
 
     /// Blocks until the server dies, or gives `None` after `timeout`. [`Duration::ZERO`] only asks.
@@ -76,7 +84,7 @@ impl Server {
     /// If one of its threads panics, the name server closes its ports and connections rather than serve stale
     /// routes. Drop it then, and start another. A failure of the Controller is not reported here.
     pub fn wait_for_failure(&self, timeout: Duration) -> Option<ServerFailure> {
-        let lifecycle = &self.0.threads.lifecycle;
+        let lifecycle = &self.threads.lifecycle;
         let _ = lifecycle.stop_signal.recv_timeout(timeout);
         lifecycle.failure().map(|cause| ServerFailure(cause.to_owned()))
     }
@@ -84,13 +92,13 @@ impl Server {
     /// Stops the server. With `enableShutdownGracefully`, it first sends clients away for
     /// `shutdownWaitTimeSeconds`.
     pub fn stop(self) {
-        let settings = self.0.config.current();
+        let settings = self.config.current();
         if settings.enable_shutdown_gracefully {
             tracing::info!(
                 "sending clients away for {} s before stopping",
                 settings.shutdown_wait_time_seconds
             );
-            self.0.threads.lifecycle.send_clients_away();
+            self.threads.lifecycle.send_clients_away();
             self.wait_for_failure(Duration::from_secs(settings.shutdown_wait_time_seconds));
         }
     }
@@ -115,7 +123,7 @@ mod tests {
         let mut client = TcpStream::connect(server.local_addr()).unwrap();
         assert!(server.wait_for_failure(Duration::ZERO).is_none());
 
-        server.0.threads.spawn("extra", |_| panic!("broken")).unwrap();
+        server.threads.spawn("extra", |_| panic!("broken")).unwrap();
         assert_eq!(
             server.wait_for_failure(Duration::MAX).unwrap().to_string(),
             "the extra thread died: broken"

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Instant;
 
+use super::Server;
 use super::budgets::Budgets;
 use super::client_report::ClientReporter;
 use super::group_problems::GroupProblems;
@@ -40,16 +41,7 @@ use crate::routes::{Origin, Registry};
 /// More would only wait for the one writer.
 const MAX_DECODERS: usize = 4;
 
-pub struct RunningServer {
-    pub address: SocketAddr,
-    pub http_address: Option<SocketAddr>,
-    pub config: Arc<LiveConfig>,
-    pub threads: Threads,
-    #[cfg(feature = "controller")]
-    _controller: Option<Controller>,
-}
-
-pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
+pub fn start(config: Config) -> Result<Server, Box<dyn Error>> {
     let mut settings = config.settings().clone();
     if settings.controller_only {
         // The name server's files and peers are none of its business.
@@ -124,12 +116,12 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
         authorizer: authorizer.clone(),
     };
     for (name, jobs) in [("queries", queues.queries), ("lists", queues.lists)] {
-        let (topic_lists, tasks) = (TopicListCache::new(budgets.buffered_bytes.clone()), tasks.clone());
+        let tasks = tasks.clone();
         let context = QueryContext {
             routes: source.routes.clone(),
             config: config.clone(),
             kv: kv.clone(),
-            topic_lists,
+            topic_lists: TopicListCache::default(),
             cluster_info: BTreeMap::new(),
             budget: budgets.buffered_bytes.clone(),
             clients: clients.clone(),
@@ -209,7 +201,7 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
     threads.lifecycle.opened.get_or_init(|| Opened { at: Instant::now(), has_whole_copy });
     threads.spawn("acceptor", move |_| acceptor.run(&services))?;
     warn_of_doubtful_settings(&settings, address);
-    Ok(RunningServer {
+    Ok(Server {
         address,
         http_address,
         config,
@@ -222,7 +214,7 @@ pub fn start(config: Config) -> Result<RunningServer, Box<dyn Error>> {
 /// Gives the address of `listenPort`.
 fn open_ports(acceptor: &mut Acceptor, settings: &Settings) -> Result<SocketAddr, Box<dyn Error>> {
     let address = acceptor.listen(settings.listen_port, settings)?;
-    settings.extra_listen_ports.0.iter().try_for_each(|&port| acceptor.listen(port, settings).map(drop))?;
+    settings.extra_listen_ports.iter().try_for_each(|&port| acceptor.listen(port, settings).map(drop))?;
     Ok(address)
 }
 

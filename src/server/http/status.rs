@@ -1,13 +1,12 @@
 //! What the status page shows, as JSON.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 
 use super::context::HttpContext;
 use super::health;
 use crate::routes::Group;
-use crate::server::journal::JournalEntry;
 use crate::util::warning_about;
 use crate::wire::body::MASTER_ID;
 use crate::wire::state::{Drain, DrainChanges, Loss};
@@ -64,11 +63,6 @@ enum Role {
     Slave,
 }
 
-#[derive(Serialize)]
-pub struct Changes {
-    changes: VecDeque<JournalEntry>,
-}
-
 pub fn status(context: &HttpContext, topics: usize) -> Status {
     let (groups, readiness) = (context.source.routes.view().groups(), health::readiness(context));
     let (lost_groups, controller_only) =
@@ -103,8 +97,8 @@ pub fn status(context: &HttpContext, topics: usize) -> Status {
     }
 }
 
-pub fn changes(context: &HttpContext) -> Changes {
-    Changes { changes: context.journal.newest_first() }
+pub fn changes(context: &HttpContext) -> impl Serialize {
+    BTreeMap::from([("changes", context.journal.newest_first())])
 }
 
 fn describe(group: &Group, context: &HttpContext) -> GroupStatus {

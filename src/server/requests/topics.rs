@@ -105,7 +105,8 @@ fn list(context: &mut QueryContext, filter: TopicFilter) -> Outcome {
     if !enabled {
         return Err(Reply::error("disable"));
     }
-    Ok(Reply::success().body(Body::Shared(context.topic_lists.get_or_encode(&context.routes.view(), filter))))
+    let body = context.topic_lists.get_or_encode(&context.routes.view(), filter, &context.budget);
+    Ok(Reply::success().body(Body::Shared(body)))
 }
 
 /// Each cluster and each group has a topic of its own name. The caller asks the given broker for the rest.

@@ -37,7 +37,7 @@ impl FollowedFiles {
             )?);
         }
         if let Some(path) = &settings.broker_address_map_file {
-            let ports = [&[settings.listen_port], &*settings.extra_listen_ports.0].concat();
+            let ports = [&[settings.listen_port], &*settings.extra_listen_ports].concat();
             let parse =
                 move |text: &str| AddressMap::parse(text).inspect(|map| warn_of_closed_ports(map, &ports));
             all.files.push(FollowedFile::open("brokerAddressMapFile", path, all.address_map.clone(), parse)?);

@@ -7,8 +7,8 @@ use crate::routes::{TopicFilter, View};
 use crate::wire::JsonForm;
 
 /// The encoded topic lists that someone is still being sent, so that clients that never read share one copy.
+#[derive(Default)]
 pub struct TopicListCache {
-    budget: Budget,
     lists: Vec<CachedList>,
 }
 
@@ -19,11 +19,7 @@ struct CachedList {
 }
 
 impl TopicListCache {
-    pub fn new(budget: Budget) -> Self {
-        Self { budget, lists: Vec::new() }
-    }
-
-    pub fn get_or_encode(&mut self, routes: &View, filter: TopicFilter) -> Held {
+    pub fn get_or_encode(&mut self, routes: &View, filter: TopicFilter, budget: &Budget) -> Held {
         let generation = routes.generation();
         self.lists.retain(|list| list.generation == generation && list.body.strong_count() > 0);
         if let Some(body) =
@@ -38,7 +34,7 @@ impl TopicListCache {
         });
         body.pop_if(|byte| *byte == b',');
         body.extend_from_slice(b"]}");
-        let body = self.budget.hold(body);
+        let body = budget.hold(body);
         self.lists.push(CachedList { generation, filter, body: Arc::downgrade(&body.0) });
         body
     }
