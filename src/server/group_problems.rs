@@ -106,7 +106,7 @@ impl GroupProblems {
 }
 
 fn insert_bounded<K: Ord, V>(table: &mut BTreeMap<K, V>, key: K, value: V) {
-    if table.len() == MAX_ENTRIES {
+    if table.len() == MAX_ENTRIES && !table.contains_key(&key) {
         table.pop_last();
     }
     table.insert(key, value);
@@ -117,4 +117,14 @@ fn clash_warning((name, id): &(String, i64), claims: [&Claim; 2]) -> String {
         claims.map(|Claim { broker, .. }| format!("{:?} of cluster {:?}", broker.address, broker.cluster));
     claims.sort();
     format!("{} both claim id {id} of {name:?}, so its routes flip between them", claims.join(" and "))
+}
+
+#[cfg(test)]
+#[test]
+fn a_full_table_loses_an_entry_only_for_a_new_key() {
+    let mut table = BTreeMap::from_iter((1..=MAX_ENTRIES).map(|key| (key, ())));
+    insert_bounded(&mut table, 1, ());
+    assert!(table.contains_key(&MAX_ENTRIES));
+    insert_bounded(&mut table, 0, ());
+    assert_eq!((table.len(), table.contains_key(&0)), (MAX_ENTRIES, true));
 }
