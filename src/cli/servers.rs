@@ -139,7 +139,10 @@ impl Servers {
     }
 
     pub async fn client(&self) -> Outcome<Client> {
-        let config = ClientConfig::default().properties(self.options.overrides.config(None)?);
+        let mut config = ClientConfig::default().properties(self.options.overrides.config(None)?);
+        if let Some(key) = self.options.credentials(Role::Admin)? {
+            config = config.credentials(&key.access_key, &key.secret_key, None);
+        }
         Ok(Client::start(config.name_servers(self.list.clone().unwrap_or_default())).await?)
     }
 
