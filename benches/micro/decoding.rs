@@ -4,7 +4,7 @@ use std::hint::black_box;
 
 use criterion::Criterion;
 use waypost::test_support::code::request;
-use waypost::test_support::{Head, Header, HeaderForm, Workload, frame, json_header};
+use waypost::test_support::{Head, HeaderForm, LookupHeader, Workload, frame, json_header};
 
 pub fn measure(criterion: &mut Criterion) {
     let topic = Workload::topic_name(12_345);
@@ -16,12 +16,17 @@ pub fn measure(criterion: &mut Criterion) {
     });
     let split = |bytes| frame::split(black_box(bytes), usize::MAX).unwrap().unwrap();
 
+    let scan = |bytes| {
+        let mut header = LookupHeader::default();
+        header.scan(&split(bytes)).unwrap();
+        black_box(&header);
+    };
+
     let mut group = criterion.benchmark_group("decode");
     group.bench_function("frame", |bencher| bencher.iter(|| split(&json)));
-    group.bench_function("json-header", |bencher| bencher.iter(|| Header::decode(&split(&json)).unwrap()));
+    group.bench_function("json-header", |bencher| bencher.iter(|| scan(&json)));
     group.bench_function("json-header-by-serde", |bencher| {
         bencher.iter(|| json_header::parse(split(&json).header).unwrap())
     });
-    group
-        .bench_function("binary-header", |bencher| bencher.iter(|| Header::decode(&split(&binary)).unwrap()));
+    group.bench_function("binary-header", |bencher| bencher.iter(|| scan(&binary)));
 }

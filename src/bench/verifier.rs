@@ -4,7 +4,7 @@
 
 use hashbrown::HashMap;
 use smallvec::SmallVec;
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use super::Workload;
 use super::workload::RESIZE_STEP;
@@ -43,7 +43,7 @@ impl RouteVerifier {
     }
 
     pub fn is_route_of(&mut self, topic: usize, body: &[u8]) -> bool {
-        let hash = xxh3_64(body);
+        let hash = XxHash3_64::oneshot(body);
         if !self.shapes.contains_key(&hash) {
             let Some(shape) = shape_of(body) else { return false };
             if self.shapes.len() == MAX_REMEMBERED {

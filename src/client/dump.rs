@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use hashbrown::HashMap;
-use xxhash_rust::xxh3::xxh3_128;
+use twox_hash::XxHash3_128;
 
 use super::Error;
 use super::name_servers::{CALL_TIME, LIST_TIME, read_route, read_topics};
@@ -83,7 +83,7 @@ impl ServerDump {
         // Most topics share their route with many others, which is then parsed and kept once.
         let mut by_digest = HashMap::new();
         while let Some((topic, reply)) = replies.next().await.transpose()? {
-            let digest = (reply.code, xxh3_128(&reply.body));
+            let digest = (reply.code, XxHash3_128::oneshot(&reply.body));
             if !by_digest.contains_key(&digest) {
                 let route = read_route(reply)?.filter(|route| !route.queue_datas.is_empty());
                 by_digest

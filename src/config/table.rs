@@ -8,9 +8,9 @@ use std::path::PathBuf;
 
 use super::AllowList;
 use super::value::{
-    ControllerType, EngineKind, ListenAddress, Secret, SerializeType, Value, Word, controller_is_built, host,
-    within,
+    ControllerType, EngineKind, ListenAddress, Secret, Value, Word, controller_is_built, host, within,
 };
+use crate::wire::HeaderForm;
 
 /// What a request to update the configuration (318) does with a setting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,7 +77,7 @@ settings! {
     server_socket_snd_buf_size: usize = 0, "serverSocketSndBufSize", Restart, within(0..=INT_MAX_BYTES);
     server_socket_rcv_buf_size: usize = 0, "serverSocketRcvBufSize", Restart, within(0..=INT_MAX_BYTES);
     server_channel_max_idle_time_seconds: u64 = 120, "serverChannelMaxIdleTimeSeconds", Now, within(0..=INT_MAX);
-    serialize_type: SerializeType = SerializeType::Json, "rocketmq.serialize.type", Refused;
+    serialize_type: HeaderForm = HeaderForm::Json, "rocketmq.serialize.type", Refused;
     enable_shutdown_gracefully: bool = false, "enableShutdownGracefully", Now;
     shutdown_wait_time_seconds: u64 = 30, "shutdownWaitTimeSeconds", Now, within(0..=INT_MAX);
 

@@ -6,6 +6,8 @@ use std::num::NonZero;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
+use crate::wire::HeaderForm;
+
 pub(super) trait Value: Sized {
     /// Whether `#` can be no part of a value, so that it must start a comment.
     const ENDS_AT_COMMENT: bool = true;
@@ -58,28 +60,12 @@ macro_rules! choices {
 
 choices! {
     bool { "true" => true, "false" => false }
-    SerializeType { "JSON" => SerializeType::Json, "ROCKETMQ" => SerializeType::RocketMq }
+    HeaderForm { "JSON" => HeaderForm::Json, "ROCKETMQ" => HeaderForm::Binary }
     ControllerType { "DLedger" => ControllerType::DLedger, "jRaft" => ControllerType::JRaft }
     EngineKind { "snapshot" => EngineKind::Snapshot, "rwlock" => EngineKind::RwLock }
 }
 
-/// The form of the headers that this process writes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum SerializeType {
-    Json,
-    RocketMq,
-}
-
-impl From<SerializeType> for crate::wire::HeaderForm {
-    fn from(setting: SerializeType) -> Self {
-        match setting {
-            SerializeType::Json => Self::Json,
-            SerializeType::RocketMq => Self::Binary,
-        }
-    }
-}
-
-impl Display for SerializeType {
+impl Display for HeaderForm {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&self.show().unwrap_or_default())
     }

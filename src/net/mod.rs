@@ -25,7 +25,7 @@ pub(crate) use self::close_reason::CloseReason;
 pub(crate) use self::listen::{ACCEPT_RETRY_DELAY, listen};
 pub(crate) use self::opening::{Opening, OpeningStep};
 pub(crate) use self::peer::Peer;
-pub(crate) use self::request::{IncomingRequest, name_field};
+pub(crate) use self::request::{IncomingRequest, check_name};
 #[cfg(feature = "internals")]
 pub(crate) use self::tls::client_verifier;
 pub(crate) use self::tls::{TlsAcceptor, TlsMode, client_tls};

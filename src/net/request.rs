@@ -1,6 +1,5 @@
 //! A request as the handlers of both ports get it.
 
-use std::borrow::Cow;
 use std::fmt::Display;
 
 use bytes::Bytes;
@@ -40,7 +39,7 @@ impl<'a> IncomingRequest<'a> {
 
     /// A required field that is held to `maxNameLength`.
     pub fn name(&self, field: &'static str) -> Result<&str, FieldError> {
-        name_field(self.fields(), field, self.max_name_length).map(|name| &**name)
+        check_name(field, self.fields().require(field)?, self.max_name_length)
     }
 
     pub fn is_slow_to_verify(&self, settings: &Settings) -> bool {
@@ -72,13 +71,7 @@ impl<'a> IncomingRequest<'a> {
     }
 }
 
-/// [`IncomingRequest::name`] for look-ups, which are answered without one.
 #[inline]
-pub fn name_field<'f, 'a>(
-    fields: &'f Fields<'a>,
-    field: &'static str,
-    max_name_length: usize,
-) -> Result<&'f Cow<'a, str>, FieldError> {
-    let name = fields.require(field)?;
-    if name.len() > max_name_length { Err(FieldError::TooLong(field)) } else { Ok(name) }
+pub fn check_name<'a>(field: &'static str, name: &'a str, max_length: usize) -> Result<&'a str, FieldError> {
+    if name.len() > max_length { Err(FieldError::TooLong(field)) } else { Ok(name) }
 }

@@ -63,11 +63,11 @@ pub fn check_entries<'a>(
     {
         return Err(Refusal::TooManyPairs);
     }
-    let new = groups.map(|(group, topics)| store.new_placements(group, topics)).sum::<Option<usize>>();
-    if new.ok_or(Refusal::TooManyQueueConfigsInGroup)?
-        > settings.max_queue_configs.saturating_sub(store.placement_count())
-    {
-        return Err(Refusal::TooManyQueueConfigs);
-    }
-    Ok(())
+    let room = settings.max_queue_configs.saturating_sub(store.placement_count());
+    let check = |exact| {
+        let new = groups.clone().map(|(group, topics)| store.new_placements(group, topics, exact));
+        let new = new.sum::<Option<usize>>().ok_or(Refusal::TooManyQueueConfigsInGroup)?;
+        if new > room { Err(Refusal::TooManyQueueConfigs) } else { Ok(()) }
+    };
+    check(false).or_else(|_| check(true))
 }

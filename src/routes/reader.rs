@@ -4,11 +4,12 @@ use std::borrow::Cow;
 use std::sync::{Arc, RwLock};
 
 use arc_swap::{ArcSwap, Guard};
+use arrayvec::ArrayVec;
 
 use super::baseline::{Tables, read};
 use super::group::Group;
 use super::packer::Packer;
-use super::snapshot::Snapshot;
+use super::snapshot::{FIND_BATCH, FoundTopic, Snapshot};
 use super::{AddressMap, ClientAddress, RouteQuery, TopicFilter};
 use crate::config::Settings;
 use crate::wire::body::{ClusterInfo, Route};
@@ -48,11 +49,24 @@ impl View<'_> {
         }
     }
 
-    /// Starts the memory loads of several look-ups at once, so that their cache misses overlap.
+    /// Finds several topics at once, so that their cache misses overlap. The baseline finds each under its lock.
     #[inline]
-    pub fn prefetch<'t>(&self, topics: impl Iterator<Item = &'t str>) {
-        if let Self::Snapshot(snapshot) = self {
-            snapshot.prefetch(topics);
+    pub fn find_all<'t>(
+        &self,
+        topics: impl Iterator<Item = &'t str>,
+    ) -> ArrayVec<FoundTopic<'_>, FIND_BATCH> {
+        match self {
+            Self::Snapshot(snapshot) => snapshot.find_all(topics),
+            Self::Locked(_) => topics.map(|_| FoundTopic::default()).collect(),
+        }
+    }
+
+    /// [`View::write_route`] for a topic that [`View::find_all`] has found in this view.
+    #[inline]
+    pub fn write_found(&self, topic: FoundTopic, query: &RouteQuery, out: &mut Vec<u8>) -> bool {
+        match self {
+            Self::Snapshot(snapshot) => snapshot.write_found(topic, query, out),
+            Self::Locked(tables) => read(tables).write_route(query, out),
         }
     }
 

@@ -78,7 +78,8 @@ pub trait RouteStore: Send {
     }
 
     /// How many placements these topics would add to a group, or `None` if one group cannot have so many.
-    fn new_placements(&self, _group: &str, _topics: &TopicTable) -> Option<usize> {
+    /// With `exact` false this is quick, but takes each topic for a new one.
+    fn new_placements(&self, _group: &str, _topics: &TopicTable, _exact: bool) -> Option<usize> {
         Some(0)
     }
 

@@ -1,7 +1,9 @@
 //! One address's share of the server: `maxConnectionsPerAddress` and `maxLookupsPerSecondPerAddress`.
 //!
-//! A look-up reserves the address's next free slot in time, and its connection is not read until then.
+//! A look-up reserves the address's next free slot in time, and is set aside until then. Other requests pass it, so a
+//! registration never waits for one. A connection with many set aside is not read.
 
+use std::collections::VecDeque;
 use std::net::IpAddr;
 use std::num::NonZero;
 use std::sync::Arc;
@@ -11,13 +13,14 @@ use std::time::Duration;
 
 use hashbrown::HashMap;
 
+use crate::net::budget::Held;
 use crate::util::throttled;
 
 /// An address that has been quiet may use this much of its rate at once.
 const BURST_NANOS: u64 = 1_000_000_000;
 
-/// A broker may look a few topics up before its registration or heartbeat shows what it is.
-const FIRST_LOOKUPS: u8 = 4;
+/// Far more look-ups than a broker has in flight before its registration or heartbeat shows what it is.
+const MAX_SLOWED: usize = 128;
 
 /// The acceptor's table. It and each connection hold one count of an address's share.
 #[derive(Default)]
@@ -28,25 +31,12 @@ pub struct AddressShares {
 
 #[derive(Default)]
 pub struct AddressShare {
-    all: Schedule,
-    /// A connection's [`FIRST_LOOKUPS`] wait only for other such.
-    first: Schedule,
-    /// Between two slots of the schedules, in nanoseconds.
+    /// In nanoseconds since one burst before the server's start.
+    next_slot: AtomicU64,
+    /// Between two slots, in nanoseconds.
     interval: AtomicU64,
     warned_of_connections: AtomicBool,
     warned_of_rate: AtomicBool,
-}
-
-/// The next free slot, in nanoseconds since one burst before the server's start.
-#[derive(Default)]
-struct Schedule(AtomicU64);
-
-impl Schedule {
-    fn reserve(&self, now: Duration, interval: u64) -> Duration {
-        let earliest = now.as_nanos() as u64;
-        let slot = self.0.update(Relaxed, Relaxed, |next| next.max(earliest) + interval).max(earliest);
-        Duration::from_nanos((slot + interval).saturating_sub(BURST_NANOS))
-    }
 }
 
 impl AddressShares {
@@ -59,7 +49,7 @@ impl AddressShares {
     ) -> Option<Arc<AddressShare>> {
         if self.shares.len() >= self.prune_at {
             // A share outlives its connections while it is used up, or dialling again would renew it.
-            let is_used = |share: &AddressShare| u128::from(share.all.0.load(Relaxed)) > now.as_nanos();
+            let is_used = |share: &AddressShare| u128::from(share.next_slot.load(Relaxed)) > now.as_nanos();
             self.shares.retain(|_, share| Arc::strong_count(share) > 1 || is_used(share));
             self.prune_at = 2 * self.shares.len() + 1024;
         }
@@ -80,55 +70,62 @@ impl AddressShares {
 /// One connection's use of its address's rate.
 pub struct LookupPacer {
     share: Arc<AddressShare>,
-    lookups: u8,
-    waiting: Option<Reservation>,
+    /// The frames of the look-ups that wait. Only the first has a slot.
+    pub slowed: VecDeque<Held>,
+    slot: Option<Slot>,
 }
 
-struct Reservation {
+struct Slot {
     due: Duration,
     interval: u64,
-    is_first: bool,
 }
 
 impl LookupPacer {
     pub fn new(share: Arc<AddressShare>) -> Self {
-        Self { share, lookups: 0, waiting: None }
+        Self { share, slowed: VecDeque::new(), slot: None }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.slowed.len() >= MAX_SLOWED
     }
 
     /// Whether the next look-up may be answered now. If not, ask again once it is [`LookupPacer::due`].
     pub fn admit(&mut self, rate: Option<NonZero<u32>>, address: IpAddr, now: Duration) -> bool {
-        let (Some(rate), None) = (rate, self.waiting.take()) else { return true };
-        let interval = 1_000_000_000 / u64::from(rate.get());
+        let Some(rate) = rate else {
+            self.give_up_slot();
+            return true;
+        };
+        let slot = self.slot.take().unwrap_or_else(|| self.reserve(rate, now));
+        self.slot = (slot.due > now).then_some(slot);
+        if self.slot.is_some() && !self.share.warned_of_rate.swap(true, Relaxed) {
+            throttled!(WARN, "slowing {address} down to maxLookupsPerSecondPerAddress ({rate})");
+        }
+        self.slot.is_none()
+    }
+
+    fn reserve(&self, rate: NonZero<u32>, now: Duration) -> Slot {
+        let (interval, earliest) = (1_000_000_000 / u64::from(rate.get()), now.as_nanos() as u64);
         if self.share.interval.swap(interval, Relaxed) != interval {
-            [&self.share.all, &self.share.first].iter().for_each(|schedule| schedule.0.store(0, Relaxed));
+            self.share.next_slot.store(0, Relaxed);
         }
-        let (mut due, is_first) = (self.share.all.reserve(now, interval), self.lookups < FIRST_LOOKUPS);
-        if is_first {
-            due = self.share.first.reserve(now, interval);
+        let slot = self.share.next_slot.update(Relaxed, Relaxed, |next| next.max(earliest) + interval);
+        Slot {
+            due: Duration::from_nanos((slot.max(earliest) + interval).saturating_sub(BURST_NANOS)),
+            interval,
         }
-        if due > now {
-            self.waiting = Some(Reservation { due, interval, is_first });
-            if !self.share.warned_of_rate.swap(true, Relaxed) {
-                throttled!(WARN, "slowing {address} down to maxLookupsPerSecondPerAddress ({rate})");
-            }
-        }
-        self.lookups = self.lookups.saturating_add(1);
-        due <= now
     }
 
     pub fn give_up_slot(&mut self) {
-        let Some(Reservation { interval, is_first, .. }) = self.waiting.take() else { return };
-        let AddressShare { all, first, interval: current, .. } = &*self.share;
-        if current.load(Relaxed) == interval {
-            for schedule in [all].into_iter().chain(is_first.then_some(first)) {
-                schedule.0.update(Relaxed, Relaxed, |next| next.saturating_sub(interval));
-            }
+        if let Some(Slot { interval, .. }) = self.slot.take()
+            && self.share.interval.load(Relaxed) == interval
+        {
+            self.share.next_slot.update(Relaxed, Relaxed, |next| next.saturating_sub(interval));
         }
     }
 
     #[inline]
     pub fn due(&self) -> Option<Duration> {
-        self.waiting.as_ref().map(|reservation| reservation.due)
+        self.slot.as_ref().map(|slot| slot.due)
     }
 }
 
@@ -172,7 +169,7 @@ mod tests {
             (0..10).take_while(|_| pacer.admit(NonZero::new(rate), ADDRESS, now)).count()
         };
         let total: usize = (0..300).map(|_| answered(10)).sum();
-        assert_eq!((total, answered(1000)), (16, 10));
+        assert_eq!((total, answered(1000)), (10, 10));
     }
 
     #[test]

@@ -12,16 +12,13 @@ use arc_swap::Guard;
 use crate::config::Settings;
 use crate::kv::{KvStore, KvTable};
 use crate::net::remoting::Request;
-use crate::net::{Peer, name_field};
+use crate::net::{Peer, check_name};
+use crate::routes::snapshot::FoundTopic;
 use crate::routes::{AddressMap, ClientAddress, Reader, RouteQuery, View};
 use crate::wire::body::ORDER_TOPIC_NAMESPACE;
 use crate::wire::code::{request, response};
-use crate::wire::{AS_CLIENT_FIELD, FieldError, Fields, Head, Header, JsonForm, version};
-
-pub const ZONE_NAME: &str = "__ZONE_NAME";
-const ZONE_MODE: &str = "__ZONE_MODE";
-/// Marks a look-up that `clusterTest` sent on, so that it is not sent round in a circle.
-const FORWARDED: &str = "__FORWARDED";
+use crate::wire::lookup_fields::{FORWARDED, ZONE_MODE, ZONE_NAME};
+use crate::wire::{FieldError, Head, JsonForm, LookupHeader, version};
 
 /// The route that a client asks for.
 #[derive(Clone)]
@@ -46,19 +43,18 @@ impl<'a> Lookup<'a> {
         }
     }
 
-    #[inline]
-    pub fn parse(header: &Header<'a>, peer: &Peer, settings: &Settings) -> Result<Self, FieldError> {
-        let fields = &header.fields;
-        let standard =
-            header.version >= version::STANDARD_JSON || fields.switch("acceptStandardJsonOnly") == Some(true);
-        let is_zoned = fields.switch(ZONE_MODE) == Some(true) && fields.get(ZONE_NAME).is_some();
-        let zone = is_zoned.then(|| name_field(fields, ZONE_NAME, settings.max_name_length)).transpose()?;
+    #[inline(always)]
+    pub fn parse(header: &LookupHeader<'a>, peer: &Peer, settings: &Settings) -> Result<Self, FieldError> {
+        let (fields, max_length) = (&header.fields, settings.max_name_length);
+        let standard = header.version >= version::STANDARD_JSON || fields.standard_json_only;
+        let zone = fields.zone_name.filter(|_| fields.zone_mode);
+        let zone = zone.map(|zone| check_name(ZONE_NAME, zone, max_length)).transpose()?;
         Ok(Self {
-            topic: name_field(fields, "topic", settings.max_name_length)?.clone(),
-            zone: zone.filter(|zone| !zone.trim().is_empty()).cloned(),
+            topic: check_name("topic", fields.topic.ok_or(FieldError::Missing("topic"))?, max_length)?.into(),
+            zone: zone.filter(|zone| !zone.trim().is_empty()).map(Cow::Borrowed),
             form: if standard && !settings.cluster_test { JsonForm::Standard } else { JsonForm::Legacy },
-            client: client_address(fields, peer),
-            may_forward: settings.cluster_test && fields.get(FORWARDED).is_none(),
+            client: client_address(fields.as_client, peer),
+            may_forward: settings.cluster_test && !fields.is_forwarded,
         })
     }
 
@@ -90,9 +86,9 @@ impl<'a> Lookup<'a> {
 }
 
 /// Whose broker addresses a request gets. These are no secret, so a PROXY header and the request are believed.
-#[inline]
-pub fn client_address(fields: &Fields, peer: &Peer) -> ClientAddress {
-    let Some(other) = fields.get(AS_CLIENT_FIELD) else {
+#[inline(always)]
+pub fn client_address(as_client: Option<&str>, peer: &Peer) -> ClientAddress {
+    let Some(other) = as_client else {
         let source = peer.proxied.map_or(peer.socket.ip(), |source| source.ip().to_canonical());
         return ClientAddress { source: Some(source), dialled_port: Some(peer.dialled_port) };
     };
@@ -128,24 +124,27 @@ pub struct RouteView<'a> {
 
 impl RouteView<'_> {
     /// Appends the route as JSON, and says whether there is one.
-    #[inline]
     pub fn write_route(&self, lookup: &Lookup, out: &mut Vec<u8>) -> bool {
+        self.routes.write_route(&self.query(lookup), out)
+    }
+
+    #[inline(always)]
+    fn query<'a>(&'a self, lookup: &'a Lookup) -> RouteQuery<'a> {
         let order_topics = self.order_topics.as_ref();
-        let query = RouteQuery {
+        RouteQuery {
             zone: lookup.zone.as_deref(),
             client: lookup.client,
             order_topic_conf: order_topics.and_then(|table| table.get(ORDER_TOPIC_NAMESPACE, &lookup.topic)),
             ..RouteQuery::new(&lookup.topic, lookup.form, self.settings)
-        };
-        self.routes.write_route(&query, out)
+        }
     }
 
     /// Appends the whole reply, and says whether it has a route. A look-up to be forwarded gets nothing yet.
     #[inline]
-    pub fn write_reply(&self, lookup: &Lookup, opaque: i32, out: &mut Vec<u8>) -> bool {
-        let (start, form, mut found) = (out.len(), self.settings.serialize_type.into(), false);
+    pub fn write_reply(&self, lookup: &Lookup, topic: FoundTopic, opaque: i32, out: &mut Vec<u8>) -> bool {
+        let (start, form, mut found) = (out.len(), self.settings.serialize_type, false);
         Head::response(response::SUCCESS, opaque)
-            .write_frame(form, out, |out| found = self.write_route(lookup, out));
+            .write_frame(form, out, |out| found = self.routes.write_found(topic, &self.query(lookup), out));
         if !found {
             out.truncate(start);
             if !lookup.may_forward {

@@ -10,7 +10,7 @@
 
 use std::time::{Duration, Instant};
 
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use super::lifecycle::Lifecycle;
 use super::lookup::{Lookup, NoRoute, RouteView};
@@ -37,7 +37,7 @@ impl Watch {
         let hold =
             header.fields.number(HOLD_FIELD)?.map_or(DEFAULT_HOLD, Duration::from_millis).min(MAX_HOLD);
         Ok(Self {
-            lookup: Lookup::parse(header, peer, settings)?.into_owned(),
+            lookup: Lookup::parse(&header.to_lookup(), peer, settings)?.into_owned(),
             opaque: header.opaque,
             digest: header.fields.get(DIGEST_FIELD).and_then(|text| u64::from_str_radix(text, 16).ok()),
             deadline: Instant::now() + settings.idle_timeout().map_or(hold, |idle| hold.min(idle / 2)),
@@ -57,7 +57,7 @@ impl Watch {
     pub fn current_digest(&self, view: &RouteView, body: &mut Vec<u8>) -> u64 {
         body.clear();
         view.write_route(&self.lookup, body);
-        xxh3_64(body)
+        XxHash3_64::oneshot(body)
     }
 
     /// What a look-up would get, and its digest.

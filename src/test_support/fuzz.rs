@@ -20,7 +20,9 @@ use crate::net;
 use crate::routes::{Broker, Origin, Registry, RouteQuery};
 use crate::wire::body::Route;
 use crate::wire::registration::{BodyDigest, RegistrationBody};
-use crate::wire::{Frame, FrameError, Head, Header, HeaderForm, JsonForm, frame, json, json_header, version};
+use crate::wire::{
+    Frame, FrameError, Head, Header, HeaderForm, JsonForm, LookupHeader, frame, json, json_header, version,
+};
 
 const LIMIT: usize = 4096;
 
@@ -66,11 +68,14 @@ fn split_all(stream: &[u8], pieces: impl Iterator<Item = usize>) -> (Vec<Frame<'
 
 /// The fast path agrees with serde, and a header of either form survives being written and read again.
 pub fn headers(input: &[u8]) {
-    if let Some(scanned) = json_header::scanned(input) {
-        assert_eq!(Ok(scanned), json_header::parse(input));
-    }
+    let frame = |form| Frame { form, header: input, body: &[] };
+    assert_eq!(Header::decode(&frame(HeaderForm::Json)), json_header::parse(input));
     for form in [HeaderForm::Json, HeaderForm::Binary] {
-        let Ok(header) = Header::decode(&Frame { form, header: input, body: &[] }) else { continue };
+        let (decoded, mut scanned) = (Header::decode(&frame(form)), LookupHeader::default());
+        if scanned.scan(&frame(form)).is_some() {
+            assert_eq!(Ok(scanned), decoded.as_ref().map(Header::to_lookup));
+        }
+        let Ok(header) = decoded else { continue };
         let Header { code, version, opaque, flag, ref remark, ref fields } = header;
         // Stray bytes grow threefold when they are replaced, which can outgrow a binary name's length.
         if input.len() > usize::from(u16::MAX) / 3 {

@@ -20,7 +20,6 @@ pub enum Engine {
 }
 
 pub struct LoadedEngine {
-    engine: Engine,
     registry: Registry,
     topics: Vec<Vec<u32>>,
     lookups: Lookups,
@@ -42,7 +41,7 @@ impl LoadedEngine {
         let locked =
             (engine == Engine::EncodedBehindLock).then(|| Arc::new(RwLock::new(snapshot_of(&reader))));
         let lookups = Lookups { reader, locked, settings: Arc::default() };
-        let mut loaded = Self { engine, registry, topics: workload.topics_by_group(), lookups };
+        let mut loaded = Self { registry, topics: workload.topics_by_group(), lookups };
         for group in 0..workload.groups {
             loaded.register(group, &loaded.body(group, 0));
             loaded.register_member(group, 1, &[]);
@@ -71,14 +70,14 @@ impl LoadedEngine {
         let origin =
             Origin { connection: ConnectionId(group as u64), closed: false, now: Default::default() };
         let settings = Arc::clone(&self.lookups.settings);
-        let digest = (self.engine != Engine::Baseline).then(|| BodyDigest::of(body, version::OWN));
-        if digest.and_then(|digest| self.registry.repeat(&broker, digest, origin, &settings)).is_none() {
+        let digest = BodyDigest::of(body, version::OWN);
+        if self.registry.repeat(&broker, digest, origin, &settings).is_none() {
             let body = RegistrationBody::decode(body, version::OWN, usize::MAX)
                 .expect("the workload's body is valid");
             self.change(|registry| {
                 drop(
                     registry
-                        .register(&broker, body, digest, origin, &settings)
+                        .register(&broker, body, Some(digest), origin, &settings)
                         .expect("it is within the limits"),
                 )
             });

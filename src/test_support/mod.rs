@@ -7,4 +7,4 @@ pub mod loaded_engine;
 pub(crate) mod model;
 
 pub use crate::bench::*;
-pub use crate::wire::{Head, Header, HeaderForm, code, frame, json_header};
+pub use crate::wire::{Head, Header, HeaderForm, LookupHeader, code, frame, json_header};

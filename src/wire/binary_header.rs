@@ -1,46 +1,43 @@
 //! The ROCKETMQ header form (`RocketMQSerializable`).
 
-use std::borrow::Cow;
 use std::io::Write;
 
 use bytes::{Buf, BufMut};
 
-use super::{FrameError, Head, Header};
+use super::header::{FieldSink, TooManyFields};
+use super::{Head, Header};
 
 type Fault = Box<dyn std::error::Error>;
 
 const JAVA: u8 = 0;
 
-pub(super) fn decode<'a>(input: &'a [u8], header: &mut Header<'a>) -> Result<(), FrameError> {
-    read(input, header).map_err(|fault| FrameError::BadHeader(fault.to_string()))
-}
-
-fn read<'a>(mut input: &'a [u8], header: &mut Header<'a>) -> Result<(), Fault> {
+#[inline(always)]
+pub(super) fn decode<'a>(
+    mut input: &'a [u8],
+    header: &mut Header<'a, impl FieldSink<'a>>,
+) -> Result<(), Fault> {
     header.code = input.try_get_i16()?.into();
     let _language = input.try_get_u8()?;
     header.version = input.try_get_i16()?.into();
     header.opaque = input.try_get_i32()?;
     header.flag = input.try_get_i32()?;
-    header.remark = text(prefixed(&mut input, 4)?);
+    // Java reads an empty string as null.
+    header.remark =
+        Some(prefixed(&mut input, 4)?).filter(|text| !text.is_empty()).map(String::from_utf8_lossy);
     let mut entries = prefixed(&mut input, 4)?;
     while !entries.is_empty() {
-        let name = text(prefixed(&mut entries, 2)?);
-        let value = text(prefixed(&mut entries, 4)?);
-        if let Some((name, value)) = name.zip(value) {
-            header.fields.push(name, value)?;
+        let (name, value) = (prefixed(&mut entries, 2)?, prefixed(&mut entries, 4)?);
+        if !name.is_empty() && !value.is_empty() {
+            header.fields.take(name, value).ok_or(TooManyFields)?;
         }
     }
     Ok(())
 }
 
+#[inline]
 fn prefixed<'a>(input: &mut &'a [u8], prefix_bytes: usize) -> Result<&'a [u8], Fault> {
     let length = input.try_get_uint(prefix_bytes)? as usize;
     input.split_off(..length).ok_or_else(|| "a string runs past its end".into())
-}
-
-/// Java reads an empty string as null.
-fn text(bytes: &[u8]) -> Option<Cow<'_, str>> {
-    (!bytes.is_empty()).then(|| String::from_utf8_lossy(bytes))
 }
 
 pub(super) fn encode(head: &Head, out: &mut Vec<u8>) {

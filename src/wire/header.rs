@@ -11,42 +11,35 @@ pub(super) const RESPONSE_FLAG: i32 = 1;
 pub(super) const ONEWAY_FLAG: i32 = 2;
 
 /// Far more than any request has; it keeps the search for a field short.
-const MAX_FIELDS: usize = 128;
+pub(super) const MAX_FIELDS: usize = 128;
 
 /// A header that borrows its text from the frame wherever it can.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Header<'a> {
+pub struct Header<'a, F = Fields<'a>> {
     pub code: i32,
     pub version: i32,
     pub opaque: i32,
     pub flag: i32,
     pub remark: Option<Cow<'a, str>>,
-    pub fields: Fields<'a>,
+    pub fields: F,
 }
 
-impl<'a> Header<'a> {
-    pub fn decode(frame: &Frame<'a>) -> Result<Self, FrameError> {
-        let mut header = Self::default();
-        header.read(frame)?;
-        Ok(header)
-    }
+/// Where a decoder puts the `extFields`, so that a look-up keeps only what it needs.
+pub trait FieldSink<'a>: Default {
+    /// `None` if it cannot take this field.
+    fn take(&mut self, name: &'a [u8], value: &'a [u8]) -> Option<()>;
+}
 
-    /// Decodes over whatever this header held. A header is large, so a loop reuses one and moves none.
-    #[inline]
-    pub fn read(&mut self, frame: &Frame<'a>) -> Result<(), FrameError> {
-        (self.code, self.version, self.opaque, self.flag, self.remark) = (0, 0, 0, 0, None);
-        self.fields.0.clear();
+impl<'a, F: FieldSink<'a>> Header<'a, F> {
+    /// Fills an empty header from one that a real program wrote. Where it gives `None`, [`Header::decode`] decides.
+    ///
+    /// Returning the header would move it, which costs a quarter of the time.
+    #[inline(always)]
+    pub fn scan(&mut self, frame: &Frame<'a>) -> Option<()> {
         match frame.form {
-            HeaderForm::Json => json_header::decode(frame.header, self),
-            HeaderForm::Binary => binary_header::decode(frame.header, self),
+            HeaderForm::Json => json_header::scan(frame.header, self),
+            HeaderForm::Binary => binary_header::decode(frame.header, self).ok(),
         }
-    }
-
-    pub fn into_owned(self) -> Header<'static> {
-        let own = |text: Cow<str>| Cow::Owned(text.into_owned());
-        let Self { code, version, opaque, flag, remark, fields } = self;
-        let fields = Fields(fields.0.into_iter().map(|(name, value)| (own(name), own(value))).collect());
-        Header { code, version, opaque, flag, remark: remark.map(own), fields }
     }
 
     pub fn is_response(&self) -> bool {
@@ -58,7 +51,27 @@ impl<'a> Header<'a> {
     }
 }
 
-/// The `extFields` of a header. Those of a signed, zoned look-up fit without an allocation.
+impl<'a> Header<'a> {
+    pub fn decode(frame: &Frame<'a>) -> Result<Self, FrameError> {
+        let mut header = Self::default();
+        match frame.form {
+            HeaderForm::Json if json_header::scan(frame.header, &mut header).is_some() => Ok(header),
+            HeaderForm::Json => json_header::parse(frame.header),
+            HeaderForm::Binary => binary_header::decode(frame.header, &mut header)
+                .map(|()| header)
+                .map_err(|fault| FrameError::BadHeader(fault.to_string())),
+        }
+    }
+
+    pub fn into_owned(self) -> Header<'static> {
+        let own = |text: Cow<str>| Cow::Owned(text.into_owned());
+        let Self { code, version, opaque, flag, remark, fields } = self;
+        let fields = Fields(fields.0.into_iter().map(|(name, value)| (own(name), own(value))).collect());
+        Header { code, version, opaque, flag, remark: remark.map(own), fields }
+    }
+}
+
+/// The `extFields` of a header. Those of a signed heartbeat fit without an allocation.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Fields<'a>(SmallVec<[(Cow<'a, str>, Cow<'a, str>); 10]>);
 
@@ -77,8 +90,13 @@ pub enum FieldError {
 #[error("it has more than {MAX_FIELDS} fields")]
 pub(super) struct TooManyFields;
 
+impl<'a> FieldSink<'a> for Fields<'a> {
+    fn take(&mut self, name: &'a [u8], value: &'a [u8]) -> Option<()> {
+        self.push(String::from_utf8_lossy(name), String::from_utf8_lossy(value)).ok()
+    }
+}
+
 impl<'a> Fields<'a> {
-    #[inline(always)]
     pub(super) fn push(&mut self, name: Cow<'a, str>, value: Cow<'a, str>) -> Result<(), TooManyFields> {
         if self.0.len() == MAX_FIELDS {
             return Err(TooManyFields);
@@ -92,12 +110,10 @@ impl<'a> Fields<'a> {
     }
 
     /// Of a repeated name the last value counts, as in Java's map.
-    #[inline]
     pub fn get(&self, name: &str) -> Option<&Cow<'a, str>> {
         self.0.iter().rfind(|(key, _)| key == name).map(|(_, value)| value)
     }
 
-    #[inline]
     pub fn require(&self, name: &'static str) -> Result<&Cow<'a, str>, FieldError> {
         self.get(name).ok_or(FieldError::Missing(name))
     }
@@ -111,7 +127,6 @@ impl<'a> Fields<'a> {
     }
 
     /// As `Boolean.parseBoolean`: any other text than `true` is false.
-    #[inline]
     pub fn switch(&self, name: &str) -> Option<bool> {
         self.get(name).map(|text| text.eq_ignore_ascii_case("true"))
     }

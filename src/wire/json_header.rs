@@ -10,66 +10,44 @@ use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+use super::header::{FieldSink, RESPONSE_FLAG};
 use super::json::{self, JsonForm, Scanner, Text};
-use super::{Fields, FrameError, Head, Header};
+use super::{Fields, FrameError, Head, Header, version};
 
-#[inline]
-pub(super) fn decode<'a>(input: &'a [u8], header: &mut Header<'a>) -> Result<(), FrameError> {
-    if scan(input, header).is_none() {
-        *header = parse(input)?;
-    }
-    Ok(())
-}
-
-/// Reads a plain header into an empty one, or gives `None` where [`parse`] has to decide.
-#[inline]
-fn scan<'a>(input: &'a [u8], header: &mut Header<'a>) -> Option<()> {
-    // The C++ client ends its header with a newline.
-    let mut scanner = Scanner::new(input.strip_suffix(b"\n").unwrap_or(input))?;
-    let mut seen = 0u8;
+/// Fills an empty header, or gives `None` where [`parse`] has to decide.
+#[inline(always)]
+pub(super) fn scan<'a>(input: &'a [u8], header: &mut Header<'a, impl FieldSink<'a>>) -> Option<()> {
+    let (mut scanner, mut seen) = (Scanner(input), 0u8);
     scanner.expect("{")?;
     loop {
-        let member = if scanner.eat("\"code\":") {
-            header.code = scanner.integer()?;
-            0
-        } else if scanner.eat("\"extFields\":") {
-            scanner.object(|name, value| header.fields.push(name.into(), value.string()?.into()).ok())?;
-            1
-        } else if scanner.eat("\"flag\":") {
-            header.flag = scanner.integer()?;
-            2
-        } else if scanner.eat("\"opaque\":") {
-            header.opaque = scanner.integer()?;
-            3
-        } else if scanner.eat("\"version\":") {
-            header.version = scanner.integer()?;
-            4
-        } else if scanner.eat("\"remark\":") {
-            header.remark = Some(scanner.string()?.into());
-            5
-        } else if scanner.eat("\"language\":") {
-            scanner.string()?;
-            6
-        } else {
-            scanner.expect("\"serializeTypeCurrentRPC\":")?;
-            scanner.string()?;
-            7
-        };
-        if seen & (1 << member) != 0 {
+        let seen_before = seen;
+        // The members are tried in Java's order, so its header takes one round. A repeated one is never taken.
+        macro_rules! members {
+            ($($bit:literal $name:literal => $read:expr,)*) => {$(
+                if seen & (1 << $bit) == 0 && scanner.eat(concat!('"', $name, "\":")) {
+                    $read;
+                    seen |= 1 << $bit;
+                    if !scanner.eat(",") {
+                        // The C++ client ends its header with a newline.
+                        return matches!(scanner.0, b"}" | b"}\n").then_some(());
+                    }
+                }
+            )*};
+        }
+        members! {
+            0 "code" => header.code = scanner.integer()?,
+            1 "extFields" => scanner.object(|name, value| header.fields.take(name, value.string()?))?,
+            2 "flag" => header.flag = scanner.integer()?,
+            3 "language" => scanner.skip_string("\"JAVA\"")?,
+            4 "opaque" => header.opaque = scanner.integer()?,
+            5 "remark" => header.remark = Some(str::from_utf8(scanner.string()?).ok()?.into()),
+            6 "serializeTypeCurrentRPC" => scanner.skip_string("\"JSON\"")?,
+            7 "version" => header.version = scanner.integer()?,
+        }
+        if seen == seen_before {
             return None;
         }
-        seen |= 1 << member;
-        if !scanner.eat(",") {
-            return (scanner.rest() == "}").then_some(());
-        }
     }
-}
-
-/// What the fast path alone makes of a header.
-#[cfg(feature = "internals")]
-pub fn scanned(input: &[u8]) -> Option<Header<'_>> {
-    let mut header = Header::default();
-    scan(input, &mut header).map(|()| header)
 }
 
 /// Reads any header with serde.
@@ -129,6 +107,14 @@ impl<'de: 'a, 'a> Visitor<'de> for Fields<'a> {
 /// Writes the members in Java's order, which is alphabetical.
 #[inline(always)]
 pub(super) fn encode(head: &Head, out: &mut Vec<u8>) {
+    // Every route has this header. Three appends cost a third of ten.
+    if let Head { code: 0, version: version::OWN, flag: RESPONSE_FLAG, remark: None, fields: None, .. } = head
+    {
+        const { assert!(version::OWN == 513) };
+        out.extend_from_slice(br#"{"code":0,"flag":1,"language":"JAVA","opaque":"#);
+        write_integer(head.opaque, out);
+        return out.extend_from_slice(br#","serializeTypeCurrentRPC":"JSON","version":513}"#);
+    }
     out.extend_from_slice(br#"{"code":"#);
     write_integer(head.code, out);
     if let Some(fields) = head.fields {
@@ -150,5 +136,6 @@ pub(super) fn encode(head: &Head, out: &mut Vec<u8>) {
 
 #[inline(always)]
 fn write_integer(value: i32, out: &mut Vec<u8>) {
-    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+    // So few bytes would not repay a call to `memcpy`.
+    itoa::Buffer::new().format(value).bytes().for_each(|digit| out.push(digit));
 }

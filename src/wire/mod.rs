@@ -11,6 +11,7 @@ mod head;
 mod header;
 pub mod json;
 pub mod json_header;
+pub mod lookup_fields;
 pub mod packed_routes;
 pub mod registration;
 pub mod signature;
@@ -21,6 +22,7 @@ pub use frame::{Frame, FrameError, HeaderForm};
 pub use head::Head;
 pub use header::{FieldError, Fields, Header};
 pub use json::JsonForm;
+pub use lookup_fields::LookupHeader;
 
 /// Ordinals of RocketMQ releases, as the `version` of a header gives them.
 pub mod version {

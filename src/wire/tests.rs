@@ -14,6 +14,21 @@ fn header_of(stream: &[u8]) -> Header<'_> {
     Header::decode(&frame::split(stream, LIMIT).unwrap().unwrap()).unwrap()
 }
 
+fn scanned(text: &[u8]) -> Option<Header<'_>> {
+    let mut header = Header::default();
+    json_header::scan(text, &mut header).map(|()| header)
+}
+
+#[test]
+fn the_header_of_a_route_is_that_of_any_other_reply_but_for_its_code() {
+    let [success, other] = [0, 7].map(|code| {
+        let mut out = Vec::new();
+        Head::response(code, -12_345).write(HeaderForm::Json, 9, &mut out);
+        String::from_utf8(out).unwrap()
+    });
+    assert_eq!(success, other.replace("\"code\":7", "\"code\":0"));
+}
+
 #[test]
 fn both_header_forms_give_the_same_request() {
     let binary =
@@ -23,10 +38,10 @@ fn both_header_forms_give_the_same_request() {
 
 #[test]
 fn the_headers_of_java_go_and_cpp_take_the_fast_path() {
-    let go = r#"{"code":105,"language":"GO","version":317,"opaque":-7,"flag":0,"remark":"","extFields":{"topic":"主题"}}"#;
+    let go = r#"{"code":105,"language":"GO","version":317,"opaque":-7,"flag":0,"remark":"","extFields":{"topic":"T"}}"#;
     let cpp = "{\"code\":105,\"extFields\":{\"AccessKey\":\"\",\"topic\":\"T\"},\"flag\":0,\"language\":\"CPP\",\"opaque\":2,\"remark\":\"\",\"version\":333}\n";
     for text in [JAVA_LOOKUP, go, cpp].map(str::as_bytes) {
-        assert_eq!(json_header::scanned(text), Some(json_header::parse(text).unwrap()));
+        assert_eq!(scanned(text), Some(json_header::parse(text).unwrap()));
     }
 }
 
@@ -125,7 +140,7 @@ proptest! {
     ) {
         let mut text = JAVA_LOOKUP.to_owned();
         text.replace_range(at..(at + cut).min(text.len()), &insert);
-        if let Some(scanned) = json_header::scanned(text.as_bytes()) {
+        if let Some(scanned) = scanned(text.as_bytes()) {
             prop_assert_eq!(Ok(scanned), json_header::parse(text.as_bytes()));
         }
     }

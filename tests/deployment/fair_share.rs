@@ -50,3 +50,19 @@ fn beyond_its_rate_an_address_waits_and_loses_nothing_while_its_broker_and_other
     server.stop();
     assert_eq!(home.read("stderr").matches("slowing").count(), 1);
 }
+
+#[test]
+fn a_first_registration_or_heartbeat_passes_the_slowed_look_ups_of_its_own_connection() {
+    let home = Home::new();
+    let server = home.serve(home.waypost().arg("-DmaxLookupsPerSecondPerAddress=1"));
+    let master = Broker::master("a", 0..2000);
+    for request in [master.registration(), master.request(904)] {
+        let mut broker = connect_from(OTHER, server.address);
+        (1..=100).for_each(|opaque| broker.send_bytes(&Request::route("0").with("opaque", opaque).frame()));
+        home.await_log("slowing 127.0.0.2 down");
+        broker.send_bytes(&request.with("opaque", 0).frame());
+        // At the rate, these would take longer than the client waits.
+        let replies = Vec::from_iter((0..=100).map(|_| broker.receive().opaque()));
+        assert!(replies.iter().filter(|&&opaque| opaque != 0).copied().eq(1..=100), "{replies:?}");
+    }
+}

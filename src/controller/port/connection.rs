@@ -123,11 +123,7 @@ impl Connection {
             drop(charge);
             if !request.header.is_oneway() {
                 let mut bytes = Vec::new();
-                reply.write(
-                    request.header.opaque,
-                    port.node.config.current().serialize_type.into(),
-                    &mut bytes,
-                );
+                reply.write(request.header.opaque, port.node.config.current().serialize_type, &mut bytes);
                 place.send(port.buffered_bytes.hold(bytes));
             }
         });

@@ -30,6 +30,8 @@ struct GroupEntry {
     numbers: HashMap<QueueConfig, usize>,
     /// `None` if the placements have changed since they were published.
     encoded: Option<Placements>,
+    /// By shard, a digest of the topics and queues that were last placed there. Any other edit empties it.
+    placed: Vec<u64>,
 }
 
 struct Placement {
@@ -94,12 +96,19 @@ impl GroupTable {
         self.groups.len() == GROUPS_MAX
     }
 
-    /// How many of these configs a group lacks, or `None` if it might run out of numbers while it takes them.
-    pub fn new_placements(&self, name: &str, configs: &HashSet<QueueConfig>) -> Option<usize> {
+    /// Whether a group has numbers left to take so many configs.
+    pub fn has_room(&self, name: &str, configs: usize) -> bool {
+        self.id(name).map_or(0, |id| self.groups[id].placements.len()) + configs <= PLACEMENTS_OF_GROUP_MAX
+    }
+
+    /// How many of these configs a group lacks.
+    pub fn new_placements(&self, name: &str, configs: &HashSet<QueueConfig>) -> usize {
         let entry = self.id(name).map(|id| &self.groups[id]);
-        let is_new = |queues: &&QueueConfig| entry.is_none_or(|entry| !entry.numbers.contains_key(*queues));
-        (entry.map_or(0, |entry| entry.placements.len()) + configs.len() <= PLACEMENTS_OF_GROUP_MAX)
-            .then(|| configs.iter().filter(is_new).count())
+        configs.iter().filter(|&queues| entry.is_none_or(|entry| !entry.numbers.contains_key(queues))).count()
+    }
+
+    pub fn placed(&mut self, group: GroupId) -> &mut Vec<u64> {
+        &mut self.groups[group].placed
     }
 
     pub fn put(&mut self, group: Arc<Group>) {
@@ -113,6 +122,7 @@ impl GroupTable {
                 placements: Slab::new(),
                 numbers: HashMap::new(),
                 encoded: None,
+                placed: Vec::new(),
             });
             self.ids.insert(name, id);
             id
@@ -128,15 +138,16 @@ impl GroupTable {
         self.live_pairs -= entry.topic_count;
         self.dead_pairs += entry.topic_count;
         self.placement_count -= std::mem::take(&mut entry.placements).len();
-        (entry.group, entry.encoded, entry.numbers) = (None, None, HashMap::new());
+        (entry.group, entry.encoded, entry.numbers, entry.placed) = Default::default();
         if entry.topic_count == 0 {
             self.groups.remove(id);
         }
     }
 
     pub fn edit_perm(&mut self, group: GroupId, edit: PermEdit) {
-        let GroupEntry { placements, numbers, .. } = &mut self.groups[group];
+        let GroupEntry { placements, numbers, placed, .. } = &mut self.groups[group];
         numbers.clear();
+        placed.clear();
         for (number, Placement { queues, .. }) in placements {
             *queues = edit.apply(*queues);
             numbers.insert(*queues, number);
@@ -211,6 +222,7 @@ impl GroupTable {
             return;
         }
         self.live_pairs -= 1;
+        entry.placed.clear();
         entry.placements[number].topic_count -= 1;
         if entry.placements[number].topic_count == 0 {
             let Placement { queues, .. } = entry.placements.remove(number);

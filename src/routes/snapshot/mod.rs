@@ -31,8 +31,8 @@ use std::sync::Arc;
 
 use self::groups::Groups;
 use self::placement::PlacementId;
+pub use self::reply::{FIND_BATCH, FoundTopic};
 pub(super) use self::store::SnapshotStore;
-pub use self::topics::PREFETCH_BATCH;
 pub(super) use self::topics::SHARD_BITS;
 use self::topics::Topics;
 use super::group::Group;
@@ -68,10 +68,6 @@ impl Snapshot {
 
     fn entries<'a>(&'a self, ids: &'a [PlacementId]) -> impl Iterator<Item = (&'a Group, QueueConfig)> {
         ids.iter().filter_map(|&id| self.groups.of(id).map(|encoded| (&*encoded.group, encoded.queues(id))))
-    }
-
-    pub(super) fn prefetch<'t>(&self, topics: impl Iterator<Item = &'t str>) {
-        self.topics.prefetch(topics.map(|topic| self.topics.locate(topic)));
     }
 
     pub(super) fn topics(&self, filter: &TopicFilter) -> impl Iterator<Item = &str> {

@@ -1,13 +1,34 @@
 //! Assembling a route from its pieces.
 
 use std::collections::BTreeSet;
-use std::iter::once;
+use std::hint::black_box;
+use std::iter::{once, zip};
+
+use arrayvec::ArrayVec;
 
 use super::Snapshot;
 use super::groups::variant;
 use super::mappings::Mappings;
 use super::placement::PlacementId;
+use super::shard::Shard;
 use crate::routes::RouteQuery;
+
+/// About as many loads as a core can have in flight.
+pub const FIND_BATCH: usize = 32;
+
+/// What a snapshot has of a topic: nothing, if it has no such topic.
+#[derive(Clone, Copy, Default)]
+pub struct FoundTopic<'a> {
+    ids: &'a [PlacementId],
+    mappings: Option<&'a Mappings>,
+}
+
+impl<'a> FoundTopic<'a> {
+    #[inline(always)]
+    fn new(shard: &'a Shard, ids: &'a [PlacementId], topic: &str) -> Self {
+        Self { ids, mappings: shard.mappings.as_ref().and_then(|by_topic| by_topic.get(topic)) }
+    }
+}
 
 impl Snapshot {
     /// Appends a topic's route as JSON, or appends nothing and says that there is none.
@@ -15,11 +36,39 @@ impl Snapshot {
     pub fn write_route(&self, query: &RouteQuery, out: &mut Vec<u8>) -> bool {
         let (shard, key) = self.topics.locate(query.topic);
         let shard = &self.topics[shard];
-        let ids = shard.ids(key);
+        self.write_found(FoundTopic::new(shard, shard.ids(key), query.topic), query, out)
+    }
+
+    /// Each pass is a run of loads that do not depend on each other, which the processor overlaps by itself.
+    #[inline]
+    pub(in crate::routes) fn find_all<'t>(
+        &self,
+        topics: impl Iterator<Item = &'t str>,
+    ) -> ArrayVec<FoundTopic<'_>, FIND_BATCH> {
+        let places: ArrayVec<_, FIND_BATCH> =
+            topics.map(|topic| (topic, self.topics.locate(topic))).collect();
+        let buckets: ArrayVec<_, FIND_BATCH> =
+            places.iter().map(|&(_, (shard, key))| self.topics[shard].bucket(key)).collect();
+        let ends = buckets.iter().map(|bucket| bucket.first().unwrap_or(&0) ^ bucket.last().unwrap_or(&0));
+        black_box(ends.fold(0, |sum, ends| sum ^ ends));
+        zip(&places, &buckets)
+            .map(|(&(topic, (shard, key)), bucket)| {
+                FoundTopic::new(&self.topics[shard], key.ids_in(bucket), topic)
+            })
+            .collect()
+    }
+
+    #[inline]
+    pub(in crate::routes) fn write_found(
+        &self,
+        topic: FoundTopic,
+        query: &RouteQuery,
+        out: &mut Vec<u8>,
+    ) -> bool {
+        let FoundTopic { ids, mappings } = topic;
         if !ids.iter().any(|&id| self.groups.is_live(id)) {
             return false;
         }
-        let mappings = shard.mappings.as_ref().and_then(|by_topic| by_topic.get(query.topic));
         match query.zone {
             None => self.assemble(once(ids), mappings, query, out),
             Some(zone) => {

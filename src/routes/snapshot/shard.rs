@@ -5,6 +5,7 @@
 //! index    where each bucket of records starts; a bucket is a range of hashes, about one record wide
 //! ```
 
+use std::hint::black_box;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -30,6 +31,12 @@ impl<'a> Key<'a> {
     #[inline]
     pub fn new(hash: u32, name: &'a [u8]) -> Self {
         Self { hash: hash & HASH_MASK, name }
+    }
+
+    /// The ids of its record in its [`Shard::bucket`]. Empty if there is none.
+    #[inline(always)]
+    pub fn ids_in(self, bucket: &[u8]) -> &[PlacementId] {
+        Records(bucket).find(|record| record.key == self).map_or(&[], |record| record.ids)
     }
 }
 
@@ -93,10 +100,15 @@ impl Shard {
         Records(self.record_bytes())
     }
 
+    /// Brings it into the cache in one sequential read, which is quicker than the misses of many probes.
+    pub fn read_ahead(&self) {
+        black_box(self.bytes.iter().step_by(64).fold(0, |sum, byte| sum ^ byte));
+    }
+
     /// Empty if there is no such record.
     #[inline]
     pub fn ids(&self, key: Key) -> &[PlacementId] {
-        Records(self.bucket(key)).find(|record| record.key == key).map_or(&[], |record| record.ids)
+        key.ids_in(self.bucket(key))
     }
 
     /// The bytes that [`Shard::ids`] reads for this key.

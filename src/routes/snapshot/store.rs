@@ -1,5 +1,6 @@
 //! The writer's side of the snapshots: edit a draft, publish it, free what it replaced.
 
+use std::iter::zip;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
@@ -10,7 +11,6 @@ use super::group_table::GroupTable;
 use super::placement::{GroupId, PlacementId, group_of};
 use super::shard::{Key, Scratch, ShardRewrite};
 use super::swept::SweptTopics;
-use super::topics::PREFETCH_BATCH;
 use crate::routes::changes::Changes;
 use crate::routes::store::{Edit, RouteStore};
 use crate::wire::body::QueueMapping;
@@ -134,15 +134,14 @@ impl SnapshotStore {
     }
 
     fn place_topics(&mut self, group: GroupId, topics: &TopicTable, overwrite: bool) {
-        let mut guess = 0;
-        for entries in
-            self.changing_shards(group, topics, overwrite).chunk_by(|left, right| left.0 == right.0)
-        {
+        let (mut guess, mut placed) = (0, std::mem::take(self.groups.placed(group)));
+        let (entries, digests) = self.changing_shards(topics, &placed);
+        for entries in entries.chunk_by(|left, right| left.0 == right.0) {
             let (shard, entry) = (entries[0].0 as usize, |&(_, hash, index): &_| {
                 let (name, queues) = topics.get(index);
                 (Key::new(hash, name.as_bytes()), queues)
             });
-            self.draft.topics.prefetch(entries.iter().map(|one| (shard, entry(one).0)));
+            self.draft.topics[shard].read_ahead();
             self.rewrite(shard, |rewrite, table, changes| {
                 for repeats in
                     entries.chunk_by(|left, right| left.1 == right.1 && entry(left).0 == entry(right).0)
@@ -164,43 +163,35 @@ impl SnapshotStore {
                 }
             });
         }
+        // Few topics are quick to probe, and would not repay the digests' memory.
+        if overwrite && topics.count() >= digests.len() {
+            placed = digests;
+        } else if overwrite {
+            zip(&mut placed, digests).filter(|&(_, new)| new != 0).for_each(|(old, new)| *old = new);
+        }
+        *self.groups.placed(group) = placed;
     }
 
-    /// Shard, hash and index of each topic in a shard that changes, in key order and then in the order sent.
-    ///
-    /// Most registrations change few of their topics, so most of them need not be sorted.
-    fn changing_shards(
-        &self,
-        group: GroupId,
-        topics: &TopicTable,
-        overwrite: bool,
-    ) -> Vec<(u32, u32, usize)> {
-        let (table, mut guess) = (&self.draft.topics, 0);
-        let located = topics.iter().map(|(name, _)| table.locate(name)).enumerate();
-        let mut entries: Vec<_> =
-            located.map(|(index, (shard, key))| (shard as u32, key.hash, index)).collect();
-        let name = |index| topics.get(index).0.as_bytes();
-        let mut changes = vec![false; table.shard_count];
-        for batch in entries.chunks(PREFETCH_BATCH) {
-            let open = batch.iter().filter(|entry| !changes[entry.0 as usize]);
-            table.prefetch(open.map(|&(shard, hash, _)| (shard as usize, Key::new(hash, &[]))));
-            for &(shard, hash, index) in batch {
-                let shard = shard as usize;
-                if !changes[shard] {
-                    let (ids, queues) = (table[shard].ids(Key::new(hash, name(index))), topics.get(index).1);
-                    let held = self.groups.position(ids, group, &mut guess);
-                    changes[shard] =
-                        !held.is_ok_and(|at| self.groups.stays(ids[at], group, queues, overwrite));
-                }
-            }
+    /// Gives shard, hash and index of each topic in a shard that may change, in key order and then in the order sent.
+    /// With them comes each shard's digest of its topics: where that is the one last `placed`, nothing changes.
+    fn changing_shards(&self, topics: &TopicTable, placed: &[u64]) -> (Vec<(u32, u32, usize)>, Vec<u64>) {
+        let table = &self.draft.topics;
+        let hashes: Vec<_> = topics.iter().map(|(name, _)| table.hash(name)).collect();
+        let mut digests = vec![0; table.shard_count];
+        for (&hash, (_, queues)) in zip(&hashes, topics.iter()) {
+            let digest = &mut digests[table.shard_of(hash)];
+            *digest = table.hash((*digest, hash, queues));
         }
-        entries.retain(|entry| changes[entry.0 as usize]);
+        let mut entries: Vec<_> = zip(hashes, 0..)
+            .map(|(hash, index)| (table.shard_of(hash) as u32, Key::new(hash as u32, &[]).hash, index))
+            .filter(|&(shard, ..)| placed.get(shard as usize) != Some(&digests[shard as usize]))
+            .collect();
         let hash = |&(shard, hash, _): &_| u64::from(shard) << 32 | u64::from(hash);
         entries.sort_unstable_by_key(hash);
         for same_hash in entries.chunk_by_mut(|left, right| hash(left) == hash(right)) {
-            same_hash.sort_unstable_by_key(|&(.., index)| (name(index), index));
+            same_hash.sort_unstable_by_key(|&(.., index)| (topics.get(index).0, index));
         }
-        entries
+        (entries, digests)
     }
 
     fn keep_only(&mut self, group: GroupId, topics: &TopicTable) {
@@ -324,10 +315,13 @@ impl RouteStore for SnapshotStore {
         self.groups.placement_count
     }
 
-    fn new_placements(&self, group: &str, topics: &TopicTable) -> Option<usize> {
+    fn new_placements(&self, group: &str, topics: &TopicTable, exact: bool) -> Option<usize> {
+        if !exact {
+            return self.groups.has_room(group, topics.count()).then_some(topics.count());
+        }
         let mut configs = HashSet::<QueueConfig>::new();
         topics.iter().for_each(|(_, queues)| _ = configs.insert(queues));
-        self.groups.new_placements(group, &configs)
+        self.groups.has_room(group, configs.len()).then(|| self.groups.new_placements(group, &configs))
     }
 
     fn last_groups(&self, topic: &str) -> Vec<Arc<str>> {

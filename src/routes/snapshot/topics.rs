@@ -1,12 +1,10 @@
 //! The topic table: its shards, and which of them has a name.
 
 use std::array;
-use std::hash::BuildHasher;
-use std::hint::black_box;
+use std::hash::{BuildHasher, Hash};
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
-use arrayvec::ArrayVec;
 use foldhash::quality::RandomState;
 
 use super::shard::{Key, Shard};
@@ -16,9 +14,6 @@ pub(in crate::routes) const SHARD_BITS: u32 = 10;
 
 /// The shards stand in this many rows of this many, so that a change to one clones 64 pointers and not 1,024.
 const ROW: usize = 1 << (SHARD_BITS / 2);
-
-/// About as many loads as a core can have in flight.
-pub const PREFETCH_BATCH: usize = 32;
 
 #[derive(Clone)]
 pub(super) struct Topics {
@@ -42,22 +37,20 @@ impl Topics {
     }
 
     /// The shard comes from one half of the hash, and the place within it from the other.
-    #[inline]
+    #[inline(always)]
     pub fn locate<'a>(&self, topic: &'a str) -> (usize, Key<'a>) {
-        let hash = self.hasher.hash_one(topic);
-        ((hash >> 32) as usize & (self.shard_count - 1), Key::new(hash as u32, topic.as_bytes()))
+        let hash = self.hash(topic);
+        (self.shard_of(hash), Key::new(hash as u32, topic.as_bytes()))
     }
 
-    /// Each pass is a run of loads that do not depend on each other, which the processor overlaps by itself.
-    pub fn prefetch<'a>(&self, keys: impl Iterator<Item = (usize, Key<'a>)>) {
-        let keys: ArrayVec<_, PREFETCH_BATCH> = keys.take(PREFETCH_BATCH).collect();
-        let buckets: ArrayVec<_, PREFETCH_BATCH> =
-            keys.iter().map(|&(shard, key)| self[shard].bucket(key)).collect();
-        black_box(
-            buckets
-                .iter()
-                .fold(0, |sum, bucket| sum ^ bucket.first().unwrap_or(&0) ^ bucket.last().unwrap_or(&0)),
-        );
+    #[inline(always)]
+    pub fn shard_of(&self, hash: u64) -> usize {
+        (hash >> 32) as usize & (self.shard_count - 1)
+    }
+
+    #[inline(always)]
+    pub fn hash(&self, value: impl Hash) -> u64 {
+        self.hasher.hash_one(value)
     }
 }
 

@@ -47,6 +47,40 @@ fn an_unchanged_registration_needs_no_body_and_publishes_nothing() {
 }
 
 #[test]
+fn the_same_topics_are_placed_again_after_any_other_edit_of_them() {
+    let names: Vec<_> = (0..50).map(|number| format!("t{number}")).collect();
+    let master = member("a", 0, &names.iter().map(String::as_str).collect::<Vec<_>>());
+    let resized = |topics| member("a", 0, topics).queues(QueueConfig::read_write(9));
+    let edits: [&dyn Fn(&mut Sim); 4] = [
+        &|sim| sim.registry.delete_topic("t7", None),
+        &|sim| _ = sim.registry.edit_perm("a", PermEdit::WipeWrite),
+        &|sim| _ = sim.register(&resized(&["t7"]).version(1)),
+        &|sim| {
+            sim.settings.delete_topic_with_broker_registration = true;
+            sim.register(&resized(&["x", "y"])).unwrap();
+        },
+    ];
+    for edit in edits {
+        let mut sim = Sim::with(&[&master]);
+        let registered = sim.show("t7");
+        edit(&mut sim);
+        assert_ne!(sim.show("t7"), registered);
+        sim.register(&master.clone().version(2)).unwrap();
+        assert_eq!(sim.show("t7"), registered);
+    }
+}
+
+#[test]
+fn queues_that_were_ignored_under_an_old_data_version_are_taken_under_a_new_one() {
+    let master = member("a", 0, &["orders", "payments", "refunds"]);
+    let (mut sim, resized) = (Sim::with(&[&master]), master.queues(QueueConfig::read_write(9)));
+    for (version, shown) in [(0, "0=a0 (4 queues, perm 6)"), (1, "0=a0 (9 queues, perm 6)")] {
+        sim.register(&resized.clone().version(version)).unwrap();
+        assert_eq!(sim.show("orders"), shown);
+    }
+}
+
+#[test]
 fn racing_readers_see_whole_registrations_and_every_old_snapshot_is_freed() {
     let names: Vec<_> = (0..50).map(|number| format!("topic-{number}")).collect();
     let master = member("a", 0, &names.iter().map(String::as_str).collect::<Vec<_>>());

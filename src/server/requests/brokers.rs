@@ -5,16 +5,16 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::handler::InlineContext;
-use crate::config::{EngineKind, Settings};
+use crate::config::Settings;
 use crate::net::reply::{Outcome, Reply};
 use crate::net::{IncomingRequest, Peer};
 use crate::routes::{Accepted, Broker, Refusal};
-use crate::server::lookup::ZONE_NAME;
 use crate::server::metrics::RefusalReason;
 use crate::server::tasks::context::{DecoderContext, WriterContext};
 use crate::server::tasks::job::Step;
 use crate::util::throttled;
 use crate::wire::body::{DataVersion, KvList, ORDER_TOPIC_NAMESPACE};
+use crate::wire::lookup_fields::ZONE_NAME;
 use crate::wire::registration::{BodyDigest, BodyError, RegistrationBody, checksum, is_compressed};
 use crate::wire::{FieldError, Fields, JsonForm, json};
 
@@ -108,15 +108,12 @@ impl Registration {
                 Reply::error("crc32 not match").fields([]),
             ));
         }
-        // The baseline reads every body, as upstream does.
-        let has_digests = decoder.config.current().route_engine == EngineKind::Snapshot;
-        let digest = has_digests.then(|| BodyDigest::of(&self.body, self.version));
-        let last =
-            decoder.leases.get(&self.broker.cluster, &self.broker.address).and_then(|lease| lease.digest);
-        match digest.filter(|_| digest == last) {
-            Some(digest) => Ok(Step::Write(Box::new(move |writer| Ok(self.repeat(writer, digest))))),
-            None => self.parse(decoder, digest),
+        let digest = BodyDigest::of(&self.body, self.version);
+        let lease = decoder.leases.get(&self.broker.cluster, &self.broker.address);
+        if lease.is_some_and(|lease| lease.digest == Some(digest)) {
+            return Ok(Step::Write(Box::new(move |writer| Ok(self.repeat(writer, digest)))));
         }
+        self.parse(decoder, digest)
     }
 
     /// If the topics were edited since that body was applied, it has to be parsed after all.
@@ -124,13 +121,13 @@ impl Registration {
         let Some(accepted) =
             writer.registry.repeat(&self.broker, digest, writer.origin, &writer.config.current())
         else {
-            return Step::Decode(Box::new(move |decoder| self.parse(decoder, Some(digest))));
+            return Step::Decode(Box::new(move |decoder| self.parse(decoder, digest)));
         };
         throttled!(DEBUG, "{:?} repeated its registration", self.broker.address);
         Step::Reply(accept(writer, accepted))
     }
 
-    fn parse(self, decoder: &DecoderContext, digest: Option<BodyDigest>) -> Result<Step, Reply> {
+    fn parse(self, decoder: &DecoderContext, digest: BodyDigest) -> Result<Step, Reply> {
         let limit = decoder.config.current().inflation_limit();
         match RegistrationBody::decode(&self.body, self.version, limit.min(MAX_DECODER_INFLATED_BYTES)) {
             Err(BodyError::InflatesTooFar(_)) => Ok(Step::Inflate(Box::new(move |_| {
@@ -144,13 +141,19 @@ impl Registration {
     fn register(
         self,
         parsed: Result<RegistrationBody, BodyError>,
-        digest: Option<BodyDigest>,
+        digest: BodyDigest,
     ) -> Result<Step, Reply> {
         let Self { broker, peer, .. } = self;
         let body =
             parsed.map_err(|error| log_refusal(&broker.name, &broker.address, peer, undecodable(error)))?;
         Ok(Step::Register(Box::new(move |writer| {
-            match writer.registry.register(&broker, body, digest, writer.origin, &writer.config.current()) {
+            match writer.registry.register(
+                &broker,
+                body,
+                Some(digest),
+                writer.origin,
+                &writer.config.current(),
+            ) {
                 Ok(accepted) => Ok(Step::Reply(accept(writer, accepted))),
                 Err(refusal) => {
                     let mut reply = count_refusal(writer, &refusal).fields([]);

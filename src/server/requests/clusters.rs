@@ -17,7 +17,8 @@ use crate::wire::body::{MemberGroup, MemberGroupReply};
 use crate::wire::code::response;
 
 pub fn info(context: &mut QueryContext, request: &IncomingRequest) -> Outcome {
-    let (routes, client) = (context.routes.view(), client_address(request.fields(), &request.peer));
+    let (routes, client) =
+        (context.routes.view(), client_address(request.header.to_lookup().fields.as_client, &request.peer));
     let (generation, network) = (routes.group_generation(), routes.address_map().network_of(client));
     let cached = context.cluster_info.entry(network).or_insert_with(|| CachedBody::new(&context.budget));
     Ok(Reply::success()

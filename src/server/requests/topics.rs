@@ -112,7 +112,7 @@ fn list(context: &mut QueryContext, filter: TopicFilter) -> Outcome {
 /// Each cluster and each group has a topic of its own name. The caller asks the given broker for the rest.
 pub fn of_system(context: &mut QueryContext, request: &IncomingRequest) -> Outcome {
     let (groups, map) = (context.routes.view().groups(), context.routes.view().address_map());
-    let network = map.network_of(client_address(request.fields(), &request.peer));
+    let network = map.network_of(client_address(request.header.to_lookup().fields.as_client, &request.peer));
     let names = groups.iter().flat_map(|group| group.clusters.iter().chain([&group.data.broker_name]));
     let broker_addr = groups.first().and_then(|group| group.data.broker_addrs.values().next());
     let broker_addr = broker_addr.map(|address| map.address(network, address).into_owned());

@@ -82,13 +82,15 @@ impl Connection {
             (self.last_active, self.last_progress) = (context.now, context.now);
             self.hold_back_or_release(token, context);
         }
-        if self.is_slowed(context.uptime) && self.transport.is_ending() {
+        if self.has_due_lookups(context.uptime) {
+            (self.last_active, self.last_progress) = (context.now, context.now);
+            self.with_dispatcher(token, context, |dispatcher, _| dispatcher.run_slowed())??;
+        }
+        if self.pacer.is_full() && self.transport.is_ending() {
             return Err(CloseReason::Closed);
         }
         // A parsed header has a permit, which must not wait for a peer that does not read.
-        if !self.is_paused(context.uptime)
-            || self.large_header.as_ref().is_some_and(|header| header.is_parsed())
-        {
+        if !self.is_paused() || self.large_header.as_ref().is_some_and(|header| header.is_parsed()) {
             let has_frame = self.has_frame(context);
             let limit = if self.is_admitted() { TURN_INPUT_BYTES } else { context.read_limit };
             let count = if has_frame {
@@ -113,7 +115,8 @@ impl Connection {
             self.hold_back_or_release(token, context);
         }
         Ok(has_more
-            || (self.transport.is_readable() || self.has_frame(context)) && !self.is_paused(context.uptime))
+            || self.has_due_lookups(context.uptime)
+            || (self.transport.is_readable() || self.has_frame(context)) && !self.is_paused())
     }
 
     fn has_frame(&self, context: &WorkerContext) -> bool {
@@ -129,11 +132,7 @@ impl Connection {
         token: Token,
         context: &mut WorkerContext,
     ) -> Result<(), CloseReason> {
-        let &mut WorkerContext { services, mailbox, metrics, .. } = context;
-        // Loaded after the read, to show every change that the peer can have heard of.
-        let settings = &*services.config.current();
-        let (id, peer) = (self.id, self.transport.peer);
-        let new_handle = &|| ConnectionHandle::new(id, peer, token, mailbox);
+        let services = context.services;
         let (mut held, mut parsed) = (None, None);
         if let Some(header) = self.large_header.take() {
             let (input, header) = header.finish();
@@ -144,40 +143,22 @@ impl Connection {
             if self.input.len() / PROGRESS_BYTES > steps_before {
                 self.last_progress = context.now;
             }
-            if !self.input.has_frame(settings.frame_max_length) {
+            if !self.has_frame(context) {
                 return Ok(());
             }
             let input = self.input.take();
             if LargeHeader::is_first_in(&input) {
-                let jobs = self.jobs.get_or_insert_with(|| Box::new(PendingJobs::new(new_handle())));
+                let handle = || ConnectionHandle::new(self.id, self.transport.peer, token, context.mailbox);
+                let jobs = self.jobs.get_or_insert_with(|| Box::new(PendingJobs::new(handle())));
                 self.large_header = Some(Box::new(LargeHeader::parse(input, jobs, services)));
                 return Ok(());
             }
             held = Some(input);
         }
-        let input = held.as_deref().unwrap_or(&context.read_buffer[..count]);
-        let (jobs, out) = (&mut self.jobs, &mut context.write_buffer);
-        out.clear();
-        let mut dispatcher = Dispatcher {
-            services,
-            metrics,
-            settings,
-            peer,
-            jobs,
-            new_handle,
-            out,
-            pacer: &mut self.pacer,
-            activity: &mut self.activity,
-            clients: &mut context.clients,
-            uptime: context.uptime,
-        };
-        let used = match (parsed, &held) {
+        let used = self.with_dispatcher(token, context, |dispatcher, read| match (parsed, &held) {
             (Some(header), Some(input)) => dispatcher.run_parsed(header?, input),
-            _ => dispatcher.run(input, held.as_ref()),
-        };
-        if let Some(due) = self.pacer.due().filter(|&due| due > context.uptime) {
-            context.slowed.push(Reverse((due, token)));
-        }
+            _ => dispatcher.run(held.as_deref().unwrap_or(&read[..count]), held.as_ref()),
+        })??;
         if let Some(frame) = self.large_frame.take() {
             self.input.count_against(&services.budgets.buffered_bytes);
             self.jobs
@@ -185,15 +166,44 @@ impl Connection {
                 .zip([frame.into_permit()])
                 .for_each(|(jobs, permit)| jobs.keep_for_decoding(permit));
         }
-
-        // The requests before a bad frame still get their replies.
-        self.output.send(context, &mut self.transport)?;
-        let used = used?;
         if used > 0 {
             self.last_progress = context.now;
         }
-        self.input.append(&input[used..]);
+        self.input.append(&held.as_deref().unwrap_or(&context.read_buffer[..count])[used..]);
         Ok(())
+    }
+
+    /// Lends `run` a dispatcher and the read buffer, and sends the replies: those before a bad frame too.
+    #[inline]
+    fn with_dispatcher<T>(
+        &mut self,
+        token: Token,
+        context: &mut WorkerContext,
+        run: impl FnOnce(&mut Dispatcher, &[u8]) -> T,
+    ) -> Result<T, CloseReason> {
+        let &mut WorkerContext { services, mailbox, metrics, uptime, .. } = context;
+        let (id, peer, was_due) = (self.id, self.transport.peer, self.pacer.due());
+        context.write_buffer.clear();
+        let mut dispatcher = Dispatcher {
+            services,
+            metrics,
+            // Loaded after the read, to show every change that the peer can have heard of.
+            settings: &services.config.current(),
+            peer,
+            jobs: &mut self.jobs,
+            new_handle: &|| ConnectionHandle::new(id, peer, token, mailbox),
+            out: &mut context.write_buffer,
+            pacer: &mut self.pacer,
+            activity: &mut self.activity,
+            clients: &mut context.clients,
+            uptime,
+        };
+        let outcome = run(&mut dispatcher, &context.read_buffer);
+        if let Some(due) = self.pacer.due().filter(|&due| Some(due) != was_due) {
+            context.slowed.push(Reverse((due, token)));
+        }
+        self.output.send(context, &mut self.transport)?;
+        Ok(outcome)
     }
 
     /// Decides whether the next turn may read: not while a large frame waits, nor while the connection's jobs are full.
@@ -268,7 +278,7 @@ impl Connection {
         {
             let reply = Watch::refusal(&context.services.lifecycle, &settings)
                 .unwrap_or_else(|| watch.reply(&view).0);
-            reply.write(watch.opaque, settings.serialize_type.into(), &mut context.write_buffer);
+            reply.write(watch.opaque, settings.serialize_type, &mut context.write_buffer);
         }
         self.last_active = context.now;
         self.output.send(context, &mut self.transport)?;
@@ -289,7 +299,7 @@ impl Connection {
             self.last_progress = context.now;
         }
         context.write_buffer.clear();
-        let form = context.services.config.current().serialize_type.into();
+        let form = context.services.config.current().serialize_type;
         let shared_body = reply.write(opaque, form, &mut context.write_buffer);
         self.output.send(context, &mut self.transport)?;
         shared_body.into_iter().for_each(|body| self.output.push(body.into()));
@@ -297,8 +307,12 @@ impl Connection {
     }
 
     /// TCP holds back a peer that is not read, and nothing is lost.
-    fn is_paused(&self, uptime: Duration) -> bool {
-        !self.output.is_empty() || self.held_back.is_some() || self.is_slowed(uptime)
+    fn is_paused(&self) -> bool {
+        !self.output.is_empty() || self.held_back.is_some() || self.pacer.is_full()
+    }
+
+    fn has_due_lookups(&self, uptime: Duration) -> bool {
+        !self.pacer.slowed.is_empty() && !self.is_slowed(uptime) && self.output.is_empty()
     }
 
     fn is_slowed(&self, uptime: Duration) -> bool {
@@ -318,6 +332,7 @@ impl Connection {
     fn holds_buffers(&self) -> bool {
         !self.input.is_empty() && !self.is_admitted()
             || !self.output.is_empty()
+            || !self.pacer.slowed.is_empty()
             || self.transport.holds_buffers()
     }
 

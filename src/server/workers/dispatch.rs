@@ -1,5 +1,7 @@
 //! One turn's frames in, their replies out. Look-ups are answered in batches; the rest go as their row says.
 
+use std::iter::zip;
+use std::num::NonZero;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +13,7 @@ use super::pending_jobs::PendingJobs;
 use crate::config::Settings;
 use crate::net::reply::Reply;
 use crate::net::{Access, IncomingRequest, Peer};
-use crate::routes::snapshot::PREFETCH_BATCH;
+use crate::routes::snapshot::FIND_BATCH;
 use crate::server::client_activity::{Activity, ClientActivity};
 use crate::server::fair_share::LookupPacer;
 use crate::server::lookup::Lookup;
@@ -23,7 +25,7 @@ use crate::server::watch::Watch;
 use crate::util::throttled;
 use crate::wire::code::{request, response};
 use crate::wire::software::Software;
-use crate::wire::{Frame, FrameError, Header, frame, version};
+use crate::wire::{Frame, FrameError, Header, LookupHeader, frame, version};
 
 /// A turn ends once its replies reach this size.
 pub const TURN_OUTPUT_BYTES: usize = 256 << 10;
@@ -34,8 +36,8 @@ const LARGE_BODY_BYTES: usize = 128 << 10;
 /// What a header's field costs beyond its text, while its request waits.
 const FIELD_BYTES: usize = 64;
 
-/// Look-ups that wait to be answered together, each with its opaque and the offset at which its frame ends.
-type LookupBatch<'a> = ArrayVec<(Lookup<'a>, i32, usize), PREFETCH_BATCH>;
+/// Look-ups that are answered together, each with its opaque and the size of its frame.
+type LookupBatch<'a> = ArrayVec<(Lookup<'a>, i32, usize), FIND_BATCH>;
 
 pub struct Dispatcher<'a> {
     pub services: &'a WorkerServices,
@@ -57,77 +59,101 @@ impl Dispatcher<'_> {
     ///
     /// `owner` holds `input`, unless that is the worker's read buffer.
     pub fn run(&mut self, input: &[u8], owner: Option<&Bytes>) -> Result<usize, FrameError> {
-        let (mut batch, mut header) = (LookupBatch::new(), Header::default());
-        let (mut read, mut used) = (0, 0);
-        loop {
-            let mut next = frame::split(&input[read..], self.settings.frame_max_length)
-                .and_then(|frame| frame.map(|frame| header.read(&frame).map(|()| frame)).transpose());
-            if let Ok(Some(frame)) = &next {
-                self.activity.software.get_or_insert_with(|| Software::of(frame, header.version));
-                if self.has_to_wait(&header) {
-                    next = Ok(None);
+        let mut rest = input;
+        while !self.is_full() {
+            let Some(frame) = frame::split(rest, self.settings.frame_max_length)? else { break };
+            let is_paced = self.rate().is_some() || !self.pacer.slowed.is_empty();
+            // The first frame tells the client's software.
+            let mut used =
+                if is_paced || self.activity.software.is_none() { 0 } else { self.run_batch(rest) };
+            if used == 0 {
+                let header = Header::decode(&frame)?;
+                self.activity.software.get_or_insert_with(|| Software::of(&frame, header.version));
+                if is_paced && self.has_to_wait(&header) {
+                    let bytes = Bytes::copy_from_slice(&rest[..frame.size()]);
+                    self.pacer.slowed.push_back(self.services.budgets.buffered_bytes.hold(bytes));
+                } else {
+                    self.serve(header, &frame, owner);
                 }
+                used = frame.size();
             }
-            if let Ok(Some(frame)) = &next
-                && let Some(lookup) = self.plain_lookup(&header)
-            {
-                read += frame.size();
-                batch.push((lookup, header.opaque, read));
-                if !batch.is_full() {
-                    continue;
-                }
-            }
-            let batch_was_full = batch.is_full();
-            used = self.answer_lookups(&mut batch).unwrap_or(used);
-            if used < read || self.is_full() {
-                return Ok(used);
-            }
-            if !batch_was_full {
-                let Some(frame) = next? else { return Ok(used) };
-                if !header.is_response() {
-                    self.handle(std::mem::take(&mut header), &frame, owner);
-                }
-                read += frame.size();
-                used = read;
-            }
+            rest = &rest[used..];
         }
+        Ok(input.len() - rest.len())
     }
 
     /// Handles the first frame, whose header a decoder has parsed, and gives its size.
     #[cold]
     pub fn run_parsed(&mut self, header: Header, input: &Bytes) -> Result<usize, FrameError> {
         let frame = frame::split(input, usize::MAX)?.expect("the input starts with a frame");
-        if let Some(lookup) = self.plain_lookup(&header) {
-            self.answer_lookups(&mut LookupBatch::from_iter([(lookup, header.opaque, frame.size())]));
-        } else if !header.is_response() {
-            self.handle(header, &frame, Some(input));
-        }
+        self.serve(header, &frame, Some(input));
         Ok(frame.size())
     }
 
-    /// A broker is never slowed: it closes its connection when a look-up times out, and its routes go with that.
-    #[inline]
-    fn has_to_wait(&mut self, header: &Header) -> bool {
-        let rate = self.settings.max_lookups_per_second_per_address;
-        if rate.is_none() && self.pacer.due().is_none() {
-            return false;
+    /// Answers the slowed look-ups whose time has come.
+    #[cold]
+    pub fn run_slowed(&mut self) -> Result<(), FrameError> {
+        while !self.pacer.slowed.is_empty() && self.out.len() < TURN_OUTPUT_BYTES && self.admit() {
+            let bytes = self.pacer.slowed.pop_front().expect("it is not empty");
+            let frame = frame::split(bytes.as_ref(), usize::MAX)?.expect("it is a whole frame");
+            self.serve(Header::decode(&frame)?, &frame, None);
         }
-        let rate = rate.filter(|_| !self.jobs.as_ref().is_some_and(|jobs| jobs.connection.is_broker()));
+        Ok(())
+    }
+
+    /// Answers the plain look-ups that `input` starts with, and gives the number of bytes used.
+    #[inline(never)]
+    fn run_batch(&mut self, mut input: &[u8]) -> usize {
+        let mut batch = LookupBatch::new();
+        while !batch.is_full()
+            && let Ok(Some(frame)) = frame::split(input, self.settings.frame_max_length)
+            && let mut header = LookupHeader::default()
+            && header.scan(&frame).is_some()
+            && let Some(lookup) = self.plain_lookup(&header)
+        {
+            batch.push((lookup, header.opaque, frame.size()));
+            input = &input[frame.size()..];
+        }
+        if batch.is_empty() { 0 } else { self.answer_lookups(&batch) }
+    }
+
+    fn serve(&mut self, header: Header, frame: &Frame, owner: Option<&Bytes>) {
+        if let Some(lookup) = self.plain_lookup(&header.to_lookup()) {
+            self.answer_lookups(&[(lookup, header.opaque, frame.size())]);
+            return;
+        }
+        if !header.is_response() {
+            self.handle(header, frame, owner);
+        }
+    }
+
+    /// A broker is never slowed: it closes its connection when a look-up times out, and its routes go with that.
+    fn rate(&self) -> Option<NonZero<u32>> {
+        let is_broker = || self.jobs.as_ref().is_some_and(|jobs| jobs.connection.is_broker());
+        self.settings.max_lookups_per_second_per_address.filter(|_| !is_broker())
+    }
+
+    fn has_to_wait(&mut self, header: &Header) -> bool {
         matches!(header.code, request::GET_ROUTEINFO_BY_TOPIC | request::WATCH_ROUTE)
-            && !self.pacer.admit(rate, self.peer.socket.ip(), self.uptime)
+            && !(self.pacer.slowed.is_empty() && self.admit())
+    }
+
+    fn admit(&mut self) -> bool {
+        self.pacer.admit(self.rate(), self.peer.socket.ip(), self.uptime)
     }
 
     fn is_full(&self) -> bool {
         self.out.len() >= TURN_OUTPUT_BYTES
+            || self.pacer.is_full()
             || self.jobs.as_ref().is_some_and(|jobs| jobs.is_full(self.settings.frame_max_length))
     }
 
     /// A look-up that is well formed, wants its reply and may have it.
-    #[inline]
-    fn plain_lookup<'i>(&self, header: &Header<'i>) -> Option<Lookup<'i>> {
+    #[inline(always)]
+    fn plain_lookup<'i>(&self, header: &LookupHeader<'i>) -> Option<Lookup<'i>> {
         let wanted =
             header.code == request::GET_ROUTEINFO_BY_TOPIC && !header.is_response() && !header.is_oneway();
-        if wanted && !self.sends_away(header) && self.services.lifecycle.is_ready(self.settings) {
+        if wanted && !self.sends_away(header.version) && self.services.lifecycle.is_ready(self.settings) {
             Lookup::parse(header, &self.peer, self.settings).ok()
         } else {
             None
@@ -135,26 +161,22 @@ impl Dispatcher<'_> {
     }
 
     #[inline]
-    fn sends_away(&self, header: &Header) -> bool {
-        header.version >= version::GO_AWAY && self.services.lifecycle.is_sending_away()
+    fn sends_away(&self, version: i32) -> bool {
+        version >= version::GO_AWAY && self.services.lifecycle.is_sending_away()
     }
 
-    /// Empties the batch, and gives the end of the last look-up that it had room to answer.
-    fn answer_lookups(&mut self, batch: &mut LookupBatch) -> Option<usize> {
-        if batch.is_empty() {
-            return None;
-        }
+    /// Answers as many as it has room for, and gives the size of their frames.
+    #[inline(never)]
+    fn answer_lookups(&mut self, batch: &[(Lookup, i32, usize)]) -> usize {
         // Loaded after the read, so it shows every write that the peer can have heard of.
         let view = self.services.source.view(self.settings);
-        if batch.len() > 1 {
-            view.routes.prefetch(batch.iter().map(|(lookup, ..)| &*lookup.topic));
-        }
-        let (mut used, mut found, mut missing) = (None, 0, 0);
-        for (lookup, opaque, end) in &*batch {
+        let topics = view.routes.find_all(batch.iter().map(|(lookup, ..)| &*lookup.topic));
+        let (mut used, mut found, mut missing) = (0, 0, 0);
+        for ((lookup, opaque, size), &topic) in zip(batch, &topics) {
             if self.out.len() >= TURN_OUTPUT_BYTES {
                 break;
             }
-            if view.write_reply(lookup, *opaque, self.out) {
+            if view.write_reply(lookup, topic, *opaque, self.out) {
                 found += 1;
             } else if lookup.may_forward {
                 self.forward(lookup, *opaque);
@@ -162,11 +184,10 @@ impl Dispatcher<'_> {
                 missing += 1;
                 self.clients.note_miss(&lookup.topic, self.peer.socket.ip(), self.uptime);
             }
-            used = Some(*end);
+            used += size;
         }
         self.metrics.count_lookups(found, missing);
         self.activity.recent_lookups += f64::from((found + missing) as u32);
-        batch.clear();
         used
     }
 
@@ -200,7 +221,7 @@ impl Dispatcher<'_> {
         owner: Option<&Bytes>,
     ) -> Result<Option<Step>, Reply> {
         let WorkerServices { lifecycle, source, leases, .. } = self.services;
-        if self.sends_away(&header) {
+        if self.sends_away(header.version) {
             return Err(Reply::go_away());
         }
         let row = REQUESTS.row(header.code)?;
@@ -227,9 +248,11 @@ impl Dispatcher<'_> {
         }
         Ok(Some(match row.handler {
             Handler::Lookup if !lifecycle.is_ready(self.settings) => return Err(Reply::not_ready()),
-            // The batches have taken all look-ups but the malformed and the oneway.
+            // `serve` has taken all look-ups but the malformed and the oneway.
             Handler::Lookup => {
-                return Ok(Lookup::parse(&request.header, &self.peer, self.settings).map(|_| None)?);
+                return Ok(
+                    Lookup::parse(&request.header.to_lookup(), &self.peer, self.settings).map(|_| None)?
+                );
             }
             Handler::Watch => return Ok(self.answer_or_park(&request.header)?.map(Step::Reply)),
             Handler::Worker(run) => {
@@ -303,7 +326,7 @@ impl Dispatcher<'_> {
     fn send(&mut self, row: usize, opaque: Option<i32>, reply: Reply) {
         self.metrics.count_request(row, reply.code);
         if let Some(opaque) = opaque {
-            reply.write(opaque, self.settings.serialize_type.into(), self.out);
+            reply.write(opaque, self.settings.serialize_type, self.out);
         }
     }
 

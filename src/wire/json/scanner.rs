@@ -1,25 +1,12 @@
 //! A cursor for the fast paths, which read compact JSON of a known shape and leave all else to serde.
 
-/// The unread part of a text that has no escapes or control characters. Each method gives `None` on a mismatch.
-pub struct Scanner<'a>(&'a str);
+/// The unread bytes. Each method gives `None` on a mismatch.
+pub struct Scanner<'a>(pub &'a [u8]);
 
 impl<'a> Scanner<'a> {
     #[inline(always)]
-    pub fn new(input: &'a [u8]) -> Option<Self> {
-        // A fold has no early exit, so it compiles to vector instructions.
-        if input.iter().fold(false, |found, &byte| found | (byte < b' ') | (byte == b'\\')) {
-            return None;
-        }
-        str::from_utf8(input).ok().map(Self)
-    }
-
-    pub fn rest(&self) -> &'a str {
-        self.0
-    }
-
-    #[inline(always)]
     pub fn expect(&mut self, token: &str) -> Option<()> {
-        self.0 = self.0.strip_prefix(token)?;
+        self.0 = self.0.strip_prefix(token.as_bytes())?;
         Some(())
     }
 
@@ -28,23 +15,29 @@ impl<'a> Scanner<'a> {
         self.expect(token).is_some()
     }
 
+    /// Reads a string of ASCII without escapes, so nothing has to be validated beforehand.
     #[inline(always)]
-    pub fn string(&mut self) -> Option<&'a str> {
+    pub fn string(&mut self) -> Option<&'a [u8]> {
         self.expect("\"")?;
-        let (string, rest) = self.0.split_at(find_quote(self.0.as_bytes())?);
-        self.0 = &rest[1..];
-        Some(string)
+        let string = self.0.split_off(..plain_length(self.0))?;
+        self.expect("\"").map(|()| string)
+    }
+
+    /// `usual` is what it most often is, with its quotes.
+    #[inline(always)]
+    pub fn skip_string(&mut self, usual: &str) -> Option<()> {
+        self.expect(usual).or_else(|| self.string().map(drop))
     }
 
     #[inline(always)]
     pub fn integer<T: TryFrom<i64>>(&mut self) -> Option<T> {
-        let negative = self.eat("-");
+        let negative = self.expect("-").inspect(|()| std::hint::cold_path()).is_some();
         let (mut magnitude, mut digits) = (0i64, 0);
-        for digit in self.0.bytes().take(18).take_while(u8::is_ascii_digit) {
+        for digit in self.0.iter().take(18).take_while(|byte| byte.is_ascii_digit()) {
             magnitude = magnitude * 10 + i64::from(digit - b'0');
             digits += 1;
         }
-        if digits == 0 || (self.0.starts_with('0') && (negative || digits > 1)) {
+        if digits == 0 || (self.0[0] == b'0' && (negative || digits > 1)) {
             return None;
         }
         self.0 = &self.0[digits..];
@@ -53,7 +46,7 @@ impl<'a> Scanner<'a> {
 
     /// Reads an object. `value` gets each member's name, and reads its value.
     #[inline(always)]
-    pub fn object(&mut self, mut value: impl FnMut(&'a str, &mut Self) -> Option<()>) -> Option<()> {
+    pub fn object(&mut self, mut value: impl FnMut(&'a [u8], &mut Self) -> Option<()>) -> Option<()> {
         self.expect("{")?;
         if self.eat("}") {
             return Some(());
@@ -69,17 +62,31 @@ impl<'a> Scanner<'a> {
     }
 }
 
-/// Eight bytes at a time. Names are too short to repay a call to `memchr`.
+/// How many bytes come before the first quote, backslash, control character or byte beyond ASCII.
 #[inline(always)]
-fn find_quote(bytes: &[u8]) -> Option<usize> {
-    const ONES: u64 = u64::from_ne_bytes([1; 8]);
+fn plain_length(bytes: &[u8]) -> usize {
+    let each = |byte| u64::from_ne_bytes([byte; 8]);
     let (words, tail) = bytes.as_chunks();
     for (index, &word) in words.iter().enumerate() {
-        let zero_at_quotes = u64::from_le_bytes(word) ^ (ONES * u64::from(b'"'));
-        let marks = zero_at_quotes.wrapping_sub(ONES) & !zero_at_quotes & (ONES << 7);
+        let word = u64::from_le_bytes(word);
+        // Each term sets the high bit of such a byte. A borrow can only mark bytes behind the first.
+        let equal_to = |byte| (word ^ each(byte)).wrapping_sub(each(1));
+        let marks = (equal_to(b'"') | equal_to(b'\\') | word.wrapping_sub(each(b' ')) | word) & each(0x80);
         if marks != 0 {
-            return Some(index * 8 + marks.trailing_zeros() as usize / 8);
+            return index * 8 + marks.trailing_zeros() as usize / 8;
         }
     }
-    Some(words.len() * 8 + tail.iter().position(|&byte| byte == b'"')?)
+    let is_plain = |&&byte: &&u8| (b' '..0x80).contains(&byte) && byte != b'"' && byte != b'\\';
+    words.len() * 8 + tail.iter().take_while(is_plain).count()
+}
+
+#[cfg(test)]
+#[test]
+fn a_string_ends_at_the_first_byte_that_is_not_plain_ascii() {
+    for (byte, at) in (0..=u8::MAX).flat_map(|byte| (0..20).map(move |at| (byte, at))) {
+        let mut text = [b'a'; 20];
+        text[at] = byte;
+        let is_plain = byte.is_ascii() && byte >= b' ' && !b"\"\\".contains(&byte);
+        assert_eq!(plain_length(&text), if is_plain { 20 } else { at }, "{byte} at {at}");
+    }
 }

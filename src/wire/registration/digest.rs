@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 
 use memchr::memmem;
-use xxhash_rust::xxh3::Xxh3;
+use twox_hash::XxHash3_128;
 
 /// A 5.x broker stamps each body with the current time here, though nothing has changed and nobody reads it.
 const FRESH_TIMESTAMP: &[u8] = br#""mappingDataVersion":{"counter":0,"stateVersion":0,"timestamp":1"#;
@@ -32,10 +32,10 @@ impl BodyDigest {
         let (before, rest) = body.split_at(stamp.map_or(0, |at| at + FRESH_TIMESTAMP.len()));
         let digits = stamp.map_or(0, |_| rest.iter().take_while(|byte| byte.is_ascii_digit()).count());
 
-        let mut hasher = Xxh3::with_seed(*SEED);
-        hasher.update(&version.to_be_bytes());
-        hasher.update(before);
-        hasher.update(&rest[digits..]);
-        Self(hasher.digest128())
+        let mut hasher = XxHash3_128::with_seed(*SEED);
+        hasher.write(&version.to_be_bytes());
+        hasher.write(before);
+        hasher.write(&rest[digits..]);
+        Self(hasher.finish_128())
     }
 }

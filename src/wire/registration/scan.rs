@@ -8,7 +8,7 @@ use crate::wire::json::Scanner;
 
 /// The topics, and the body with an empty table in their place.
 pub(super) fn extract_topics(body: &[u8]) -> Option<(TopicTable, Vec<u8>)> {
-    let mut scanner = Scanner::new(body)?;
+    let mut scanner = Scanner(body);
     scanner.expect(r#"{"filterServerList":[],"topicConfigSerializeWrapper":{"#)?;
     while !scanner.eat(r#""topicConfigTable":"#) {
         // The data versions come first.
@@ -17,10 +17,10 @@ pub(super) fn extract_topics(body: &[u8]) -> Option<(TopicTable, Vec<u8>)> {
         scanner.object(|_, value| value.integer::<i64>().map(drop))?;
         scanner.expect(",")?;
     }
-    let before = &body[..body.len() - scanner.rest().len()];
+    let before = &body[..body.len() - scanner.0.len()];
     let mut topics = TopicTable::default();
     scanner.object(|_, config| topic(config).map(|(name, queues)| topics.push(name, queues)))?;
-    Some((topics, [before, b"{}", scanner.rest().as_bytes()].concat()))
+    Some((topics, [before, b"{}", scanner.0].concat()))
 }
 
 #[inline(always)]
@@ -35,7 +35,7 @@ fn topic<'a>(config: &mut Scanner<'a>) -> Option<(&'a str, QueueConfig)> {
     config.expect(r#","readQueueNums":"#)?;
     let read = config.integer()?;
     config.expect(r#","topicFilterType":"SINGLE_TAG","topicName":"#)?;
-    let name = config.string()?;
+    let name = str::from_utf8(config.string()?).ok()?;
     config.expect(r#","topicSysFlag":"#)?;
     let sys_flag = config.integer()?;
     config.expect(r#","writeQueueNums":"#)?;

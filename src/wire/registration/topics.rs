@@ -74,7 +74,10 @@ impl TopicTable {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, QueueConfig)> {
-        (0..self.count()).map(|index| self.get(index))
+        let mut start = 0;
+        self.entries
+            .iter()
+            .map(move |&(end, queues)| (&self.names[std::mem::replace(&mut start, end)..end], queues))
     }
 
     pub fn make_read_only(&mut self) {
