@@ -1,7 +1,7 @@
 //! One address's share of the server: `maxConnectionsPerAddress` and `maxLookupsPerSecondPerAddress`.
 //!
-//! A look-up reserves the address's next free slot in time, and is set aside until then. Other requests pass it, so a
-//! registration never waits for one. A connection with many set aside is not read.
+//! A look-up reserves the address's next free slot in time, and is set aside until then. Other requests pass it,
+//! a broker's first registration among them. A connection with many set aside is not read.
 
 use std::collections::VecDeque;
 use std::net::IpAddr;
@@ -13,14 +13,15 @@ use std::time::Duration;
 
 use hashbrown::HashMap;
 
-use crate::net::budget::Held;
+use crate::net::budget::Charge;
 use crate::util::throttled;
+use crate::wire::Header;
 
 /// An address that has been quiet may use this much of its rate at once.
 const BURST_NANOS: u64 = 1_000_000_000;
 
-/// Far more look-ups than a broker has in flight before its registration or heartbeat shows what it is.
-const MAX_SLOWED: usize = 128;
+/// Over a hundred look-ups: far more than a broker has in flight before its registration shows what it is.
+const MAX_SLOWED_BYTES: usize = 96 << 10;
 
 /// The acceptor's table. It and each connection hold one count of an address's share.
 #[derive(Default)]
@@ -70,8 +71,8 @@ impl AddressShares {
 /// One connection's use of its address's rate.
 pub struct LookupPacer {
     share: Arc<AddressShare>,
-    /// The frames of the look-ups that wait. Only the first has a slot.
-    pub slowed: VecDeque<Held>,
+    /// The look-ups that wait. Only the first has a slot.
+    pub slowed: VecDeque<Box<(Header<'static>, Charge)>>,
     slot: Option<Slot>,
 }
 
@@ -86,7 +87,7 @@ impl LookupPacer {
     }
 
     pub fn is_full(&self) -> bool {
-        self.slowed.len() >= MAX_SLOWED
+        self.slowed.iter().map(|lookup| lookup.1.amount()).sum::<usize>() >= MAX_SLOWED_BYTES
     }
 
     /// Whether the next look-up may be answered now. If not, ask again once it is [`LookupPacer::due`].

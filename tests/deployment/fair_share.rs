@@ -66,3 +66,24 @@ fn a_first_registration_or_heartbeat_passes_the_slowed_look_ups_of_its_own_conne
         assert!(replies.iter().filter(|&&opaque| opaque != 0).copied().eq(1..=100), "{replies:?}");
     }
 }
+
+#[test]
+fn slowed_look_ups_keep_their_order_whatever_their_size_and_crowd_out_no_broker() {
+    let home = Home::new();
+    let settings = ["-DmaxLookupsPerSecondPerAddress=20", "-DmaxBufferedBytes=16000000"];
+    let server = home.serve(home.waypost().args(settings));
+    let (mut broker, mut hog) = (server.connect(), connect_from(OTHER, server.address));
+    let registration = Broker::master("a", ["orders"]).registration().frame();
+    broker.send_bytes(&registration[..100]);
+    for opaque in 0..50 {
+        let lookup = Request::route("orders").with("opaque", opaque);
+        hog.send(match opaque {
+            25..45 => lookup.body(vec![0; 1 << 20]),
+            45.. => lookup.field("padding", "p".repeat(90_000)),
+            _ => lookup,
+        });
+    }
+    (0..50).for_each(|opaque| assert_eq!(hog.receive().opaque(), opaque));
+    broker.send_bytes(&registration[100..]);
+    broker.receive().assert_success();
+}

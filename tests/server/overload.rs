@@ -14,6 +14,15 @@ fn padded(request: Request, bytes: usize) -> Request {
     request.clone().body([request.body, vec![b' '; bytes]].concat())
 }
 
+/// A registration that inflates to this many bytes.
+fn compressed(name: &str, bytes: usize) -> Request {
+    let blob = |bytes: &[u8]| [&(bytes.len() as u32).to_be_bytes(), bytes].concat();
+    let mut body = ZlibEncoder::new(Vec::new(), Compression::fast());
+    let version = blob(&[b"{}", &*vec![b' '; bytes]].concat());
+    body.write_all(&[&*version, &[0; 4], &blob(b"[]"), &[0; 4]].concat()).unwrap();
+    Broker::master(name, ["orders"]).request(103).body(body.finish().unwrap())
+}
+
 #[test]
 fn a_burst_of_ten_times_the_budget_is_answered_in_full() {
     with_each_worker_count(&[("maxBufferedBytes", "8000000")], |server| {
@@ -46,6 +55,43 @@ fn senders_that_trickle_keep_nobody_out_and_are_served_in_the_end() {
         client.receive().assert_success();
     }
     assert_eq!(quick.groups_of("orders").len(), 13);
+}
+
+#[test]
+fn a_sender_that_trickles_keeps_nobody_out_while_memory_is_short() {
+    // This budget admits one of these frames at a time, and two half frames make memory short.
+    let server = TestServer::start(&[("maxBufferedBytes", "16000000")]);
+    let frame = |name| padded(Broker::master(name, ["orders"]).registration(), 3_000_000).frame();
+    let (slow_frame, is_done) = (frame("slow"), AtomicBool::new(false));
+    let (mut stalled, mut slow) = ([(); 2].map(|()| server.connect()), server.connect());
+    stalled.iter_mut().for_each(|client| client.send_bytes(&slow_frame[..2_500_000]));
+    slow.send_bytes(&slow_frame[..1_000_000]);
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            for piece in slow_frame[1_000_000..].chunks(400).take_while(|_| !is_done.load(Relaxed)) {
+                slow.send_bytes(piece);
+                thread::sleep(Duration::from_millis(10));
+            }
+        });
+        let mut quick = server.connect();
+        quick.send_bytes(&frame("quick"));
+        quick.receive().assert_success();
+        is_done.store(true, Relaxed);
+        assert_eq!(quick.groups_of("orders"), ["quick"]);
+    });
+}
+
+#[test]
+fn bodies_that_wait_for_the_inflater_keep_nobody_out() {
+    let server = TestServer::start(&[]);
+    let mut frame = compressed("a", 24_000_000);
+    frame.body.resize(400_000, 0);
+    let mut waiting = [(); 12].map(|()| server.connect());
+    waiting.iter_mut().for_each(|client| client.send(frame.clone()));
+    server.connect().call(padded(Broker::master("b", ["orders"]).registration(), 400_000)).assert_success();
+    // If they kept their four permits, it would be admitted only when nine of them are done.
+    waiting.iter().for_each(|client| client.stream.set_nonblocking(true).unwrap());
+    assert!(waiting.iter().filter(|client| client.stream.peek(&mut [0]).is_ok()).count() < 8);
 }
 
 #[test]
@@ -95,13 +141,6 @@ fn time_held_back_counts_against_neither_a_frame_nor_a_lease() {
 #[test]
 fn a_body_that_inflates_beyond_its_share_of_memory_is_refused_by_name() {
     let server = TestServer::start(&[("maxBufferedBytes", "32000000")]);
-    let compressed = |name, padding: usize| {
-        let blob = |bytes: &[u8]| [&(bytes.len() as u32).to_be_bytes(), bytes].concat();
-        let mut body = ZlibEncoder::new(Vec::new(), Compression::fast());
-        let version = blob(&[b"{}", &*vec![b' '; padding]].concat());
-        body.write_all(&[&*version, &[0; 4], &blob(b"[]"), &[0; 4]].concat()).unwrap();
-        Broker::master(name, ["orders"]).request(103).body(body.finish().unwrap())
-    };
     let mut client = server.connect();
     client.call(compressed("a", 7_000_000)).assert_success();
     client.call(compressed("b", 9_000_000)).assert_refused(1, "maxBufferedBytes");

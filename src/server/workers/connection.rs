@@ -84,7 +84,7 @@ impl Connection {
         }
         if self.has_due_lookups(context.uptime) {
             (self.last_active, self.last_progress) = (context.now, context.now);
-            self.with_dispatcher(token, context, |dispatcher, _| dispatcher.run_slowed())??;
+            self.with_dispatcher(token, context, |dispatcher, _| dispatcher.run_slowed())?;
         }
         if self.pacer.is_full() && self.transport.is_ending() {
             return Err(CloseReason::Closed);

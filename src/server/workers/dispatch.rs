@@ -62,19 +62,13 @@ impl Dispatcher<'_> {
         let mut rest = input;
         while !self.is_full() {
             let Some(frame) = frame::split(rest, self.settings.frame_max_length)? else { break };
-            let is_paced = self.rate().is_some() || !self.pacer.slowed.is_empty();
             // The first frame tells the client's software.
-            let mut used =
-                if is_paced || self.activity.software.is_none() { 0 } else { self.run_batch(rest) };
+            let may_batch = !self.is_paced() && self.activity.software.is_some();
+            let mut used = if may_batch { self.run_batch(rest) } else { 0 };
             if used == 0 {
                 let header = Header::decode(&frame)?;
                 self.activity.software.get_or_insert_with(|| Software::of(&frame, header.version));
-                if is_paced && self.has_to_wait(&header) {
-                    let bytes = Bytes::copy_from_slice(&rest[..frame.size()]);
-                    self.pacer.slowed.push_back(self.services.budgets.buffered_bytes.hold(bytes));
-                } else {
-                    self.serve(header, &frame, owner);
-                }
+                self.serve_or_set_aside(header, &frame, owner);
                 used = frame.size();
             }
             rest = &rest[used..];
@@ -86,19 +80,17 @@ impl Dispatcher<'_> {
     #[cold]
     pub fn run_parsed(&mut self, header: Header, input: &Bytes) -> Result<usize, FrameError> {
         let frame = frame::split(input, usize::MAX)?.expect("the input starts with a frame");
-        self.serve(header, &frame, Some(input));
+        self.serve_or_set_aside(header, &frame, Some(input));
         Ok(frame.size())
     }
 
     /// Answers the slowed look-ups whose time has come.
     #[cold]
-    pub fn run_slowed(&mut self) -> Result<(), FrameError> {
+    pub fn run_slowed(&mut self) {
         while !self.pacer.slowed.is_empty() && self.out.len() < TURN_OUTPUT_BYTES && self.admit() {
-            let bytes = self.pacer.slowed.pop_front().expect("it is not empty");
-            let frame = frame::split(bytes.as_ref(), usize::MAX)?.expect("it is a whole frame");
-            self.serve(Header::decode(&frame)?, &frame, None);
+            let (header, charge) = *self.pacer.slowed.pop_front().expect("it is not empty");
+            self.serve(header, &[], charge.amount(), None);
         }
-        Ok(())
     }
 
     /// Answers the plain look-ups that `input` starts with, and gives the number of bytes used.
@@ -117,13 +109,34 @@ impl Dispatcher<'_> {
         if batch.is_empty() { 0 } else { self.answer_lookups(&batch) }
     }
 
-    fn serve(&mut self, header: Header, frame: &Frame, owner: Option<&Bytes>) {
+    fn serve_or_set_aside(&mut self, header: Header, frame: &Frame, owner: Option<&Bytes>) {
+        let is_lookup = matches!(header.code, request::GET_ROUTEINFO_BY_TOPIC | request::WATCH_ROUTE);
+        if !is_lookup || self.pacer.slowed.is_empty() && self.admit() {
+            return self.serve(header, frame.body, frame.size(), owner);
+        }
+        let bytes = size_of::<Header>() + frame.header.len() + FIELD_BYTES * header.fields.iter().count();
+        let charge = self.services.budgets.buffered_bytes.charge(bytes);
+        self.pacer.slowed.push_back(Box::new((header.into_owned(), charge)));
+    }
+
+    /// `size` is that of the request's frame.
+    fn serve(&mut self, header: Header, body: &[u8], size: usize, owner: Option<&Bytes>) {
         if let Some(lookup) = self.plain_lookup(&header.to_lookup()) {
-            self.answer_lookups(&[(lookup, header.opaque, frame.size())]);
+            self.answer_lookups(&[(lookup, header.opaque, size)]);
             return;
         }
-        if !header.is_response() {
-            self.handle(header, frame, owner);
+        if header.is_response() {
+            return;
+        }
+        let (row, opaque) = (row_of(header.code), (!header.is_oneway()).then_some(header.opaque));
+        let request_bytes = size + FIELD_BYTES * header.fields.iter().count();
+        let outcome = match self.first_step(header, body, owner) {
+            Ok(None) => Ok(()),
+            Ok(Some(Step::Reply(reply))) | Err(reply) => Err(reply),
+            Ok(Some(step)) => self.enqueue(row, step, opaque, request_bytes),
+        };
+        if let Err(reply) = outcome {
+            self.send(row, opaque, reply);
         }
     }
 
@@ -133,9 +146,8 @@ impl Dispatcher<'_> {
         self.settings.max_lookups_per_second_per_address.filter(|_| !is_broker())
     }
 
-    fn has_to_wait(&mut self, header: &Header) -> bool {
-        matches!(header.code, request::GET_ROUTEINFO_BY_TOPIC | request::WATCH_ROUTE)
-            && !(self.pacer.slowed.is_empty() && self.admit())
+    fn is_paced(&self) -> bool {
+        self.rate().is_some() || !self.pacer.slowed.is_empty()
     }
 
     fn admit(&mut self) -> bool {
@@ -197,19 +209,6 @@ impl Dispatcher<'_> {
             (row_of(request::GET_ROUTEINFO_BY_TOPIC), Step::Forward(Box::new(lookup.clone().into_owned())));
         if let Err(busy) = self.enqueue(row, step, Some(opaque), lookup.text_bytes()) {
             self.send(row, Some(opaque), busy);
-        }
-    }
-
-    fn handle(&mut self, header: Header, frame: &Frame, owner: Option<&Bytes>) {
-        let (row, opaque) = (row_of(header.code), (!header.is_oneway()).then_some(header.opaque));
-        let request_bytes = frame.size() + FIELD_BYTES * header.fields.iter().count();
-        let outcome = match self.first_step(header, frame.body, owner) {
-            Ok(None) => Ok(()),
-            Ok(Some(Step::Reply(reply))) | Err(reply) => Err(reply),
-            Ok(Some(step)) => self.enqueue(row, step, opaque, request_bytes),
-        };
-        if let Err(reply) = outcome {
-            self.send(row, opaque, reply);
         }
     }
 
