@@ -39,14 +39,30 @@ pub enum View<'a> {
     Locked(&'a RwLock<Tables>),
 }
 
+/// Puts a question that both stores answer under the same name.
+macro_rules! on_store {
+    ($view:expr, |$store:ident| $question:expr) => {
+        match $view {
+            View::Snapshot($store) => $question,
+            View::Locked(tables) => {
+                let $store = read(tables);
+                $question
+            }
+        }
+    };
+}
+
 impl View<'_> {
     /// Appends a topic's route as JSON, or appends nothing and says that there is none.
     #[inline]
     pub fn write_route(&self, query: &RouteQuery, out: &mut Vec<u8>) -> bool {
-        match self {
-            Self::Snapshot(snapshot) => snapshot.write_route(query, out),
-            Self::Locked(tables) => read(tables).write_route(query, out),
-        }
+        on_store!(self, |store| store.write_route(query, out))
+    }
+
+    /// What a client would read from [`View::write_route`].
+    pub fn route(&self, query: &RouteQuery) -> Option<Route> {
+        let mut body = Vec::new();
+        self.write_route(query, &mut body).then(|| json::parse(&body).expect("a route reads back"))
     }
 
     /// Finds several topics at once, so that their cache misses overlap. The baseline finds each under its lock.
@@ -72,10 +88,7 @@ impl View<'_> {
 
     /// Visits topics in no particular order.
     pub fn for_each_topic(&self, filter: &TopicFilter, visit: impl FnMut(&str)) {
-        match self {
-            Self::Snapshot(snapshot) => snapshot.topics(filter).for_each(visit),
-            Self::Locked(tables) => read(tables).topics(filter).for_each(visit),
-        }
+        on_store!(self, |store| store.topics(filter).for_each(visit))
     }
 
     /// In name order.
@@ -95,29 +108,18 @@ impl View<'_> {
 
     /// Visits the names of the groups that have a topic.
     pub fn for_each_group_of(&self, topic: &str, visit: impl FnMut(&str)) {
-        match self {
-            Self::Snapshot(snapshot) => snapshot.groups_of(topic).for_each(visit),
-            Self::Locked(tables) => read(tables).groups_of(topic).for_each(visit),
-        }
+        on_store!(self, |store| store.groups_of(topic).for_each(visit))
     }
 
     pub fn pack(&self, settings: &Settings) -> PackedRoutes {
         let mut packer = Packer::default();
-        let static_topics: Vec<_> = match self {
-            Self::Snapshot(snapshot) => {
-                snapshot.pack(&mut packer);
-                snapshot.static_topics().map(str::to_owned).collect()
-            }
-            Self::Locked(tables) => {
-                read(tables).pack(&mut packer);
-                read(tables).static_topics().map(str::to_owned).collect()
-            }
-        };
+        let static_topics: Vec<_> = on_store!(self, |store| {
+            store.pack(&mut packer);
+            store.static_topics().map(str::to_owned).collect()
+        });
         // A snapshot has mappings only in encoded form.
         for topic in static_topics {
-            let mut body = Vec::new();
-            if self.write_route(&RouteQuery::new(&topic, JsonForm::Standard, settings), &mut body) {
-                let route: Route = json::parse(&body).expect("a route reads back");
+            if let Some(route) = self.route(&RouteQuery::new(&topic, JsonForm::Standard, settings)) {
                 packer.routes.mappings.insert(topic, route.topic_queue_mapping_by_broker);
             }
         }
@@ -125,16 +127,11 @@ impl View<'_> {
     }
 
     pub fn has_route(&self, topic: &str) -> bool {
-        let mut has_group = false;
-        self.for_each_group_of(topic, |_| has_group = true);
-        has_group
+        on_store!(self, |store| store.groups_of(topic).next().is_some())
     }
 
     pub fn address_map(&self) -> Arc<AddressMap> {
-        match self {
-            Self::Snapshot(snapshot) => Arc::clone(&snapshot.address_map),
-            Self::Locked(tables) => Arc::clone(&read(tables).address_map),
-        }
+        on_store!(self, |store| Arc::clone(&store.address_map))
     }
 
     pub fn cluster_info(&self, client: ClientAddress) -> ClusterInfo {
@@ -154,17 +151,11 @@ impl View<'_> {
 
     /// Equal in two views only if they show the same groups and have the same address map.
     pub fn group_generation(&self) -> u64 {
-        match self {
-            Self::Snapshot(snapshot) => snapshot.group_generation,
-            Self::Locked(tables) => read(tables).group_generation,
-        }
+        on_store!(self, |store| store.group_generation)
     }
 
     /// Equal in two views only if they show the same table.
     pub fn generation(&self) -> u64 {
-        match self {
-            Self::Snapshot(snapshot) => snapshot.generation,
-            Self::Locked(tables) => read(tables).generation,
-        }
+        on_store!(self, |store| store.generation)
     }
 }

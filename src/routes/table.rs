@@ -7,9 +7,9 @@ use super::{
     Broker, ClientAddress, ConnectionId, Leases, Origin, Reader, Refusal, Registry, RouteQuery, TopicFilter,
 };
 use crate::config::{Config, Settings};
+use crate::wire::JsonForm;
 use crate::wire::body::{ClusterInfo, Route};
 use crate::wire::registration::{QueueConfig, RegistrationBody};
-use crate::wire::{JsonForm, json};
 
 /// A broker and its topics, for [`RouteTable::register`].
 #[derive(Clone, Debug)]
@@ -130,8 +130,7 @@ impl RouteReader {
 
     /// A topic's route, if a live broker has the topic.
     pub fn route(&self, topic: &str) -> Option<Route> {
-        let mut body = Vec::new();
-        self.write_route_json(topic, &mut body).then(|| json::parse(&body).expect("a route reads back"))
+        self.reader.view().route(&RouteQuery::new(topic, JsonForm::Standard, &self.settings))
     }
 
     /// Every topic, in no particular order.

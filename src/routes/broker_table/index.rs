@@ -6,13 +6,8 @@ use std::hash::Hash;
 use hashbrown::HashMap;
 
 /// Values come in order, so that what follows from them does not depend on a hash.
+#[derive(Default)]
 pub struct Index<K, V>(HashMap<K, BTreeSet<V>>);
-
-impl<K, V> Default for Index<K, V> {
-    fn default() -> Self {
-        Self(HashMap::new())
-    }
-}
 
 impl<K: Hash + Eq, V: Ord + Clone> Index<K, V> {
     pub fn contains(&self, key: &K) -> bool {

@@ -96,8 +96,7 @@ impl Sim {
     }
 
     pub fn ask(&mut self, query: RouteQuery) -> Option<Route> {
-        let mut body = Vec::new();
-        self.read(|view| view.write_route(&query, &mut body)).then(|| json::parse(&body).unwrap())
+        self.read(|view| view.route(&query))
     }
 
     pub fn query<'a>(&self, topic: &'a str) -> RouteQuery<'a> {
