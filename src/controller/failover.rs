@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use super::node::Node;
 use super::rules::{Command, Election};
-use super::shared_view::{Death, Unheard};
+use super::shared_view::{self, Death, Unheard};
 use crate::util::throttled;
 
 /// While a master is unheard, but not yet known to be dead.
@@ -46,13 +46,7 @@ pub async fn run(node: &Node) {
 
 /// Gives the groups that need an election. Peers are asked only about masters that this node does not hear.
 async fn scan(node: &Node) -> Vec<String> {
-    let mut clusters: BTreeMap<_, _> = node
-        .state
-        .borrow()
-        .groups
-        .iter()
-        .map(|(name, group)| (name.clone(), group.cluster.clone()))
-        .collect();
+    let mut clusters = shared_view::clusters(&node.state.borrow().groups);
     let own = node.view.own_evidence(&clusters);
     clusters.retain(|name, _| {
         let master = node.state.borrow().groups.get(name).and_then(|group| group.master);
@@ -60,7 +54,7 @@ async fn scan(node: &Node) -> Vec<String> {
     });
     let shared = node.view.gather(&clusters).await;
 
-    let (state, earlier) = (node.state.borrow(), node.view.unheard.lock().clone());
+    let state = node.state.borrow();
     let (mut dead, mut unheard, mut behind) = (Vec::new(), BTreeMap::new(), Vec::new());
     for (name, group) in &state.groups {
         let evidence = if clusters.contains_key(name) { &shared } else { &own };
@@ -71,11 +65,8 @@ async fn scan(node: &Node) -> Vec<String> {
         if group.master.is_none_or(|master| alive.contains_key(&master)) {
             continue;
         }
-        let known = earlier.get(name).copied().filter(|known| known.master_epoch == group.master_epoch);
-        unheard.insert(
-            name.clone(),
-            known.unwrap_or(Unheard { master_epoch: group.master_epoch, since: Instant::now() }),
-        );
+        let since = node.view.unheard_since(name, group).unwrap_or_else(Instant::now);
+        unheard.insert(name.clone(), Unheard { master_epoch: group.master_epoch, since });
         match node.view.death(name, group, evidence) {
             // As upstream's scan, this leaves alone a group of which nothing is heard at all.
             Some(Death::LongUnheard) if alive.is_empty() => {}

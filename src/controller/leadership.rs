@@ -149,17 +149,13 @@ impl Leadership {
     pub async fn hand_over(self: &Arc<Self>, to: Option<&str>) -> Result<String, String> {
         let members = self.peers.members();
         let can_lead = |&(&number, name): &(&NodeNumber, &String)| {
-            let runs = |contact: &Contact| {
-                contact.report().is_some_and(|report| report.number == number && report.failure.is_none())
-            };
             members.voters.iter().all(|set| set.contains(&number))
                 && to.is_none_or(|to| to == name)
-                && self.peers.is_in_touch(name)
-                && self.peers.with_contact(name, runs)
+                && self.peers.working(name).is_some_and(|report| report.number == number)
                 && self.has_caught_up(number)
         };
-        let named = members.nodes.iter().map(|(number, member)| (number, &member.name));
-        let Some((&number, name)) = named.into_iter().find(can_lead) else {
+        let mut named = members.nodes.iter().map(|(number, member)| (number, &member.name));
+        let Some((&number, name)) = named.find(can_lead) else {
             let whom = to.map_or("no other node is".to_owned(), |to| format!("{to:?} is not"));
             return Err(format!("{whom} a voter that is in reach, up to date and able to take over"));
         };

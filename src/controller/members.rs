@@ -122,7 +122,7 @@ impl MemberChanges {
         }
         let voters = members.all_voters();
         self.peers.member_addresses().into_iter().find_map(|(name, address)| {
-            let (report, named) = (self.report(&name)?, members.named(&name));
+            let (report, named) = (self.peers.working(&name)?, members.named(&name));
             let NodeReport { number, store, .. } = report;
             let obsolete: BTreeSet<_> =
                 named.difference(&voters).copied().filter(|&other| other != number).collect();
@@ -152,7 +152,7 @@ impl MemberChanges {
     /// The members of format 1 with their store ids, once all have told them. One that is `leaving` need not.
     fn identify(&self, members: &Members, leaving: Option<&str>) -> Option<BTreeMap<NodeNumber, Member>> {
         let identify = |(&number, member): (&NodeNumber, &Member)| {
-            let store = match self.report(&member.name) {
+            let store = match self.peers.working(&member.name) {
                 _ if number == self.peers.store.number() => self.peers.store.id(),
                 Some(report) if report.number == number && report.group_id.is_none() => report.store,
                 Some(report) if !report.has_history => random_id(),
@@ -171,7 +171,7 @@ impl MemberChanges {
             return;
         }
         let is_lost = |number: &NodeNumber| {
-            let report = members.nodes.get(number).and_then(|member| self.report(&member.name));
+            let report = members.nodes.get(number).and_then(|member| self.peers.working(&member.name));
             report.is_some_and(|report| report.number != *number && !report.has_history)
         };
         if members.all_voters().iter().any(is_lost) {
@@ -185,15 +185,9 @@ impl MemberChanges {
         }
     }
 
-    /// Of another node that works.
-    fn report(&self, name: &str) -> Option<NodeReport> {
-        let report = self.peers.with_contact(name, |contact| contact.report().cloned())?;
-        (report.failure.is_none() && self.peers.is_in_touch(name)).then_some(report)
-    }
-
     fn runs(&self, number: NodeNumber, member: &Member) -> bool {
         number == self.peers.store.number()
-            || self.report(&member.name).is_some_and(|report| report.number == number)
+            || self.peers.working(&member.name).is_some_and(|report| report.number == number)
     }
 
     fn members_since(&self) -> Option<LogId> {

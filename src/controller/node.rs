@@ -1,6 +1,6 @@
 //! One node, and its answer to a command: decide it, replicate the result, tell the brokers.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -16,7 +16,7 @@ use super::leadership::Leadership;
 use super::members::MemberChanges;
 use super::raft::{Peers, Proposal, RaftInbox, State};
 use super::rules::{Command, Conditions, Decision, Election, Evidence, Group, Refusal};
-use super::shared_view::{Death, SharedView};
+use super::shared_view::{self, Death, SharedView};
 use super::{protocol, tasks};
 use crate::config::LiveConfig;
 use crate::util::throttled;
@@ -110,8 +110,7 @@ impl Node {
         let (clusters, own, hears_all) = {
             let state = self.state.borrow();
             let groups = Vec::from_iter(names.iter().filter_map(|name| state.groups.get_key_value(name)));
-            let clusters: BTreeMap<_, _> =
-                groups.iter().map(|&(name, group)| (name.clone(), group.cluster.clone())).collect();
+            let clusters = shared_view::clusters(groups.iter().copied());
             let own = self.view.own_evidence(&clusters);
             let hears_all = groups
                 .iter()

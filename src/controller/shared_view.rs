@@ -57,6 +57,11 @@ impl fmt::Display for Death {
     }
 }
 
+/// The cluster of each broker name, which is how a node is asked about groups.
+pub fn clusters<'a>(groups: impl IntoIterator<Item = (&'a String, &'a Group)>) -> BTreeMap<String, String> {
+    groups.into_iter().map(|(name, group)| (name.clone(), group.cluster.clone())).collect()
+}
+
 impl SharedView {
     pub fn new(leadership: Arc<Leadership>) -> Self {
         let (unheard, broker_lost) = Default::default();
@@ -122,15 +127,13 @@ impl SharedView {
     /// Asks every node that is in touch. One that does not answer counts as unsure.
     pub async fn gather(&self, clusters: &BTreeMap<String, String>) -> Evidence {
         let asked = self.peers.in_touch(|_, contact| !Contact::speaks_only_version_1(contact));
-        let answers =
-            join_all(asked.iter().map(|name| timeout(self.peers.election_timeout, self.ask(name, clusters))))
-                .await;
+        let ask = |name: String| async move {
+            let answer = timeout(self.peers.election_timeout, self.ask(&name, clusters)).await;
+            (name, answer.ok().flatten().unwrap_or_default())
+        };
+        let answers = join_all(asked.into_iter().map(ask)).await;
         let mut evidence = self.own_evidence(clusters);
-        evidence.0.extend(
-            asked
-                .into_iter()
-                .zip(answers.into_iter().map(|answer| answer.ok().flatten().unwrap_or_default())),
-        );
+        evidence.0.extend(answers);
         evidence
     }
 
@@ -151,6 +154,12 @@ impl SharedView {
         Some(all)
     }
 
+    /// `None` unless the leader's last scan found that no node hears the group's present master.
+    pub fn unheard_since(&self, name: &str, group: &Group) -> Option<Instant> {
+        let unheard = *self.unheard.lock().get(name)?;
+        (unheard.master_epoch == group.master_epoch).then_some(unheard.since)
+    }
+
     /// `None` while the master may be alive.
     pub fn death(&self, name: &str, group: &Group, evidence: &Evidence) -> Option<Death> {
         let patience = match evidence.absence(name, group.master?)? {
@@ -158,13 +167,7 @@ impl SharedView {
             Absence::Unexplained => Heartbeat::DEFAULT_TIMEOUT,
             Absence::Unsure => DOUBT_TIME,
         };
-        let unheard = self
-            .unheard
-            .lock()
-            .get(name)
-            .copied()
-            .filter(|unheard| unheard.master_epoch == group.master_epoch)?;
-        let since = unheard.since.max(self.liveness.lock().listening_since());
+        let since = self.unheard_since(name, group)?.max(self.liveness.lock().listening_since());
         (since.elapsed() >= patience).then_some(Death::LongUnheard)
     }
 }

@@ -137,12 +137,14 @@ impl Peers {
         self.list.addresses.get(name).cloned().or_else(|| self.addresses().remove(name))
     }
 
-    /// Succeeds if the sender is another node that this one knows of.
-    pub fn recognize(&self, Envelope { from, group_id, .. }: &Envelope) -> Result<(), String> {
+    /// Opens the envelope in a header. Succeeds if the sender is another node that this one knows of.
+    pub fn recognize<'a>(&self, field: impl Fn(&str) -> Option<&'a str>) -> Result<Envelope, String> {
+        let envelope = Envelope::open(&self.list, field)?;
+        let from = &envelope.from;
         if *from != self.list.own_name && self.address(from).is_some() {
-            return Ok(());
+            return Ok(envelope);
         }
-        if group_id.is_some() {
+        if envelope.group_id.is_some() {
             *self.unlisted_caller.lock() = Some((format!("{from:.100}"), Instant::now()));
         }
         Err("its sender is not another member".into())
@@ -174,6 +176,12 @@ impl Peers {
 
     pub fn is_in_touch(&self, name: &str) -> bool {
         name == self.list.own_name || self.with_contact(name, |contact| self.has_answered_lately(contact))
+    }
+
+    /// The report of another node, if that is in touch and has not stopped.
+    pub fn working(&self, name: &str) -> Option<NodeReport> {
+        let report = self.with_contact(name, |contact| contact.report().cloned())?;
+        (report.failure.is_none() && self.is_in_touch(name)).then_some(report)
     }
 
     pub fn reaches_a_majority(&self) -> bool {

@@ -11,9 +11,9 @@ use tokio::time::{Instant, sleep, timeout};
 use super::executor::NETWORK;
 use super::world::World;
 use crate::controller::peer_calls;
+use crate::controller::raft::Transport;
 use crate::controller::raft::format::{Ballot, encode};
 use crate::controller::raft::message::{Call, VoteAnswer};
-use crate::controller::raft::{Envelope, Transport};
 use crate::controller::rules::Sightings;
 use crate::net::remoting::{Error, Request, Response};
 use crate::wire::code::response::{NO_PERMISSION, SUCCESS, SYSTEM_ERROR};
@@ -119,10 +119,7 @@ impl Transport for SimulatedTransport {
             let to = address.trim_start_matches("node-").trim_end_matches(":1").parse().unwrap();
             let lacks_safeguards = self.world.options.without_pre_vote_and_shared_view;
             let answer = self.world.ask(Host::Node(self.node), to, move |node| async move {
-                let envelope =
-                    Envelope::open(&node.peers.list, |name| request.fields.get(name).map(|value| &**value));
-                let envelope =
-                    envelope.and_then(|envelope| node.peers.recognize(&envelope).map(|()| envelope));
+                let envelope = node.peers.recognize(|name| request.fields.get(name).map(|value| &**value));
                 let envelope = envelope.map_err(|cause| (NO_PERMISSION, cause))?;
                 match lacks_safeguards.then(|| serde_json::from_slice(&request.body).unwrap()) {
                     Some(Call::PreVote { .. }) => {

@@ -14,9 +14,9 @@ use tracing::info;
 pub use self::monitor::Monitor;
 pub(super) use self::monitor::log_elections_of_others;
 use super::node::{Elections, Node, Undecided};
-use super::peer_calls;
 use super::raft::Contact;
-use super::rules::{BrokerId, Group};
+use super::rules::{BrokerId, Evidence, Group};
+use super::{peer_calls, shared_view};
 use crate::util::throttled;
 
 const LOG_INTERVAL: Duration = Duration::from_secs(1);
@@ -106,10 +106,7 @@ pub fn status(node: &Node) -> Status {
             .map(|(name, _)| name.clone())
             .collect()
     };
-    let unheard = node.view.unheard.lock().clone();
-    let is_unheard = |name: &str, group: &Group| {
-        unheard.get(name).is_some_and(|unheard| unheard.master_epoch == group.master_epoch)
-    };
+    let is_unheard = |name: &str, group: &Group| node.view.unheard_since(name, group).is_some();
     let Elections { elected, kept, failed } = &node.elections;
     let [elected, kept, failed] = [elected, kept, failed].map(|count| count.load(Relaxed));
     let mut status = Status {
@@ -173,22 +170,16 @@ fn nodes(node: &Node, contacts: &BTreeMap<String, Contact>, leader: Option<&str>
 pub async fn groups(node: &Node) -> Result<Vec<GroupStatus>, Undecided> {
     node.confirm_reading().await?;
     let groups = node.state.borrow().groups.clone();
-    let evidence = node
-        .view
-        .gather(&groups.iter().map(|(name, group)| (name.clone(), group.cluster.clone())).collect())
-        .await;
-    Ok(groups
-        .into_iter()
-        .map(|(name, group)| describe(name, group, |name, id| evidence.heard_by(name, id)))
-        .collect())
+    let evidence = node.view.gather(&shared_view::clusters(&groups)).await;
+    Ok(groups.into_iter().map(|(name, group)| describe(name, group, &evidence)).collect())
 }
 
-fn describe(name: String, group: Group, heard_by: impl Fn(&str, BrokerId) -> Vec<String>) -> GroupStatus {
+fn describe(name: String, group: Group, evidence: &Evidence) -> GroupStatus {
     let replicas = group.replicas.into_iter().map(|(id, replica)| ReplicaStatus {
         id,
         address: replica.address,
         in_sync: group.in_sync.contains(&id),
-        heard_by: heard_by(&name, id),
+        heard_by: evidence.heard_by(&name, id),
     });
     GroupStatus {
         replicas: replicas.collect(),

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::{GroupStatus, Role, Status, describe, status, warnings};
 use crate::controller::node::Node;
+use crate::controller::rules::Evidence;
 
 /// By then a running group has found a node that starts empty.
 const TIME_TO_BE_FOUND: Duration = Duration::from_secs(5);
@@ -21,7 +22,7 @@ impl Monitor {
     /// As this node's copy of the state has them. Only the leader could say who hears each replica.
     pub fn groups(&self) -> Vec<GroupStatus> {
         let groups = self.0.state.borrow().groups.clone();
-        groups.into_iter().map(|(name, group)| describe(name, group, |_, _| Vec::new())).collect()
+        groups.into_iter().map(|(name, group)| describe(name, group, &Evidence::default())).collect()
     }
 
     pub fn liveness(&self) -> Result<(), String> {

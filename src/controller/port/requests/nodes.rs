@@ -33,9 +33,7 @@ pub async fn message(port: &Port, request: &IncomingRequest<'_>, sender: &Sender
 }
 
 fn verify_peer(port: &Port, request: &IncomingRequest, sender: &Sender) -> Result<Envelope, String> {
-    let envelope =
-        Envelope::open(&port.node.peers.list, |name| request.fields().get(name).map(|value| &**value))?;
-    port.node.peers.recognize(&envelope)?;
+    let envelope = port.node.peers.recognize(|name| request.fields().get(name).map(|value| &**value))?;
     let mut verified = sender.verified_peer.lock();
     if verified.as_ref() != Some(&envelope.from) {
         port.peer_hosts.verify(&envelope.from, request.peer.socket.ip())?;
