@@ -39,10 +39,9 @@ pub struct Port {
 
 impl Port {
     pub fn new(node: Arc<Node>, tls: Arc<TlsAcceptor>, authorizer: Arc<Authorizer>) -> Arc<Self> {
-        let peer_hosts = PeerHosts::start(Arc::clone(&node.peers), Arc::clone(&node.config));
         Arc::new(Self {
+            peer_hosts: PeerHosts::start(Arc::clone(&node)),
             node,
-            peer_hosts,
             tls,
             authorizer,
             connections: Budget::default(),
@@ -74,7 +73,7 @@ impl Port {
     }
 
     fn has_spare_connection(&self, source: IpAddr) -> bool {
-        self.spare_connections.used() < SPARE_CONNECTIONS_PER_PEER * self.peer_hosts.count()
+        self.spare_connections.used() < SPARE_CONNECTIONS_PER_PEER * self.node.peers.addresses().len()
             && self.peer_hosts.include(source)
     }
 

@@ -9,8 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-use crate::config::LiveConfig;
-use crate::controller::raft::Peers;
+use crate::controller::node::Node;
 use crate::controller::tasks;
 use crate::net::host_and_port;
 use crate::util::throttled;
@@ -22,8 +21,7 @@ const LOOKUP_INTERVAL: Duration = Duration::from_secs(30);
 /// Nothing waits for a look-up, and each name has one at a time: they share the store's threads, and a stranger
 /// must not be able to use those up.
 pub struct PeerHosts {
-    config: Arc<LiveConfig>,
-    peers: Arc<Peers>,
+    own: Arc<Node>,
     /// By the node's name.
     hosts: Mutex<BTreeMap<String, Arc<Host>>>,
 }
@@ -36,14 +34,10 @@ struct Host {
 }
 
 impl PeerHosts {
-    pub fn start(peers: Arc<Peers>, config: Arc<LiveConfig>) -> Self {
-        let this = Self { config, peers, hosts: Mutex::default() };
+    pub fn start(own: Arc<Node>) -> Self {
+        let this = Self { own, hosts: Mutex::default() };
         this.current();
         this
-    }
-
-    pub fn count(&self) -> usize {
-        self.peers.addresses().len()
     }
 
     pub fn include(&self, source: IpAddr) -> bool {
@@ -53,7 +47,7 @@ impl PeerHosts {
     /// Succeeds if `node` is another node, and may be at `source`.
     pub fn verify(&self, node: &str, source: IpAddr) -> Result<(), String> {
         let host = self.current().remove(node).ok_or("its sender is not another member")?;
-        let list = &self.config.current().controller_allow_list;
+        let list = &self.own.config.current().controller_allow_list;
         match list.is_open() {
             true if host.has(source) => Ok(()),
             true => Err(format!(
@@ -73,7 +67,7 @@ impl PeerHosts {
             let known = hosts.get(&node).filter(|host| host.name == name).cloned();
             Some((node, known.unwrap_or_else(|| self.start_resolving(name))))
         };
-        *hosts = self.peers.addresses().into_iter().filter_map(locate).collect();
+        *hosts = self.own.peers.addresses().into_iter().filter_map(locate).collect();
         hosts.clone()
     }
 
@@ -84,7 +78,7 @@ impl PeerHosts {
             addresses: Vec::from_iter(literal).into(),
             doubted: Notify::new(),
         });
-        if literal.is_none() && self.config.current().controller_allow_list.is_open() {
+        if literal.is_none() && self.own.config.current().controller_allow_list.is_open() {
             tasks::spawn(Arc::clone(&host).keep_resolving());
         }
         host
