@@ -126,19 +126,21 @@ pub fn is_node(name: &str, address: &str) -> bool {
     !name.is_empty() && !name.contains(';') && host_and_port(address).is_some_and(|(_, port)| port != 0)
 }
 
+/// The settings of one node in a test.
+#[cfg(any(test, feature = "internals"))]
+pub fn test_config(peers: &str, own_name: &str, others: &[(&str, &str)]) -> crate::Config {
+    let mut config = crate::Config::default();
+    let identity = [("controllerDLegerPeers", peers), ("controllerDLegerSelfId", own_name)];
+    identity.iter().chain(others).for_each(|(key, value)| config.set(key, value).unwrap());
+    config
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Config;
-
-    fn list(settings: &[(&str, &str)]) -> Result<PeerList, String> {
-        let mut config = Config::default();
-        settings.iter().for_each(|(key, value)| config.set(key, value).unwrap());
-        PeerList::new(config.settings())
-    }
 
     fn dledger(peers: &str) -> Result<PeerList, String> {
-        list(&[("controllerDLegerPeers", peers), ("controllerDLegerSelfId", "n1")])
+        PeerList::new(test_config(peers, "n1", &[]).settings())
     }
 
     #[test]
@@ -152,7 +154,8 @@ mod tests {
 
     #[test]
     fn jraft_ids_are_paired_with_the_addresses_for_brokers() {
-        let list = list(&[("controllerType", "jRaft"), ("jRaftServerId", "localhost:9881")]).unwrap();
+        let config = test_config("", "", &[("controllerType", "jRaft"), ("jRaftServerId", "localhost:9881")]);
+        let list = PeerList::new(config.settings()).unwrap();
         assert_eq!((&*list.group, list.own_address()), ("jRaft-Controller", "localhost:9771"));
         assert_eq!(list.addresses["localhost:9882"], "localhost:9772");
     }

@@ -10,9 +10,9 @@ use tokio::time::{sleep, timeout};
 
 use super::Port;
 use super::connection::Connection;
-use crate::config::{Config, LiveConfig};
+use crate::config::LiveConfig;
 use crate::controller::leadership::Import;
-use crate::controller::peer_list::PeerList;
+use crate::controller::peer_list::{PeerList, test_config};
 use crate::controller::raft::format::Member;
 use crate::controller::raft::rows::{Change, Disk, Rows};
 use crate::controller::raft::{Peers, Store, Transport};
@@ -82,16 +82,8 @@ async fn converse(input: Vec<u8>) {
 }
 
 async fn connect() -> DuplexStream {
-    let mut config = Config::default();
-    let peers = ("controllerDLegerPeers", "n0-127.0.0.1:1;n1-127.0.0.1:2");
-    for (key, value) in [
-        peers,
-        ("controllerDLegerSelfId", "n0"),
-        ("jRaftElectionTimeoutMs", "200"),
-        ("tls.server.mode", "disabled"),
-    ] {
-        config.set(key, value).unwrap();
-    }
+    let settings = [("jRaftElectionTimeoutMs", "200"), ("tls.server.mode", "disabled")];
+    let config = test_config("n0-127.0.0.1:1;n1-127.0.0.1:2", "n0", &settings);
     let (list, tls) =
         (PeerList::new(config.settings()).unwrap(), TlsAcceptor::new(config.settings()).unwrap());
     let mut rows = Rows::default();

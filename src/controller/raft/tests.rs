@@ -1,5 +1,5 @@
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use futures_util::stream;
 use openraft::storage::{RaftLogStorage, RaftStateMachine};
@@ -13,30 +13,22 @@ use super::message::{AppendAnswer, Call, ProbeAnswer, SnapshotAnswer, VoteAnswer
 use super::rows::Change;
 use super::validate::Answer;
 use super::*;
-use crate::Config;
-use crate::controller::peer_list::PeerList;
+use crate::controller::open_store;
+use crate::controller::peer_list::{PeerList, test_config};
 use crate::controller::tasks::Tasks;
 
 const GROUP: &str = r#"{"cluster":"c","replicas":{"1":{"address":"a:1","checkCode":"a:1;5"}},"nextId":2,"master":1,"masterEpoch":3,"inSync":[1],"inSyncEpoch":4}"#;
 
 fn list(peers: &str, id: &str) -> PeerList {
-    let mut config = Config::default();
-    config.set("controllerDLegerPeers", peers).unwrap();
-    config.set("controllerDLegerSelfId", id).unwrap();
-    PeerList::new(config.settings()).unwrap()
+    PeerList::new(test_config(peers, id, &[]).settings()).unwrap()
 }
 
 fn path(directory: &TempDir) -> PathBuf {
     StoreFile::locate(directory.path(), &list("n0-a:1", "n0")).unwrap()
 }
 
-async fn open_as(path: &Path, list: &PeerList) -> Result<Store, StoreError> {
-    let (file, rows) = StoreFile::open(path)?;
-    Store::open(rows, Box::new(file), list).await
-}
-
 async fn open(directory: &TempDir) -> Store {
-    open_as(&path(directory), &list("n0-a:1;n1-b:1", "n0")).await.unwrap()
+    open_store(&path(directory), &list("n0-a:1;n1-b:1", "n0")).await.unwrap()
 }
 
 fn position(index: u64) -> LogId {
@@ -95,7 +87,7 @@ async fn a_received_snapshot_outlives_an_older_one() {
 async fn a_store_opens_only_for_its_node_and_in_a_known_format() {
     let directory = TempDir::new().unwrap();
     let refusal = async |peers, id| {
-        open_as(&path(&directory), &list(peers, id)).await.err().map(|error| error.to_string())
+        open_store(&path(&directory), &list(peers, id)).await.err().map(|error| error.to_string())
     };
     let id = open(&directory).await.id();
     assert_eq!(open(&directory).await.id(), id);

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use parking_lot::{MappedMutexGuard, MutexGuard};
 use tokio::time::{Instant, sleep};
 
 use super::executor::{NETWORK, ProcessId};
@@ -14,6 +15,7 @@ use crate::controller::rules::{BrokerId, Command, Election, Group, Heartbeat, Id
 
 pub const CLUSTER: &str = "c";
 
+#[derive(Default)]
 pub struct Broker {
     pub group: &'static str,
     pub id: BrokerId,
@@ -38,17 +40,15 @@ pub struct Connection {
 impl World {
     /// Gives the broker's number.
     pub fn add_broker(&self, group: &'static str, id: BrokerId, balanced_to: Option<usize>) -> usize {
-        self.brokers.lock().push(Broker {
-            group,
-            id,
-            balanced_to,
-            process: None,
-            epoch: 0,
-            connections: BTreeMap::new(),
-        });
+        self.brokers.lock().push(Broker { group, id, balanced_to, ..Broker::default() });
         let broker = self.brokers.lock().len() - 1;
         self.start_broker(broker);
         broker
+    }
+
+    pub fn broker(&self, group: &str, id: BrokerId) -> MappedMutexGuard<'_, Broker> {
+        let is_meant = |broker: &&mut Broker| (broker.group, broker.id) == (group, id);
+        MutexGuard::map(self.brokers.lock(), |brokers| brokers.iter_mut().find(is_meant).unwrap())
     }
 
     pub fn start_broker(&self, broker: usize) {

@@ -102,14 +102,7 @@ impl World {
     fn witnesses(&self, leaders_number: usize, leader: &Node, group: &str, id: BrokerId) -> Vec<usize> {
         // A link that is mended counts once a call that hung on it has ended, and the next probe is answered.
         let since = Instant::now() - CALL_TIME - self.options.election_timeout - Duration::from_secs(1);
-        let connections = self
-            .brokers
-            .lock()
-            .iter()
-            .find(|broker| (broker.group, broker.id) == (group, id))
-            .unwrap()
-            .connections
-            .clone();
+        let connections = self.broker(group, id).connections.clone();
         let has_run =
             |node| self.machine(node, |machine| machine.running_since).is_some_and(|start| start < since);
         let heard = |node| {

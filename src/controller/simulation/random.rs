@@ -162,14 +162,8 @@ impl Operator {
         // A balancer might go on sending a broker to a node that was removed.
         (0..MACHINES).filter(|node| !self.wanted.contains(node)).for_each(|node| world.crash(node));
         let lacks_master = |name: &str| {
-            let group = world.node(world.leader()?)?.state.borrow().groups.get(name)?.clone();
-            let is_alive = |id: &i64| {
-                world
-                    .brokers
-                    .lock()
-                    .iter()
-                    .any(|broker| (broker.group, broker.id) == (name, *id) && broker.process.is_some())
-            };
+            let group = world.group(name)?;
+            let is_alive = |id: &i64| world.broker(name, *id).process.is_some();
             Some(!group.master.as_ref().is_some_and(is_alive) && group.in_sync.iter().any(is_alive))
         };
         let trouble = || match world.settled_voters() {

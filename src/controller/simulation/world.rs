@@ -20,10 +20,10 @@ use super::network::{Host, Links, SimulatedTransport};
 use crate::config::{Config, LiveConfig};
 use crate::controller::leadership::Import;
 use crate::controller::node::{Node, Undecided};
-use crate::controller::peer_list::PeerList;
+use crate::controller::peer_list::{PeerList, test_config};
 use crate::controller::raft::rows::{Change, Rows};
 use crate::controller::raft::{Peers, Store};
-use crate::controller::rules::{Command, Decision};
+use crate::controller::rules::{Command, Decision, Group};
 use crate::controller::start;
 use crate::controller::status::{self, Status};
 use crate::controller::tasks::Tasks;
@@ -170,14 +170,7 @@ impl World {
         let (list, settings) = self.machine(node, |machine| (machine.list.clone(), machine.settings.clone()));
         let peers: String =
             list.into_iter().map(|peer| format!("{}-{};", name(peer), address(peer))).collect();
-        let mut config = Config::default();
-        for (key, value) in [("controllerDLegerPeers", &*peers), ("controllerDLegerSelfId", &name(node))]
-            .into_iter()
-            .chain(settings)
-        {
-            config.set(key, value).unwrap();
-        }
-        config
+        test_config(&peers, &name(node), &settings)
     }
 
     pub async fn open_store(&self, node: usize, list: &PeerList) -> Store {
@@ -238,6 +231,11 @@ impl World {
 
     pub fn leader(&self) -> Option<usize> {
         (0..MACHINES).find(|&node| self.node(node).is_some_and(|node| node.leadership.is_leading()))
+    }
+
+    /// As the leader has it.
+    pub fn group(&self, name: &str) -> Option<Group> {
+        self.node(self.leader()?)?.state.borrow().groups.get(name).cloned()
     }
 
     /// Sends a command to the leader. `None`: there is none, or no answer came.

@@ -55,13 +55,13 @@ impl World {
     }
 
     async fn until_both_are_in_sync(&self) {
-        let size = || Some(self.node(self.leader()?)?.state.borrow().groups.get(GROUP)?.in_sync.len());
+        let size = || Some(self.group(GROUP)?.in_sync.len());
         self.until("the slave is in sync", || size() == Some(2)).await;
     }
 
     /// Its id and its epoch.
     fn master(&self) -> Option<(BrokerId, i32)> {
-        let group = self.node(self.leader()?)?.state.borrow().groups.get(GROUP)?.clone();
+        let group = self.group(GROUP)?;
         Some((group.master?, group.master_epoch))
     }
 
