@@ -8,7 +8,11 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// How long freed memory is kept for reuse. With the default of a second, a burst of registrations peaks a third higher.
 const PURGE_DELAY_MILLIS: std::ffi::c_long = 100;
 
+/// A frame is freed on another thread than the worker's, which sees that only when it collects. The default is 10,000.
+const ALLOCATIONS_PER_COLLECTION: std::ffi::c_long = 500;
+
 fn main() -> ExitCode {
+    mimalloc::option_set(mimalloc::sys::mi_option_generic_collect, ALLOCATIONS_PER_COLLECTION);
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MILLIS);
     waypost::cli::main(|| mimalloc::collect(true))
 }
