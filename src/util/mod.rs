@@ -1,10 +1,12 @@
 //! Small tools that know nothing of RocketMQ.
 
+mod append;
 pub(crate) mod durable;
 pub(crate) mod followed_file;
 mod pause;
 pub(crate) mod throttle;
 
+pub(crate) use self::append::append;
 pub(crate) use self::pause::PauseDetector;
 pub(crate) use self::throttle::throttled;
 

@@ -13,6 +13,7 @@ use serde_json::value::RawValue;
 use super::header::{FieldSink, RESPONSE_FLAG};
 use super::json::{self, JsonForm, Scanner, Text};
 use super::{Fields, FrameError, Head, Header, version};
+use crate::util::append;
 
 /// Fills an empty header, or gives `None` where [`parse`] has to decide.
 #[inline(always)]
@@ -136,6 +137,5 @@ pub(super) fn encode(head: &Head, out: &mut Vec<u8>) {
 
 #[inline(always)]
 fn write_integer(value: i32, out: &mut Vec<u8>) {
-    // So few bytes would not repay a call to `memcpy`.
-    itoa::Buffer::new().format(value).bytes().for_each(|digit| out.push(digit));
+    append(itoa::Buffer::new().format(value).as_bytes(), out);
 }

@@ -1,11 +1,11 @@
 //! The encoded JSON that replies are made of. Each piece ends in a comma, so that a list is a run of copies.
 
-use std::hint::black_box;
 use std::ops::Range;
 use std::sync::Arc;
 
 use serde::Serialize;
 
+use crate::util::append;
 use crate::wire::JsonForm;
 
 /// For longer copies glibc turns to `rep movsb`, which is slow on AMD's Zen 3.
@@ -25,23 +25,11 @@ pub(super) fn encode(value: &impl Serialize, form: JsonForm) -> Piece {
 
 #[inline]
 pub(super) fn copy(bytes: &[u8], out: &mut Vec<u8>) {
-    if cfg!(target_env = "musl") {
-        copy_without_memcpy(bytes, out);
-    } else if bytes.len() <= COPY_BYTES {
-        out.extend_from_slice(bytes);
+    if bytes.len() <= COPY_BYTES {
+        append(bytes, out);
     } else {
-        bytes.chunks(COPY_BYTES).for_each(|chunk| out.extend_from_slice(chunk));
+        bytes.chunks(COPY_BYTES).for_each(|chunk| append(chunk, out));
     }
-}
-
-/// musl's `memcpy` takes twice as long for a piece. A zero that the compiler cannot see makes it write a vector loop.
-#[inline]
-fn copy_without_memcpy(bytes: &[u8], out: &mut Vec<u8>) {
-    let Some(last) = bytes.last_chunk::<32>() else { return out.extend_from_slice(bytes) };
-    let (last_start, zero) = (out.len() + bytes.len() - last.len(), black_box(0));
-    out.extend(bytes[..bytes.len() / 32 * 32].iter().map(|byte| byte ^ zero));
-    out.truncate(last_start);
-    out.extend_from_slice(last);
 }
 
 /// Pieces in one buffer, so that one copy takes several neighbours.
@@ -65,16 +53,5 @@ impl Pieces {
     #[inline]
     pub fn get(&self, run: Range<usize>) -> &[u8] {
         &self.bytes[self.offsets[run.start]..self.offsets[run.end]]
-    }
-}
-
-#[cfg(test)]
-#[test]
-fn a_copy_without_memcpy_appends_every_length_whole() {
-    let bytes = Vec::from_iter(0..200);
-    for end in 3..bytes.len() {
-        let mut out = bytes[..3].to_vec();
-        copy_without_memcpy(&bytes[3..end], &mut out);
-        assert_eq!(out, bytes[..end]);
     }
 }
