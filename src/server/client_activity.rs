@@ -26,7 +26,7 @@ const FORGET_AFTER: Duration = Duration::from_secs(3600);
 
 /// Of one connection, or of all the closed ones of an address.
 #[derive(Clone, Copy, Default)]
-pub struct Activity {
+pub struct ClientUsage {
     pub software: Option<Software>,
     pub recent_lookups: f64,
 }
@@ -34,13 +34,13 @@ pub struct Activity {
 #[derive(Clone, Copy)]
 pub struct ConnectionSummary {
     pub address: IpAddr,
-    pub activity: Activity,
+    pub activity: ClientUsage,
     pub is_tls: bool,
     pub is_slowed: bool,
 }
 
 #[derive(Clone, Copy)]
-pub struct Miss {
+pub struct MissedLookups {
     pub topic: ArrayString<NAME_BYTES>,
     pub count: u64,
     /// The count, less what has faded or was worn down.
@@ -50,39 +50,39 @@ pub struct Miss {
 }
 
 /// A worker's answer when it is asked.
-pub struct WorkerClients {
+pub struct WorkerClientReport {
     pub open: Vec<ConnectionSummary>,
-    pub closed: Vec<(IpAddr, Activity)>,
-    pub misses: Vec<Miss>,
+    pub closed: Vec<(IpAddr, ClientUsage)>,
+    pub misses: Vec<MissedLookups>,
 }
 
-pub struct ClientActivity {
-    closed: HashMap<IpAddr, Activity>,
-    misses: Box<[[Option<Miss>; PLACES_IN_SET]]>,
+pub struct WorkerClientTable {
+    closed: HashMap<IpAddr, ClientUsage>,
+    misses: Box<[[Option<MissedLookups>; PLACES_IN_SET]]>,
     hasher: RandomState,
 }
 
-impl Default for ClientActivity {
+impl Default for WorkerClientTable {
     fn default() -> Self {
         let misses = vec![[None; PLACES_IN_SET]; SETS].into();
         Self { closed: HashMap::new(), misses, hasher: RandomState::default() }
     }
 }
 
-impl ClientActivity {
+impl WorkerClientTable {
     /// A new name wears down the rarest of its set. So a frequent name keeps its place among millions of rare ones.
     pub fn note_miss(&mut self, topic: &str, caller: IpAddr, at: Duration) {
         let topic = &topic[..topic.floor_char_boundary(NAME_BYTES)];
         let set = &mut self.misses[self.hasher.hash_one(topic) as usize % SETS];
         if let Some(miss) = set.iter_mut().flatten().find(|miss| miss.topic == *topic) {
-            *miss = Miss { count: miss.count + 1, weight: miss.weight + 1.0, caller, at, ..*miss };
+            *miss = MissedLookups { count: miss.count + 1, weight: miss.weight + 1.0, caller, at, ..*miss };
             return;
         }
-        let weight = |place: &Option<Miss>| place.as_ref().map_or(0.0, |miss| miss.weight);
+        let weight = |place: &Option<MissedLookups>| place.as_ref().map_or(0.0, |miss| miss.weight);
         match set.iter_mut().min_by(|a, b| weight(a).total_cmp(&weight(b))).expect("a set has places") {
             Some(rarest) if rarest.weight > 1.0 => rarest.weight -= 1.0,
             place => {
-                *place = ArrayString::from(topic).ok().map(|topic| Miss {
+                *place = ArrayString::from(topic).ok().map(|topic| MissedLookups {
                     topic,
                     count: 1,
                     weight: 1.0,
@@ -93,7 +93,7 @@ impl ClientActivity {
         }
     }
 
-    pub fn note_close(&mut self, address: IpAddr, Activity { software, recent_lookups }: Activity) {
+    pub fn note_close(&mut self, address: IpAddr, ClientUsage { software, recent_lookups }: ClientUsage) {
         if recent_lookups < 1.0 {
             return;
         }
@@ -103,7 +103,7 @@ impl ClientActivity {
             self.closed.extend(busiest.into_iter().take(MAX_CLOSED_ADDRESSES / 2));
         }
         let sum = self.closed.entry(address).or_default();
-        *sum = Activity { software, recent_lookups: sum.recent_lookups + recent_lookups };
+        *sum = ClientUsage { software, recent_lookups: sum.recent_lookups + recent_lookups };
     }
 
     pub fn fade(&mut self, factor: f64, now: Duration) {
@@ -116,9 +116,9 @@ impl ClientActivity {
         }
     }
 
-    pub fn report(&self, open: Vec<ConnectionSummary>) -> WorkerClients {
+    pub fn report(&self, open: Vec<ConnectionSummary>) -> WorkerClientReport {
         let closed = self.closed.iter().map(|(&address, &activity)| (address, activity)).collect();
-        WorkerClients { open, closed, misses: self.misses.iter().flatten().flatten().copied().collect() }
+        WorkerClientReport { open, closed, misses: self.misses.iter().flatten().flatten().copied().collect() }
     }
 }
 
@@ -128,7 +128,7 @@ mod tests {
 
     #[test]
     fn a_new_frequent_name_surfaces_among_those_that_have_long_been_polled() {
-        let (mut clients, caller) = (ClientActivity::default(), IpAddr::from([192, 0, 2, 1]));
+        let (mut clients, caller) = (WorkerClientTable::default(), IpAddr::from([192, 0, 2, 1]));
         for _ in 0..300 {
             (0..3000).for_each(|number| clients.note_miss(&number.to_string(), caller, Duration::ZERO));
             clients.fade(0.6, Duration::ZERO);
@@ -141,16 +141,16 @@ mod tests {
 
     #[test]
     fn a_frequent_name_and_a_busy_address_surface_among_a_million_others() {
-        let (mut clients, busy) = (ClientActivity::default(), IpAddr::from([192, 0, 2, 1]));
+        let (mut clients, busy) = (WorkerClientTable::default(), IpAddr::from([192, 0, 2, 1]));
         for number in 0..1_000_000u32 {
             clients.note_miss(&number.to_string(), busy, Duration::ZERO);
             if number % 1000 == 0 {
                 clients.note_miss("ordres", busy, Duration::ZERO);
-                clients.note_close(busy, Activity { software: None, recent_lookups: 5.0 });
+                clients.note_close(busy, ClientUsage { software: None, recent_lookups: 5.0 });
             } else if number % 10 == 0 {
                 clients.note_close(
                     number.to_be_bytes().into(),
-                    Activity { software: None, recent_lookups: 2.0 },
+                    ClientUsage { software: None, recent_lookups: 2.0 },
                 );
             }
         }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use arrayvec::ArrayVec;
 use hashbrown::HashMap;
 
-use super::client_activity::{Activity, Miss, RATE_WINDOW, WorkerClients};
+use super::client_activity::{ClientUsage, MissedLookups, RATE_WINDOW, WorkerClientReport};
 use super::mailbox::{Mailboxes, WorkerMessage};
 use crate::net::Authorizer;
 use crate::routes::Reader;
@@ -22,7 +22,7 @@ const MAX_SOFTWARE_OF_ADDRESS: usize = 8;
 const MAX_TOPICS: usize = 50;
 
 #[derive(Clone)]
-pub struct ClientReporter {
+pub struct ClientReportCollector {
     pub mailboxes: Mailboxes,
     pub routes: Reader,
     pub authorizer: Arc<Authorizer>,
@@ -38,7 +38,7 @@ struct AddressSum {
 }
 
 impl AddressSum {
-    fn add(&mut self, activity: Activity) {
+    fn add(&mut self, activity: ClientUsage) {
         self.recent_lookups += activity.recent_lookups;
         if let Some(new) = activity.software.filter(|software| !self.software.contains(software)) {
             let _ = self.software.try_push(new);
@@ -46,7 +46,7 @@ impl AddressSum {
     }
 }
 
-impl ClientReporter {
+impl ClientReportCollector {
     pub fn collect(&self) -> Result<ClientReport, String> {
         let workers = self.ask_workers()?;
         let mut sums = HashMap::<IpAddr, AddressSum>::new();
@@ -86,7 +86,7 @@ impl ClientReporter {
         counts
     }
 
-    fn ask_workers(&self) -> Result<Vec<WorkerClients>, String> {
+    fn ask_workers(&self) -> Result<Vec<WorkerClientReport>, String> {
         let ((sender, answers), deadline) = (crossbeam_channel::unbounded(), Instant::now() + WORKER_TIMEOUT);
         self.mailboxes.iter().for_each(|mailbox| mailbox.send(WorkerMessage::ReportClients(sender.clone())));
         self.mailboxes
@@ -95,19 +95,23 @@ impl ClientReporter {
             .collect()
     }
 
-    fn missing_topics<'a>(&self, misses: impl Iterator<Item = &'a Miss>) -> Vec<MissingTopic> {
-        let mut sums = BTreeMap::<&str, Miss>::new();
+    fn missing_topics<'a>(&self, misses: impl Iterator<Item = &'a MissedLookups>) -> Vec<MissingTopic> {
+        let mut sums = BTreeMap::<&str, MissedLookups>::new();
         for miss in misses {
-            let add = |sum: &mut Miss| {
+            let add = |sum: &mut MissedLookups| {
                 let latest = std::cmp::max_by_key(*sum, *miss, |miss| miss.at);
-                *sum = Miss { count: sum.count + miss.count, weight: sum.weight + miss.weight, ..latest };
+                *sum = MissedLookups {
+                    count: sum.count + miss.count,
+                    weight: sum.weight + miss.weight,
+                    ..latest
+                };
             };
             sums.entry(&miss.topic).and_modify(add).or_insert(*miss);
         }
         let routes = self.routes.view();
         let mut misses: Vec<_> = sums.into_values().filter(|miss| !routes.has_route(&miss.topic)).collect();
         misses.sort_by(|a, b| b.weight.total_cmp(&a.weight));
-        let describe = |Miss { topic, count, caller, .. }| MissingTopic {
+        let describe = |MissedLookups { topic, count, caller, .. }| MissingTopic {
             topic: topic.to_string(),
             count,
             last_caller: caller,

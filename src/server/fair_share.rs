@@ -73,10 +73,10 @@ pub struct LookupPacer {
     share: Arc<AddressShare>,
     /// The look-ups that wait. Only the first has a slot.
     pub slowed: VecDeque<Box<(Header<'static>, Charge)>>,
-    slot: Option<Slot>,
+    slot: Option<LookupTimeSlot>,
 }
 
-struct Slot {
+struct LookupTimeSlot {
     due: Duration,
     interval: u64,
 }
@@ -104,20 +104,20 @@ impl LookupPacer {
         self.slot.is_none()
     }
 
-    fn reserve(&self, rate: NonZero<u32>, now: Duration) -> Slot {
+    fn reserve(&self, rate: NonZero<u32>, now: Duration) -> LookupTimeSlot {
         let (interval, earliest) = (1_000_000_000 / u64::from(rate.get()), now.as_nanos() as u64);
         if self.share.interval.swap(interval, Relaxed) != interval {
             self.share.next_slot.store(0, Relaxed);
         }
         let slot = self.share.next_slot.update(Relaxed, Relaxed, |next| next.max(earliest) + interval);
-        Slot {
+        LookupTimeSlot {
             due: Duration::from_nanos((slot.max(earliest) + interval).saturating_sub(BURST_NANOS)),
             interval,
         }
     }
 
     pub fn give_up_slot(&mut self) {
-        if let Some(Slot { interval, .. }) = self.slot.take()
+        if let Some(LookupTimeSlot { interval, .. }) = self.slot.take()
             && self.share.interval.load(Relaxed) == interval
         {
             self.share.next_slot.update(Relaxed, Relaxed, |next| next.saturating_sub(interval));

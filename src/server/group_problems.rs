@@ -17,22 +17,22 @@ const MILLIS_KEPT_AFTER_FAULT: u64 = 24 * 3_600_000;
 
 /// The writer changes it.
 #[derive(Default)]
-pub struct GroupProblems {
+pub struct GroupProblemLog {
     has_had_a_broker: AtomicBool,
     /// By broker name.
     losses: Mutex<BTreeMap<String, Loss>>,
     /// By broker name and id.
-    takeovers: Mutex<BTreeMap<(String, i64), Takeover>>,
+    takeovers: Mutex<BTreeMap<(String, i64), BrokerIdContest>>,
 }
 
-struct Takeover {
+struct BrokerIdContest {
     winner: Claim,
     /// The latest first.
     losers: VecDeque<Claim>,
     is_clash: bool,
 }
 
-impl GroupProblems {
+impl GroupProblemLog {
     pub fn note_loss(&self, name: String, address: String, cause: Cause) {
         let ids = (name.clone(), i64::MIN)..=(name.clone(), i64::MAX);
         self.takeovers.lock().extract_if(ids, |_, _| true).for_each(drop);
@@ -80,7 +80,7 @@ impl GroupProblems {
         let warning = (is_clash && !was_clash).then(|| clash_warning(&key, [&loser, &winner]));
         losers.truncate(MAX_RIVALS - 1);
         losers.push_front(loser);
-        insert_bounded(&mut takeovers, key, Takeover { winner, losers, is_clash });
+        insert_bounded(&mut takeovers, key, BrokerIdContest { winner, losers, is_clash });
         warning
     }
 

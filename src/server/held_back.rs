@@ -10,24 +10,24 @@ use crate::routes::ConnectionId;
 
 /// Workers add to it, and the writer takes from it before it expires leases. Clones share it.
 #[derive(Clone, Default)]
-pub struct HeldBackTimes(Arc<Mutex<Times>>);
+pub struct HeldBackTimes(Arc<Mutex<HeldBackByConnection>>);
 
 #[derive(Default)]
-struct Times {
+struct HeldBackByConnection {
     ended: HashMap<ConnectionId, Duration>,
     running_since: HashMap<ConnectionId, Instant>,
 }
 
 /// A connection counts as held back while this lives.
-pub struct HeldBack {
+pub struct HeldBackGuard {
     times: HeldBackTimes,
     connection: ConnectionId,
 }
 
 impl HeldBackTimes {
-    pub fn begin(&self, connection: ConnectionId) -> HeldBack {
+    pub fn begin(&self, connection: ConnectionId) -> HeldBackGuard {
         self.0.lock().running_since.insert(connection, Instant::now());
-        HeldBack { times: self.clone(), connection }
+        HeldBackGuard { times: self.clone(), connection }
     }
 
     /// The time of each connection since the last call.
@@ -41,7 +41,7 @@ impl HeldBackTimes {
     }
 }
 
-impl Drop for HeldBack {
+impl Drop for HeldBackGuard {
     fn drop(&mut self) {
         let mut times = self.times.0.lock();
         if let Some(since) = times.running_since.remove(&self.connection) {

@@ -16,7 +16,7 @@ use crate::util::unix_millis;
 pub struct Lifecycle {
     pub started: Instant,
     pub started_unix_millis: u64,
-    pub opened: OnceLock<Opened>,
+    pub opened: OnceLock<PortOpening>,
     sending_away: AtomicBool,
     /// Set on a stop, with the failure that caused it, if one did.
     stopped: SetOnce<Option<String>>,
@@ -28,7 +28,7 @@ pub struct Lifecycle {
 }
 
 /// When the port opened, which a warm start delays.
-pub struct Opened {
+pub struct PortOpening {
     pub at: Instant,
     /// A warm start has read a peer to the end, and that peer was not filling.
     pub has_whole_copy: bool,

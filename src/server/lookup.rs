@@ -101,12 +101,12 @@ pub fn client_address(as_client: Option<&str>, peer: &Peer) -> ClientAddress {
 
 /// The tables that a route is made from.
 #[derive(Clone)]
-pub struct RouteSource {
+pub struct LookupTables {
     pub routes: Reader,
     pub kv: Arc<KvStore>,
 }
 
-impl RouteSource {
+impl LookupTables {
     #[inline]
     pub fn view<'a>(&'a self, settings: &'a Settings) -> RouteView<'a> {
         let order_topics = (settings.order_message_enable || settings.cluster_test).then(|| self.kv.table());

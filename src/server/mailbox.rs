@@ -8,7 +8,7 @@ use crossbeam_channel::{Receiver, Sender, unbounded};
 use mio::net::TcpStream;
 use mio::{Poll, Token, Waker};
 
-use super::client_activity::WorkerClients;
+use super::client_activity::WorkerClientReport;
 use super::fair_share::AddressShare;
 use super::metrics::RequestTimer;
 use super::watch::Watch;
@@ -30,7 +30,7 @@ pub enum WorkerMessage {
     Inflating(Token),
     /// The buffers are over their budget, and this worker may have the oldest.
     ShedOldest,
-    ReportClients(Sender<WorkerClients>),
+    ReportClients(Sender<WorkerClientReport>),
 }
 
 pub struct NewConnection {
@@ -107,9 +107,9 @@ impl ConnectionHandle {
     }
 }
 
-/// A connection has one job of each order under way at a time, and starts them as they arrived.
+/// Which of its connection's two queues a job waits in. A connection has one job of each under way at a time, and starts them as they arrived.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum JobOrder {
+pub enum JobLane {
     /// Writes, the close, and reads of what only an admin writes.
     InOrder,
     /// Queries about routes, which must not wait for a broker's own registration.
@@ -123,7 +123,7 @@ pub struct Responder {
     pub opaque: Option<i32>,
     /// `None` for a close, which is no request.
     pub timer: Option<RequestTimer>,
-    pub order: JobOrder,
+    pub lane: JobLane,
     /// Counts against the queues' half of `maxBufferedBytes`.
     pub charge: Charge,
 }

@@ -11,14 +11,14 @@ use std::time::Instant;
 
 use super::Server;
 use super::budgets::Budgets;
-use super::client_report::ClientReporter;
-use super::group_problems::GroupProblems;
+use super::client_report::ClientReportCollector;
+use super::group_problems::GroupProblemLog;
 use super::held_back::HeldBackTimes;
 use super::held_drains::HeldDrains;
 use super::http::{HttpContext, HttpPort};
 use super::journal::Journal;
-use super::lifecycle::{Lifecycle, Opened};
-use super::lookup::RouteSource;
+use super::lifecycle::{Lifecycle, PortOpening};
+use super::lookup::LookupTables;
 use super::mailbox::{Mailbox, MailboxReceiver, Mailboxes};
 use super::metrics::Metrics;
 use super::requests::REQUESTS;
@@ -30,7 +30,7 @@ use super::tasks::writer::Writer;
 use super::tasks::{CachedBody, TopicListCache, disk, job, run_jobs};
 use super::threads::Threads;
 use super::warm_start::WarmStart;
-use super::workers::{Acceptor, Admission, BufferAges, Worker, WorkerServices};
+use super::workers::{Acceptor, BufferAges, LargeFrameAdmission, Worker, WorkerServices};
 use crate::config::{Config, LiveConfig, Settings};
 #[cfg(feature = "controller")]
 use crate::controller::Controller;
@@ -71,10 +71,10 @@ pub fn start(config: Config) -> Result<Server, Box<dyn Error>> {
         (Mailboxes::from(mailboxes), Budgets::default(), HeldBackTimes::default());
     let (tasks, queues) = job::channels();
     let metrics = Arc::new(Metrics::new(worker_count, REQUESTS.rows.len()));
-    let source = RouteSource { routes: registry.reader(), kv: kv.clone() };
+    let tables = LookupTables { routes: registry.reader(), kv: kv.clone() };
     let (leases, drains) = (registry.leases().clone(), registry.drains().clone());
     let changes = registry.changes().clone();
-    let (drain_changes, problems) = (held_drains.changes.clone(), Arc::new(GroupProblems::default()));
+    let (drain_changes, problems) = (held_drains.changes.clone(), Arc::new(GroupProblemLog::default()));
     let (mut acceptor, acceptor_waker) = Acceptor::new()?;
     let wakers = mailboxes.iter().map(|mailbox| mailbox.waker.clone()).chain([acceptor_waker.into()]);
     let mut threads = Threads::new(Arc::new(Lifecycle::new(wakers.collect())));
@@ -84,13 +84,13 @@ pub fn start(config: Config) -> Result<Server, Box<dyn Error>> {
         lifecycle: threads.lifecycle.clone(),
         tls: tls.clone(),
         authorizer: authorizer.clone(),
-        source: source.clone(),
+        tables: tables.clone(),
         leases: leases.clone(),
         tasks: tasks.clone(),
         mailboxes: mailboxes.clone(),
         budgets: budgets.clone(),
         buffer_ages: BufferAges::new(worker_count, threads.lifecycle.started),
-        admission: Admission::default(),
+        admission: LargeFrameAdmission::default(),
         held_back: held_back.clone(),
         metrics: metrics.clone(),
     });
@@ -110,15 +110,15 @@ pub fn start(config: Config) -> Result<Server, Box<dyn Error>> {
         let tasks = tasks.clone();
         threads.spawn(&name, move |lifecycle| run_jobs(context, &jobs, &tasks, lifecycle))?;
     }
-    let clients = ClientReporter {
+    let clients = ClientReportCollector {
         mailboxes: mailboxes.clone(),
-        routes: source.routes.clone(),
+        routes: tables.routes.clone(),
         authorizer: authorizer.clone(),
     };
     for (name, jobs) in [("queries", queues.queries), ("lists", queues.lists)] {
         let tasks = tasks.clone();
         let context = QueryContext {
-            routes: source.routes.clone(),
+            routes: tables.routes.clone(),
             config: config.clone(),
             kv: kv.clone(),
             topic_lists: TopicListCache::default(),
@@ -134,7 +134,7 @@ pub fn start(config: Config) -> Result<Server, Box<dyn Error>> {
         threads.spawn(name, move |lifecycle| run_jobs(context, &jobs, &tasks, lifecycle))?;
     }
     let watcher =
-        Watcher { config: config.clone(), source: source.clone(), changes, mailboxes: mailboxes.clone() };
+        Watcher { config: config.clone(), tables: tables.clone(), changes, mailboxes: mailboxes.clone() };
     threads.spawn("watcher", move |lifecycle| watcher.run(&queues.watches, &queues.changes, lifecycle))?;
     let (name_servers, address_map) = (files.name_servers.clone(), files.address_map.clone());
     threads.spawn("files", move |lifecycle| files.follow(&tls, lifecycle))?;
@@ -145,7 +145,7 @@ pub fn start(config: Config) -> Result<Server, Box<dyn Error>> {
         let context = HttpContext {
             config: config.clone(),
             lifecycle: threads.lifecycle.clone(),
-            source,
+            tables,
             leases,
             name_servers,
             clients,
@@ -198,7 +198,7 @@ pub fn start(config: Config) -> Result<Server, Box<dyn Error>> {
         () if settings.controller_only => controller.as_ref().expect("the setting starts it").address,
         () => open_ports(&mut acceptor, &settings)?,
     };
-    threads.lifecycle.opened.get_or_init(|| Opened { at: Instant::now(), has_whole_copy });
+    threads.lifecycle.opened.get_or_init(|| PortOpening { at: Instant::now(), has_whole_copy });
     threads.spawn("acceptor", move |_| acceptor.run(&services))?;
     warn_of_doubtful_settings(&settings, address);
     Ok(Server {

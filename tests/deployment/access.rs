@@ -36,7 +36,7 @@ fn each_list_guards_its_own_requests() {
         for request in broker_requests() {
             check(request, brokers == HERE, "brokerAllowList");
         }
-        for request in admin_only.into_iter().chain([Request::new(319)]) {
+        for request in admin_only.into_iter().chain([319, 22106].map(Request::new)) {
             check(request, admins == HERE, "adminAllowList");
         }
         check(register_topic, brokers == HERE || admins == HERE, "brokerAllowList or adminAllowList");

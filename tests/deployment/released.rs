@@ -97,7 +97,7 @@ fn running_server(interface: &mut BTreeSet<String>) {
     let mut client = server.connect();
     client.call(Broker::master("a", ["orders"]).registration()).assert_success();
     client.call(Request::new(205).field("brokerName", "a")).assert_success();
-    for code in (0..1100).chain([22105]) {
+    for code in (0..1100).chain(22100..22300) {
         if client.call(Request::new(code)).code() != 3 {
             interface.insert(format!("request {code}"));
         }
@@ -108,8 +108,8 @@ fn running_server(interface: &mut BTreeSet<String>) {
     let get = |path: &str| {
         exchange(http_address().unwrap().parse().unwrap(), &format!("GET {path} HTTP/1.0\r\n\r\n"))
     };
-    let api =
-        ["status", "changes", "topics?search=o", "route?topic=orders"].map(|path| format!("/api/v1/{path}"));
+    let api = ["status", "changes", "clients", "topics?search=o", "route?topic=orders"]
+        .map(|path| format!("/api/v1/{path}"));
     let pages = ["/", "/healthz", "/readyz", "/metrics", "/rocketmq/nsaddr", "/rocketmq/nsaddr-unit"];
     for path in pages.into_iter().chain(api.iter().map(String::as_str)) {
         let (status, body) = get(path);

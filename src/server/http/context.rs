@@ -6,11 +6,11 @@ use crate::config::LiveConfig;
 use crate::net::Authorizer;
 use crate::routes::{Drains, Leases};
 use crate::server::budgets::Budgets;
-use crate::server::client_report::ClientReporter;
-use crate::server::group_problems::GroupProblems;
+use crate::server::client_report::ClientReportCollector;
+use crate::server::group_problems::GroupProblemLog;
 use crate::server::journal::Journal;
 use crate::server::lifecycle::Lifecycle;
-use crate::server::lookup::RouteSource;
+use crate::server::lookup::LookupTables;
 use crate::server::metrics::Metrics;
 use crate::server::tasks::job::TaskSenders;
 use crate::wire::state::DrainChanges;
@@ -19,14 +19,14 @@ use crate::wire::state::DrainChanges;
 pub struct HttpContext {
     pub config: Arc<LiveConfig>,
     pub lifecycle: Arc<Lifecycle>,
-    pub source: RouteSource,
+    pub tables: LookupTables,
     pub leases: Arc<Leases>,
     pub name_servers: Arc<ArcSwap<String>>,
-    pub clients: ClientReporter,
+    pub clients: ClientReportCollector,
     pub authorizer: Arc<Authorizer>,
     pub drains: Drains,
     pub drain_changes: Arc<ArcSwap<DrainChanges>>,
-    pub problems: Arc<GroupProblems>,
+    pub problems: Arc<GroupProblemLog>,
     pub tasks: TaskSenders,
     pub budgets: Budgets,
     pub metrics: Arc<Metrics>,

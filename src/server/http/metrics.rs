@@ -97,7 +97,7 @@ fn load(context: &HttpContext, out: &mut PrometheusText) {
 }
 
 fn routes(context: &HttpContext, topic_count: usize, out: &mut PrometheusText) {
-    let (groups, writer) = (context.source.routes.view().groups(), &context.metrics.writer);
+    let (groups, writer) = (context.tables.routes.view().groups(), &context.metrics.writer);
     let ids = || groups.iter().flat_map(|group| group.data.broker_addrs.keys());
     let masters = ids().filter(|&&id| id == MASTER_ID).count();
     out.gauge("topics", "Topics that have a route.").value(topic_count);
@@ -108,7 +108,7 @@ fn routes(context: &HttpContext, topic_count: usize, out: &mut PrometheusText) {
         "broker_name_clashes",
         "Broker names that two clusters use, or in which two brokers claim one id.",
     )
-    .value(context.problems.clashes(&context.source.routes.view(), &context.leases).len());
+    .value(context.problems.clashes(&context.tables.routes.view(), &context.leases).len());
     out.gauge("broker_groups_without_master", "Groups that have only slaves.").value(groups.len() - masters);
     out.gauge(
         "broker_groups_lost",

@@ -9,11 +9,11 @@ use serde::Serialize;
 use tokio::sync::Mutex;
 
 use super::context::HttpContext;
-use super::topics::{self, TopicCount};
+use super::topics::{self, CachedTopicCount};
 use super::{exposition, health, metrics, status};
 use crate::server::lookup::Lookup;
 
-type Response = hyper::Response<Full<Bytes>>;
+type HttpResponse = hyper::Response<Full<Bytes>>;
 
 const TEXT: &str = "text/plain; charset=utf-8";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
@@ -37,7 +37,7 @@ const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src '
 pub struct Router {
     context: Arc<HttpContext>,
     /// Its lock also lets only one request at a time use the helper thread.
-    topic_count: Arc<Mutex<TopicCount>>,
+    topic_count: Arc<Mutex<CachedTopicCount>>,
 }
 
 impl Router {
@@ -45,7 +45,7 @@ impl Router {
         Self { context, topic_count: Arc::default() }
     }
 
-    pub async fn respond(&self, method: &Method, uri: Uri) -> Response {
+    pub async fn respond(&self, method: &Method, uri: Uri) -> HttpResponse {
         if !matches!(*method, Method::GET | Method::HEAD) {
             let mut refusal = response(StatusCode::METHOD_NOT_ALLOWED, TEXT, "this port is read-only\n");
             refusal.headers_mut().insert(header::ALLOW, header::HeaderValue::from_static("GET, HEAD"));
@@ -56,14 +56,14 @@ impl Router {
             "/readyz" => health_response(health::readiness(&self.context)),
             "/metrics" => {
                 self.on_helper_thread(|context, count| {
-                    let text = metrics::render(context, count.of(&context.source.routes.view()));
+                    let text = metrics::render(context, count.of(&context.tables.routes.view()));
                     response(StatusCode::OK, exposition::CONTENT_TYPE, text)
                 })
                 .await
             }
             "/api/v1/status" => {
                 self.on_helper_thread(|context, count| {
-                    json(&status::status(context, count.of(&context.source.routes.view())))
+                    json(&status::status(context, count.of(&context.tables.routes.view())))
                 })
                 .await
             }
@@ -78,7 +78,7 @@ impl Router {
             "/api/v1/topics" => {
                 let text = parameter(&uri, "search").unwrap_or_default();
                 self.on_helper_thread(move |context, _| {
-                    json(&topics::search(&context.source.routes.view(), &text))
+                    json(&topics::search(&context.tables.routes.view(), &text))
                 })
                 .await
             }
@@ -103,8 +103,8 @@ impl Router {
     /// A request whose connection ends while it waits its turn leaves no work behind.
     async fn on_helper_thread(
         &self,
-        work: impl FnOnce(&HttpContext, &mut TopicCount) -> Response + Send + 'static,
-    ) -> Response {
+        work: impl FnOnce(&HttpContext, &mut CachedTopicCount) -> HttpResponse + Send + 'static,
+    ) -> HttpResponse {
         let (context, mut count) =
             (Arc::clone(&self.context), Arc::clone(&self.topic_count).lock_owned().await);
         let outcome = tokio::task::spawn_blocking(move || work(&context, &mut count)).await;
@@ -119,26 +119,26 @@ fn parameter(uri: &Uri, name: &str) -> Option<String> {
         .map(|(_, value)| value.into())
 }
 
-fn route(context: &HttpContext, topic: &str) -> Response {
+fn route(context: &HttpContext, topic: &str) -> HttpResponse {
     let mut body = Vec::new();
-    if context.source.view(&context.config.current()).write_route(&Lookup::of(topic), &mut body) {
+    if context.tables.view(&context.config.current()).write_route(&Lookup::of(topic), &mut body) {
         return response(StatusCode::OK, JSON, body);
     }
     response(StatusCode::NOT_FOUND, TEXT, "the topic has no route\n")
 }
 
-fn health_response(check: Result<(), String>) -> Response {
+fn health_response(check: Result<(), String>) -> HttpResponse {
     match check {
         Ok(()) => response(StatusCode::OK, TEXT, "ok\n"),
         Err(reason) => response(StatusCode::SERVICE_UNAVAILABLE, TEXT, reason + "\n"),
     }
 }
 
-fn json(value: &impl Serialize) -> Response {
+fn json(value: &impl Serialize) -> HttpResponse {
     response(StatusCode::OK, JSON, serde_json::to_vec(value).expect("keys are strings"))
 }
 
-fn response(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
+fn response(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> HttpResponse {
     hyper::Response::builder()
         .status(status)
         .header(header::CONTENT_TYPE, content_type)

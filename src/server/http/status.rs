@@ -64,12 +64,12 @@ enum Role {
 }
 
 pub fn status(context: &HttpContext, topics: usize) -> Status {
-    let (groups, readiness) = (context.source.routes.view().groups(), health::readiness(context));
+    let (groups, readiness) = (context.tables.routes.view().groups(), health::readiness(context));
     let (lost_groups, controller_only) =
         (context.problems.losses(), context.config.current().controller_only);
     let is_empty = groups.is_empty() && lost_groups.is_empty() && readiness.is_ok() && !controller_only;
     let masterless = groups.iter().filter(|group| !group.has_master()).map(|group| group.name());
-    let problems = (context.problems.clashes(&context.source.routes.view(), &context.leases).into_iter())
+    let problems = (context.problems.clashes(&context.tables.routes.view(), &context.leases).into_iter())
         .chain(is_empty.then(|| "no broker is registered".to_owned()))
         .chain(warning_about(lost_groups.keys(), "no broker is left"))
         .chain(warning_about(masterless, "no master is registered"));
@@ -84,7 +84,7 @@ pub fn status(context: &HttpContext, topics: usize) -> Status {
         warnings: readiness.err().into_iter().chain(problems).collect(),
         connections: context.budgets.connections.used(),
         topics,
-        generation: context.source.routes.view().generation(),
+        generation: context.tables.routes.view().generation(),
         controller_only,
         groups: groups.iter().map(|group| describe(group, context)).collect(),
         drains: context.drains.list(),

@@ -11,12 +11,12 @@ const SHOWN_MAX: usize = 50;
 
 /// Counts again only when the routes have changed.
 #[derive(Default)]
-pub struct TopicCount {
+pub struct CachedTopicCount {
     generation: u64,
     count: usize,
 }
 
-impl TopicCount {
+impl CachedTopicCount {
     pub fn of(&mut self, routes: &View) -> usize {
         if self.generation != routes.generation() {
             *self = Self { generation: routes.generation(), count: 0 };

@@ -11,7 +11,7 @@ use crate::net::{IncomingRequest, Peer};
 use crate::routes::{Accepted, Broker, Refusal};
 use crate::server::metrics::RefusalReason;
 use crate::server::tasks::context::{DecoderContext, WriterContext};
-use crate::server::tasks::job::Step;
+use crate::server::tasks::job::JobStep;
 use crate::util::throttled;
 use crate::wire::body::{DataVersion, KvList, ORDER_TOPIC_NAMESPACE};
 use crate::wire::lookup_fields::ZONE_NAME;
@@ -61,7 +61,7 @@ pub fn unregister(writer: &mut WriterContext, request: &IncomingRequest) -> Outc
 }
 
 /// The worker reads the header, a decoder the body, and the writer applies both.
-pub fn register(request: &IncomingRequest, _: &Settings) -> Result<Step, Reply> {
+pub fn register(request: &IncomingRequest, _: &Settings) -> Result<JobStep, Reply> {
     let (fields, body, peer) = (request.fields(), request.body.clone(), request.peer);
     let unreadable = |error: FieldError| {
         let (name, address) = (fields.get("brokerName"), fields.get("brokerAddr"));
@@ -72,8 +72,8 @@ pub fn register(request: &IncomingRequest, _: &Settings) -> Result<Step, Reply> 
     if fields.switch("compressed") == Some(true) && !body.is_empty() && !is_compressed(&body) {
         return Err(log_refusal(&broker.name, &broker.address, peer, undecodable(BodyError::NotCompressed)));
     }
-    let registration = Registration { broker, version: request.header.version, body, peer };
-    Ok(Step::Decode(Box::new(move |decoder| registration.check(decoder, expected))))
+    let registration = UnparsedRegistration { broker, version: request.header.version, body, peer };
+    Ok(JobStep::Decode(Box::new(move |decoder| registration.check(decoder, expected))))
 }
 
 fn parse_broker(fields: &Fields) -> Result<Broker, FieldError> {
@@ -90,16 +90,16 @@ fn parse_broker(fields: &Fields) -> Result<Broker, FieldError> {
 }
 
 /// A registration whose body is not parsed yet.
-struct Registration {
+struct UnparsedRegistration {
     broker: Broker,
     version: i32,
     body: Bytes,
     peer: Peer,
 }
 
-impl Registration {
+impl UnparsedRegistration {
     /// A body that is the same as this broker's last goes to the writer unparsed, and ahead of the parsed ones.
-    fn check(self, decoder: &DecoderContext, expected_checksum: Option<i32>) -> Result<Step, Reply> {
+    fn check(self, decoder: &DecoderContext, expected_checksum: Option<i32>) -> Result<JobStep, Reply> {
         if expected_checksum.is_some_and(|expected| checksum(&self.body) != expected) {
             return Err(log_refusal(
                 &self.broker.name,
@@ -111,26 +111,26 @@ impl Registration {
         let digest = BodyDigest::of(&self.body, self.version);
         let lease = decoder.leases.get(&self.broker.cluster, &self.broker.address);
         if lease.is_some_and(|lease| lease.digest == Some(digest)) {
-            return Ok(Step::Write(Box::new(move |writer| Ok(self.repeat(writer, digest)))));
+            return Ok(JobStep::Write(Box::new(move |writer| Ok(self.repeat(writer, digest)))));
         }
         self.parse(decoder, digest)
     }
 
     /// If the topics were edited since that body was applied, it has to be parsed after all.
-    fn repeat(self, writer: &mut WriterContext, digest: BodyDigest) -> Step {
+    fn repeat(self, writer: &mut WriterContext, digest: BodyDigest) -> JobStep {
         let Some(accepted) =
             writer.registry.repeat(&self.broker, digest, writer.origin, &writer.config.current())
         else {
-            return Step::Decode(Box::new(move |decoder| self.parse(decoder, digest)));
+            return JobStep::Decode(Box::new(move |decoder| self.parse(decoder, digest)));
         };
         throttled!(DEBUG, "{:?} repeated its registration", self.broker.address);
-        Step::Reply(accept(writer, accepted))
+        JobStep::Reply(accept(writer, accepted))
     }
 
-    fn parse(self, decoder: &DecoderContext, digest: BodyDigest) -> Result<Step, Reply> {
+    fn parse(self, decoder: &DecoderContext, digest: BodyDigest) -> Result<JobStep, Reply> {
         let limit = decoder.config.current().inflation_limit();
         match RegistrationBody::decode(&self.body, self.version, limit.min(MAX_DECODER_INFLATED_BYTES)) {
-            Err(BodyError::InflatesTooFar(_)) => Ok(Step::Inflate(Box::new(move |_| {
+            Err(BodyError::InflatesTooFar(_)) => Ok(JobStep::Inflate(Box::new(move |_| {
                 let parsed = RegistrationBody::decode(&self.body, self.version, limit);
                 self.register(parsed, digest)
             }))),
@@ -142,11 +142,11 @@ impl Registration {
         self,
         parsed: Result<RegistrationBody, BodyError>,
         digest: BodyDigest,
-    ) -> Result<Step, Reply> {
+    ) -> Result<JobStep, Reply> {
         let Self { broker, peer, .. } = self;
         let body =
             parsed.map_err(|error| log_refusal(&broker.name, &broker.address, peer, undecodable(error)))?;
-        Ok(Step::Register(Box::new(move |writer| {
+        Ok(JobStep::Register(Box::new(move |writer| {
             match writer.registry.register(
                 &broker,
                 body,
@@ -154,7 +154,7 @@ impl Registration {
                 writer.origin,
                 &writer.config.current(),
             ) {
-                Ok(accepted) => Ok(Step::Reply(accept(writer, accepted))),
+                Ok(accepted) => Ok(JobStep::Reply(accept(writer, accepted))),
                 Err(refusal) => {
                     let mut reply = count_refusal(writer, &refusal).fields([]);
                     if refusal == Refusal::SingleTopic {

@@ -11,7 +11,7 @@ use crate::server::journal::{ChangeKind, record_change};
 use crate::server::lookup::client_address;
 use crate::server::tasks::CachedBody;
 use crate::server::tasks::context::{QueryContext, WriterContext};
-use crate::server::tasks::job::Step;
+use crate::server::tasks::job::JobStep;
 use crate::wire::JsonForm;
 use crate::wire::body::{MemberGroup, MemberGroupReply};
 use crate::wire::code::response;
@@ -34,28 +34,29 @@ pub fn member_group(context: &InlineContext, request: &IncomingRequest) -> Outco
         .json(&MemberGroupReply { broker_member_group: MemberGroup { broker_addrs, broker_name, cluster } }))
 }
 
-pub fn wipe_write_perm(request: &IncomingRequest, settings: &Settings) -> Result<Step, Reply> {
+pub fn wipe_write_perm(request: &IncomingRequest, settings: &Settings) -> Result<JobStep, Reply> {
     edit_perm(request, PermEdit::WipeWrite, settings)
 }
 
-pub fn add_write_perm(request: &IncomingRequest, settings: &Settings) -> Result<Step, Reply> {
+pub fn add_write_perm(request: &IncomingRequest, settings: &Settings) -> Result<JobStep, Reply> {
     edit_perm(request, PermEdit::AddWrite, settings)
 }
 
 /// With `holdWipedWritePerm`, the edit is on disk before the writer applies it.
-fn edit_perm(request: &IncomingRequest, edit: PermEdit, settings: &Settings) -> Result<Step, Reply> {
+fn edit_perm(request: &IncomingRequest, edit: PermEdit, settings: &Settings) -> Result<JobStep, Reply> {
     let (name, peer) = (request.name("brokerName")?.to_owned(), request.peer);
-    let write = move |name: String| Step::Write(Box::new(move |writer| Ok(apply(writer, &name, edit, peer))));
+    let write =
+        move |name: String| JobStep::Write(Box::new(move |writer| Ok(apply(writer, &name, edit, peer))));
     if !settings.hold_wiped_write_perm {
         return Ok(write(name));
     }
-    Ok(Step::Disk(Box::new(move |disk| {
+    Ok(JobStep::Disk(Box::new(move |disk| {
         disk.held_drains.record(&name, edit, peer, &disk.config.current()).map_err(Reply::error)?;
         Ok(write(name))
     })))
 }
 
-fn apply(writer: &mut WriterContext, name: &str, edit: PermEdit, peer: Peer) -> Step {
+fn apply(writer: &mut WriterContext, name: &str, edit: PermEdit, peer: Peer) -> JobStep {
     if edit == PermEdit::WipeWrite && writer.config.current().hold_wiped_write_perm {
         writer.registry.drains().hold(name);
     }
@@ -70,5 +71,5 @@ fn apply(writer: &mut WriterContext, name: &str, edit: PermEdit, peer: Peer) -> 
         kind,
         "{peer} {verb} the write permission of {name:?} on {count} topics"
     );
-    Step::Reply(Reply::success().fields([(field, count.to_string())]))
+    JobStep::Reply(Reply::success().fields([(field, count.to_string())]))
 }

@@ -13,7 +13,7 @@ mod topics;
 
 use self::Handler::{Disk, List, Lookup, Query, Steps, Watch, Worker, Writer};
 pub use self::handler::{Handler, InlineContext};
-use super::mailbox::JobOrder::{InOrder, Overtaking};
+use super::mailbox::JobLane::{InOrder, Overtaking};
 use crate::net::Access::{Admin, Anyone, Broker, BrokerOrAdmin};
 use crate::net::table::{Row, requests};
 use crate::wire::code::request::GET_ROUTEINFO_BY_TOPIC;

@@ -10,7 +10,7 @@ use crate::routes::TopicFilter;
 use crate::server::journal::{ChangeKind, record_change};
 use crate::server::lookup::client_address;
 use crate::server::tasks::context::{QueryContext, WriterContext};
-use crate::server::tasks::job::Step;
+use crate::server::tasks::job::JobStep;
 use crate::util::throttled;
 use crate::wire::body::{QueueData, Route, TopicList};
 use crate::wire::json;
@@ -19,11 +19,11 @@ use crate::wire::state::PastEvent;
 const MAX_LOSSES_TOLD: usize = 8;
 
 /// A decoder parses the body, and the writer applies it.
-pub fn register(request: &IncomingRequest, _: &Settings) -> Result<Step, Reply> {
+pub fn register(request: &IncomingRequest, _: &Settings) -> Result<JobStep, Reply> {
     let (topic, body, peer) = (request.name("topic")?.to_owned(), request.body.clone(), request.peer);
-    Ok(Step::Decode(Box::new(move |_| {
+    Ok(JobStep::Decode(Box::new(move |_| {
         let entries = parse_queue_data(&body)?;
-        Ok(Step::Write(Box::new(move |writer| {
+        Ok(JobStep::Write(Box::new(move |writer| {
             let outcome = writer.registry.register_topic(&topic, &entries, &writer.config.current());
             outcome.map_err(|refusal| {
                 throttled!(WARN, "refused the topic {topic:?} from {peer}: {refusal}");
@@ -35,7 +35,7 @@ pub fn register(request: &IncomingRequest, _: &Settings) -> Result<Step, Reply> 
                 ChangeKind::TopicRegistered,
                 "{peer} registered the topic {topic:?}"
             );
-            Ok(Step::Reply(Reply::success()))
+            Ok(JobStep::Reply(Reply::success()))
         })))
     })))
 }

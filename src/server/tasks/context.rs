@@ -11,8 +11,8 @@ use crate::config::LiveConfig;
 use crate::kv::{KvStore, Namespace};
 use crate::net::budget::Budget;
 use crate::routes::{Drains, Leases, Origin, Reader, Registry};
-use crate::server::client_report::ClientReporter;
-use crate::server::group_problems::GroupProblems;
+use crate::server::client_report::ClientReportCollector;
+use crate::server::group_problems::GroupProblemLog;
 use crate::server::held_drains::HeldDrains;
 use crate::server::journal::Journal;
 use crate::server::lifecycle::Lifecycle;
@@ -35,7 +35,7 @@ pub struct WriterContext {
     /// What each registration is answered with.
     pub order_topics: CachedBody<Namespace>,
     pub journal: Arc<Journal>,
-    pub problems: Arc<GroupProblems>,
+    pub problems: Arc<GroupProblemLog>,
     pub metrics: Arc<Metrics>,
 }
 
@@ -48,11 +48,11 @@ pub struct QueryContext {
     /// By network of the address map. Its version is the generation of the groups.
     pub cluster_info: BTreeMap<usize, CachedBody<u64>>,
     pub budget: Budget,
-    pub clients: ClientReporter,
+    pub clients: ClientReportCollector,
     pub leases: Arc<Leases>,
     pub drains: Drains,
     pub drain_changes: Arc<ArcSwap<DrainChanges>>,
-    pub problems: Arc<GroupProblems>,
+    pub problems: Arc<GroupProblemLog>,
     pub lifecycle: Arc<Lifecycle>,
 }
 

@@ -3,7 +3,7 @@
 use crossbeam_channel::{Receiver, select};
 
 use super::context::DiskContext;
-use super::job::{Job, Step, TaskSenders};
+use super::job::{Job, JobStep, TaskSenders};
 use crate::server::lifecycle::Lifecycle;
 use crate::util::throttled;
 
@@ -20,7 +20,7 @@ pub fn run(
                 let Ok(Job { action, responder }) = job else { return };
                 let next = action(&mut context).unwrap_or_else(|refusal| {
                     throttled!(WARN, "refused a change from {}: {:?}", responder.connection.peer, refusal.remark());
-                    Step::Reply(refusal)
+                    JobStep::Reply(refusal)
                 });
                 tasks.submit(next, responder);
                 tasks.wake_watcher();

@@ -9,46 +9,46 @@ use super::context::{DecoderContext, DiskContext, QueryContext, WriterContext};
 use crate::net::reply::Reply;
 use crate::routes::LowestIdNotice;
 use crate::server::lookup::Lookup;
-use crate::server::mailbox::{JobOrder, ParkedWatch, Responder};
+use crate::server::mailbox::{JobLane, ParkedWatch, Responder};
 
 /// What happens to a request next, and on which thread.
-pub enum Step {
+pub enum JobStep {
     Reply(Reply),
-    Decode(Action<DecoderContext>),
+    Decode(StepFn<DecoderContext>),
     /// Decoding a body that inflates far. One thread does that, so that no other registration waits for it.
-    Inflate(Action<DecoderContext>),
+    Inflate(StepFn<DecoderContext>),
     /// On the writer.
-    Write(Action<WriterContext>),
-    /// On the writer, after all [`Step::Write`]s that wait.
-    Register(Action<WriterContext>),
-    Query(JobOrder, Action<QueryContext>),
+    Write(StepFn<WriterContext>),
+    /// On the writer, after all [`JobStep::Write`]s that wait.
+    Register(StepFn<WriterContext>),
+    Query(JobLane, StepFn<QueryContext>),
     /// A query that may take long, on a thread where it holds up no broker's short one.
-    List(JobOrder, Action<QueryContext>),
-    Disk(Action<DiskContext>),
+    List(JobLane, StepFn<QueryContext>),
+    Disk(StepFn<DiskContext>),
     /// A look-up that missed under `clusterTest`.
     Forward(Box<Lookup<'static>>),
 }
 
 /// The code of a step. It gives the step after it, or a refusal.
-pub type Action<Context> = Box<dyn FnOnce(&mut Context) -> Result<Step, Reply> + Send>;
+pub type StepFn<Context> = Box<dyn FnOnce(&mut Context) -> Result<JobStep, Reply> + Send>;
 
-impl Step {
+impl JobStep {
     /// A query changes nothing, so it can be dropped or made to wait.
     pub fn is_query(&self) -> bool {
         matches!(self, Self::Query(..) | Self::List(..) | Self::Forward(_))
     }
 
-    pub fn order(&self) -> JobOrder {
+    pub fn lane(&self) -> JobLane {
         match *self {
-            Self::Query(order, _) | Self::List(order, _) => order,
-            Self::Forward(_) => JobOrder::Overtaking,
-            _ => JobOrder::InOrder,
+            Self::Query(lane, _) | Self::List(lane, _) => lane,
+            Self::Forward(_) => JobLane::Overtaking,
+            _ => JobLane::InOrder,
         }
     }
 }
 
 pub struct Job<Context> {
-    pub action: Action<Context>,
+    pub action: StepFn<Context>,
     pub responder: Responder,
 }
 
@@ -87,22 +87,22 @@ queues! {
 }
 
 impl TaskSenders {
-    /// [`Step::Register`] blocks until the writer takes it, so only a decoder may give it. A parsed body can be far
+    /// [`JobStep::Register`] blocks until the writer takes it, so only a decoder may give it. A parsed body can be far
     /// larger than the compressed one that was budgeted, and in this way each thread holds at most one.
-    pub fn submit(&self, step: Step, responder: Responder) {
+    pub fn submit(&self, step: JobStep, responder: Responder) {
         match step {
-            Step::Reply(reply) => responder.reply(reply),
-            Step::Decode(action) => drop(self.decodes.send(Job { action, responder })),
-            Step::Inflate(action) => {
+            JobStep::Reply(reply) => responder.reply(reply),
+            JobStep::Decode(action) => drop(self.decodes.send(Job { action, responder })),
+            JobStep::Inflate(action) => {
                 responder.note_inflation();
                 drop(self.inflations.send(Job { action, responder }));
             }
-            Step::Write(action) => drop(self.writes.send(Job { action, responder })),
-            Step::Register(action) => drop(self.registrations.send(Job { action, responder })),
-            Step::Query(_, action) => drop(self.queries.send(Job { action, responder })),
-            Step::List(_, action) => drop(self.lists.send(Job { action, responder })),
-            Step::Disk(action) => drop(self.disk.send(Job { action, responder })),
-            Step::Forward(lookup) => drop(self.calls.send(OutgoingCall::Forward(lookup, responder))),
+            JobStep::Write(action) => drop(self.writes.send(Job { action, responder })),
+            JobStep::Register(action) => drop(self.registrations.send(Job { action, responder })),
+            JobStep::Query(_, action) => drop(self.queries.send(Job { action, responder })),
+            JobStep::List(_, action) => drop(self.lists.send(Job { action, responder })),
+            JobStep::Disk(action) => drop(self.disk.send(Job { action, responder })),
+            JobStep::Forward(lookup) => drop(self.calls.send(OutgoingCall::Forward(lookup, responder))),
         }
     }
 

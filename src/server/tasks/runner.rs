@@ -2,7 +2,7 @@
 
 use crossbeam_channel::{Receiver, after, never, select_biased};
 
-use super::job::{Job, Step, TaskSenders};
+use super::job::{Job, JobStep, TaskSenders};
 use super::memory_trim::{TRIM_AFTER_IDLE, trim};
 use crate::server::lifecycle::Lifecycle;
 
@@ -17,7 +17,7 @@ pub fn run_jobs<C>(mut context: C, jobs: &Receiver<Job<C>>, tasks: &TaskSenders,
             recv(lifecycle.stop_signal) -> _ => return,
             recv(jobs) -> job => {
                 let Ok(Job { action, responder }) = job else { return };
-                tasks.submit(action(&mut context).unwrap_or_else(Step::Reply), responder);
+                tasks.submit(action(&mut context).unwrap_or_else(JobStep::Reply), responder);
                 trim_time = after(TRIM_AFTER_IDLE);
             }
             recv(trim_time) -> _ => trim(),

@@ -10,7 +10,7 @@ use crate::config::{LiveConfig, Settings};
 use crate::kv::Namespace;
 use crate::routes::{ChangeLog, Changes};
 use crate::server::lifecycle::Lifecycle;
-use crate::server::lookup::RouteSource;
+use crate::server::lookup::LookupTables;
 use crate::server::mailbox::{Mailboxes, ParkedWatch};
 use crate::server::watch::Watch;
 use crate::wire::body::ORDER_TOPIC_NAMESPACE;
@@ -25,13 +25,13 @@ const REST_FACTOR: u32 = 3;
 
 pub struct Watcher {
     pub config: Arc<LiveConfig>,
-    pub source: RouteSource,
+    pub tables: LookupTables,
     pub changes: ChangeLog,
     pub mailboxes: Mailboxes,
 }
 
 /// What routes depend on, besides the route table.
-struct Inputs {
+struct RouteDependencies {
     settings: Arc<Settings>,
     order_topics: Namespace,
 }
@@ -72,12 +72,15 @@ impl Watcher {
         }
     }
 
-    fn inputs(&self) -> Inputs {
-        let order_topics = self.source.kv.table().namespace(ORDER_TOPIC_NAMESPACE).cloned();
-        Inputs { settings: self.config.current().clone(), order_topics: order_topics.unwrap_or_default() }
+    fn inputs(&self) -> RouteDependencies {
+        let order_topics = self.tables.kv.table().namespace(ORDER_TOPIC_NAMESPACE).cloned();
+        RouteDependencies {
+            settings: self.config.current().clone(),
+            order_topics: order_topics.unwrap_or_default(),
+        }
     }
 
-    fn take_changes(&self, inputs: &mut Inputs) -> Changes {
+    fn take_changes(&self, inputs: &mut RouteDependencies) -> Changes {
         let (old, mut changes) = (std::mem::replace(inputs, self.inputs()), self.changes.take());
         if !Arc::ptr_eq(&old.settings, &inputs.settings) {
             return Changes::Everything;
@@ -92,7 +95,7 @@ impl Watcher {
 
     /// Hands back the watches whose answer has changed, and parks the others.
     fn compare(&self, watches: Vec<ParkedWatch>, table: &mut WatchTable) {
-        let outdated = table.park(watches, &self.source.view(&self.config.current()));
+        let outdated = table.park(watches, &self.tables.view(&self.config.current()));
         ParkedWatch::hand_back(outdated, &self.mailboxes);
     }
 }

@@ -7,7 +7,7 @@ use arc_swap::ArcSwap;
 use crossbeam_channel::{Receiver, Select};
 
 use super::context::WriterContext;
-use super::job::{Job, Step, TaskSenders};
+use super::job::{Job, JobStep, TaskSenders};
 use super::memory_trim::MemoryTrimmer;
 use super::route_events;
 use super::runner::lower_priority;
@@ -30,7 +30,7 @@ pub struct Writer {
     address_map: Arc<ArcSwap<AddressMap>>,
     peer_news: Receiver<PeerNews>,
     /// Jobs whose next step waits until their changes are published.
-    unpublished: Vec<(Step, Responder)>,
+    unpublished: Vec<(JobStep, Responder)>,
     /// Of the routes that the watcher was last told of.
     generation: u64,
 }
@@ -127,7 +127,7 @@ impl Writer {
     fn apply(&mut self, Job { action, responder }: Job<WriterContext>, now: Duration) {
         let connection = &responder.connection;
         self.context.origin = Origin { connection: connection.id, closed: connection.is_closed(), now };
-        self.unpublished.push((action(&mut self.context).unwrap_or_else(Step::Reply), responder));
+        self.unpublished.push((action(&mut self.context).unwrap_or_else(JobStep::Reply), responder));
     }
 
     fn publish(&mut self, began: Instant) {

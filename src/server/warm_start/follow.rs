@@ -14,18 +14,18 @@ use crate::wire::state::MemberState;
 const INTERVAL: Duration = Duration::from_secs(1);
 
 /// The name of its group, and its address.
-type Broker = (String, String);
+type BrokerKey = (String, String);
 /// With the id of each.
-type Brokers = BTreeMap<Broker, (i64, MemberState)>;
+type MemberStates = BTreeMap<BrokerKey, (i64, MemberState)>;
 
 pub enum PeerNews {
     /// As after a fail-over.
     NewId {
-        broker: Broker,
+        broker: BrokerKey,
         id: i64,
         state_version: i64,
     },
-    Dropped(Broker),
+    Dropped(BrokerKey),
 }
 
 impl PeerNews {
@@ -62,14 +62,14 @@ pub async fn run(peers: &mut [ServerDump], news: &Sender<PeerNews>) {
 }
 
 /// The peer's brokers before and now. One that has restarted has lost nobody.
-async fn ask_again(peer: &mut ServerDump) -> Option<(Brokers, Brokers)> {
+async fn ask_again(peer: &mut ServerDump) -> Option<(MemberStates, MemberStates)> {
     let before = brokers(peer);
     let has_not_restarted = peer.read_brokers().await.ok()?;
-    Some((if has_not_restarted { before } else { Brokers::new() }, brokers(peer)))
+    Some((if has_not_restarted { before } else { MemberStates::new() }, brokers(peer)))
 }
 
-fn brokers(peer: &ServerDump) -> Brokers {
-    let mut brokers = Brokers::new();
+fn brokers(peer: &ServerDump) -> MemberStates {
+    let mut brokers = MemberStates::new();
     for group in peer::state(peer).groups {
         for (id, address) in group.data.broker_addrs {
             let state = group.members.get(&id).copied().unwrap_or_default();

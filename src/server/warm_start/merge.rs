@@ -10,7 +10,7 @@ use crate::routes::{COPY_LIFETIME, CopiedMember, Group, RouteCopy};
 use crate::wire::state::{GroupState, MemberState};
 
 /// One peer's word on one member of a group.
-struct Listing<'a> {
+struct PeerMemberReport<'a> {
     peer: usize,
     group: &'a GroupState,
     id: i64,
@@ -19,20 +19,25 @@ struct Listing<'a> {
 
 /// A group has the members of all peers, and the topics of the peer that knows its lowest member best.
 pub fn merge(peers: Vec<PeerCopy>, settings: &Settings, now: Duration) -> RouteCopy {
-    let mut listings = BTreeMap::<&str, Vec<Listing>>::new();
+    let mut listings = BTreeMap::<&str, Vec<PeerMemberReport>>::new();
     for (peer, PeerCopy { state, .. }) in peers.iter().enumerate() {
         for group in
             state.groups.iter().filter(|group| group.data.broker_name.len() <= settings.max_name_length)
         {
             for &id in group.data.broker_addrs.keys() {
                 let state = group.members.get(&id).copied().unwrap_or_default();
-                listings.entry(&group.data.broker_name).or_default().push(Listing { peer, group, id, state });
+                listings.entry(&group.data.broker_name).or_default().push(PeerMemberReport {
+                    peer,
+                    group,
+                    id,
+                    state,
+                });
             }
         }
     }
     let (mut groups, mut sources) = (Vec::new(), vec![BTreeSet::new(); peers.len()]);
     for (name, mut listings) in listings.into_iter().take(settings.max_brokers) {
-        listings.sort_by_key(|Listing { peer, state, .. }| {
+        listings.sort_by_key(|PeerMemberReport { peer, state, .. }| {
             (
                 Reverse(state.state_version),
                 !peers[*peer].is_whole,
@@ -49,12 +54,12 @@ pub fn merge(peers: Vec<PeerCopy>, settings: &Settings, now: Duration) -> RouteC
 }
 
 /// The best listing comes first. Also gives the peer whose listing of the lowest id was taken.
-fn merge_members(listings: &[Listing], now: Duration) -> (Group, usize) {
+fn merge_members(listings: &[PeerMemberReport], now: Duration) -> (Group, usize) {
     let mut data = listings[0].group.data.clone();
     data.broker_addrs.clear();
     let mut merged = Group { data, clusters: [].into(), filter_servers: [].into(), copied: [].into() };
     let mut source = (i64::MAX, listings[0].peer);
-    for &Listing { peer, group, id, state } in listings {
+    for &PeerMemberReport { peer, group, id, state } in listings {
         let (address, members) = (&group.data.broker_addrs[&id], &mut merged.data.broker_addrs);
         if members.contains_key(&id) || members.values().any(|member| member == address) {
             continue;

@@ -22,7 +22,7 @@ const MAX_ADMITTED_PER_CLASS: usize = 4;
 pub type Seniority = (Instant, ConnectionId);
 
 #[derive(Default)]
-pub struct Admission {
+pub struct LargeFrameAdmission {
     classes: [Arc<Mutex<SizeClass>>; CLASS_LIMITS.len() + 1],
 }
 
@@ -39,7 +39,7 @@ pub struct Permit {
     seniority: Seniority,
 }
 
-impl Admission {
+impl LargeFrameAdmission {
     /// A class admits frames for about `class_bytes`, and always one. The connection gets a turn once it is admitted.
     pub fn request(
         &self,
@@ -91,7 +91,7 @@ mod tests {
     #[test]
     fn the_oldest_of_a_size_goes_next_and_a_smaller_one_passes() {
         let (admission, (mailbox, receiver), now) =
-            (Admission::default(), Mailbox::open().unwrap(), Instant::now());
+            (LargeFrameAdmission::default(), Mailbox::open().unwrap(), Instant::now());
         let request = |number: usize, size| {
             admission.request(
                 size,

@@ -18,9 +18,9 @@ use crate::net::CloseReason;
 use crate::net::budget::Charge;
 use crate::net::reply::Reply;
 use crate::routes::ConnectionId;
-use crate::server::client_activity::{Activity, ConnectionSummary};
+use crate::server::client_activity::{ClientUsage, ConnectionSummary};
 use crate::server::fair_share::LookupPacer;
-use crate::server::held_back::HeldBack;
+use crate::server::held_back::HeldBackGuard;
 use crate::server::mailbox::{ConnectionHandle, NewConnection, ParkedWatch};
 use crate::server::watch::Watch;
 
@@ -39,9 +39,9 @@ pub struct Connection {
     output: OutputQueue,
     pub jobs: Option<Box<PendingJobs>>,
     /// The server does not read it for now, through no fault of the peer.
-    held_back: Option<HeldBack>,
+    held_back: Option<HeldBackGuard>,
     pub pacer: LookupPacer,
-    pub activity: Activity,
+    pub activity: ClientUsage,
     last_active: Instant,
     /// When it last got on with a frame, sent held output, or held no buffer.
     last_progress: Instant,
@@ -65,7 +65,7 @@ impl Connection {
             jobs: None,
             held_back: None,
             pacer: LookupPacer::new(share),
-            activity: Activity::default(),
+            activity: ClientUsage::default(),
             last_active: context.now,
             last_progress: context.now,
             is_scheduled: false,
@@ -271,7 +271,7 @@ impl Connection {
     fn answer_watches(&mut self, context: &mut WorkerContext) -> Result<bool, CloseReason> {
         let Some(jobs) = &mut self.jobs else { return Ok(false) };
         let settings = context.services.config.current();
-        let view = context.services.source.view(&settings);
+        let view = context.services.tables.view(&settings);
         context.write_buffer.clear();
         while let Some(ParkedWatch { watch, .. }) =
             jobs.watches_to_answer.pop_front_if(|_| context.write_buffer.len() < TURN_OUTPUT_BYTES)

@@ -8,16 +8,16 @@ use std::time::{Duration, Instant};
 use hashbrown::HashSet;
 use mio::Token;
 
-use super::admission::Admission;
+use super::admission::LargeFrameAdmission;
 use super::buffer_ages::BufferAges;
 use crate::config::LiveConfig;
 use crate::net::{Authorizer, TlsAcceptor};
 use crate::routes::Leases;
 use crate::server::budgets::Budgets;
-use crate::server::client_activity::ClientActivity;
+use crate::server::client_activity::WorkerClientTable;
 use crate::server::held_back::HeldBackTimes;
 use crate::server::lifecycle::Lifecycle;
-use crate::server::lookup::RouteSource;
+use crate::server::lookup::LookupTables;
 use crate::server::mailbox::{Mailbox, Mailboxes};
 use crate::server::metrics::{Metrics, WorkerMetrics};
 use crate::server::tasks::job::TaskSenders;
@@ -34,13 +34,13 @@ pub struct WorkerServices {
     pub lifecycle: Arc<Lifecycle>,
     pub tls: Arc<TlsAcceptor>,
     pub authorizer: Arc<Authorizer>,
-    pub source: RouteSource,
+    pub tables: LookupTables,
     pub leases: Arc<Leases>,
     pub tasks: TaskSenders,
     pub mailboxes: Mailboxes,
     pub budgets: Budgets,
     pub buffer_ages: BufferAges,
-    pub admission: Admission,
+    pub admission: LargeFrameAdmission,
     pub held_back: HeldBackTimes,
     pub metrics: Arc<Metrics>,
 }
@@ -60,7 +60,7 @@ pub struct WorkerContext<'a> {
     pub now: Instant,
     /// Read with it. It is the same on all workers.
     pub uptime: Duration,
-    pub clients: ClientActivity,
+    pub clients: WorkerClientTable,
     /// When each connection that waits for its address's rate is due, the earliest on top.
     pub slowed: BinaryHeap<Reverse<(Duration, Token)>>,
 }

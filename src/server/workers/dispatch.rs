@@ -14,13 +14,13 @@ use crate::config::Settings;
 use crate::net::reply::Reply;
 use crate::net::{Access, IncomingRequest, Peer};
 use crate::routes::snapshot::FIND_BATCH;
-use crate::server::client_activity::{Activity, ClientActivity};
+use crate::server::client_activity::{ClientUsage, WorkerClientTable};
 use crate::server::fair_share::LookupPacer;
 use crate::server::lookup::Lookup;
 use crate::server::mailbox::{ConnectionHandle, ParkedWatch};
 use crate::server::metrics::{RefusalReason, RequestTimer, WorkerMetrics};
 use crate::server::requests::{Handler, InlineContext, REQUESTS};
-use crate::server::tasks::job::Step;
+use crate::server::tasks::job::JobStep;
 use crate::server::watch::Watch;
 use crate::util::throttled;
 use crate::wire::code::{request, response};
@@ -49,8 +49,8 @@ pub struct Dispatcher<'a> {
     pub new_handle: &'a dyn Fn() -> ConnectionHandle,
     pub out: &'a mut Vec<u8>,
     pub pacer: &'a mut LookupPacer,
-    pub activity: &'a mut Activity,
-    pub clients: &'a mut ClientActivity,
+    pub activity: &'a mut ClientUsage,
+    pub clients: &'a mut WorkerClientTable,
     pub uptime: Duration,
 }
 
@@ -132,7 +132,7 @@ impl Dispatcher<'_> {
         let request_bytes = size + FIELD_BYTES * header.fields.iter().count();
         let outcome = match self.first_step(header, body, owner) {
             Ok(None) => Ok(()),
-            Ok(Some(Step::Reply(reply))) | Err(reply) => Err(reply),
+            Ok(Some(JobStep::Reply(reply))) | Err(reply) => Err(reply),
             Ok(Some(step)) => self.enqueue(row, step, opaque, request_bytes),
         };
         if let Err(reply) = outcome {
@@ -181,7 +181,7 @@ impl Dispatcher<'_> {
     #[inline(never)]
     fn answer_lookups(&mut self, batch: &[(Lookup, i32, usize)]) -> usize {
         // Loaded after the read, so it shows every write that the peer can have heard of.
-        let view = self.services.source.view(self.settings);
+        let view = self.services.tables.view(self.settings);
         let topics = view.routes.find_all(batch.iter().map(|(lookup, ..)| &*lookup.topic));
         let (mut used, mut found, mut missing) = (0, 0, 0);
         for ((lookup, opaque, size), &topic) in zip(batch, &topics) {
@@ -205,8 +205,10 @@ impl Dispatcher<'_> {
 
     #[cold]
     fn forward(&mut self, lookup: &Lookup, opaque: i32) {
-        let (row, step) =
-            (row_of(request::GET_ROUTEINFO_BY_TOPIC), Step::Forward(Box::new(lookup.clone().into_owned())));
+        let (row, step) = (
+            row_of(request::GET_ROUTEINFO_BY_TOPIC),
+            JobStep::Forward(Box::new(lookup.clone().into_owned())),
+        );
         if let Err(busy) = self.enqueue(row, step, Some(opaque), lookup.text_bytes()) {
             self.send(row, Some(opaque), busy);
         }
@@ -218,8 +220,8 @@ impl Dispatcher<'_> {
         header: Header,
         body: &[u8],
         owner: Option<&Bytes>,
-    ) -> Result<Option<Step>, Reply> {
-        let WorkerServices { lifecycle, source, leases, .. } = self.services;
+    ) -> Result<Option<JobStep>, Reply> {
+        let WorkerServices { lifecycle, tables, leases, .. } = self.services;
         if self.sends_away(header.version) {
             return Err(Reply::go_away());
         }
@@ -234,11 +236,11 @@ impl Dispatcher<'_> {
             let authorize = self.authorization(row.access);
             if request.is_slow_to_verify(self.settings) {
                 let request = request.into_owned();
-                return Ok(Some(Step::Decode(Box::new(move |decoder| {
+                return Ok(Some(JobStep::Decode(Box::new(move |decoder| {
                     let settings = Arc::clone(&decoder.config.current());
                     authorize(&request, &settings)?;
                     match row.handler.first_step(request, &settings)? {
-                        Step::Decode(next) => next(decoder),
+                        JobStep::Decode(next) => next(decoder),
                         step => Ok(step),
                     }
                 }))));
@@ -253,10 +255,10 @@ impl Dispatcher<'_> {
                     Lookup::parse(&request.header.to_lookup(), &self.peer, self.settings).map(|_| None)?
                 );
             }
-            Handler::Watch => return Ok(self.answer_or_park(&request.header)?.map(Step::Reply)),
+            Handler::Watch => return Ok(self.answer_or_park(&request.header)?.map(JobStep::Reply)),
             Handler::Worker(run) => {
-                let context = InlineContext { routes: &source.routes, leases, uptime: lifecycle.uptime() };
-                Step::Reply(run(&context, &request)?)
+                let context = InlineContext { routes: &tables.routes, leases, uptime: lifecycle.uptime() };
+                JobStep::Reply(run(&context, &request)?)
             }
             _ => row.handler.first_step(request, self.settings)?,
         }))
@@ -280,7 +282,7 @@ impl Dispatcher<'_> {
     }
 
     fn answer_or_park(&mut self, header: &Header) -> Result<Option<Reply>, Reply> {
-        let WorkerServices { lifecycle, source, budgets, tasks, metrics, .. } = self.services;
+        let WorkerServices { lifecycle, tables, budgets, tasks, metrics, .. } = self.services;
         // `clusterTest` gives routes of other servers, whose changes this one does not hear of.
         if self.settings.cluster_test {
             return Err(Reply::unsupported(header.code));
@@ -288,7 +290,7 @@ impl Dispatcher<'_> {
         let watch = Watch::parse(header, &self.peer, self.settings)?;
         self.activity.recent_lookups += 1.0;
         Watch::refusal(lifecycle, self.settings).map_or(Ok(()), Err)?;
-        let (reply, digest) = watch.reply(&source.view(self.settings));
+        let (reply, digest) = watch.reply(&tables.view(self.settings));
         if watch.digest != Some(digest) || header.is_oneway() {
             return Ok(Some(reply));
         }
@@ -306,7 +308,7 @@ impl Dispatcher<'_> {
     fn enqueue(
         &mut self,
         row: usize,
-        step: Step,
+        step: JobStep,
         opaque: Option<i32>,
         request_bytes: usize,
     ) -> Result<(), Reply> {

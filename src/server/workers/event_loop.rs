@@ -20,7 +20,7 @@ use super::pending_jobs::PendingJobs;
 use crate::net::CloseReason;
 use crate::net::reply::Reply;
 use crate::routes::ConnectionId;
-use crate::server::client_activity::{ClientActivity, RATE_WINDOW};
+use crate::server::client_activity::{RATE_WINDOW, WorkerClientTable};
 use crate::server::mailbox::{Mailbox, NewConnection, ParkedWatch, Responder, WorkerMessage};
 use crate::server::metrics::{RefusalReason, RoundTimer};
 use crate::util::{PauseDetector, throttled};
@@ -63,7 +63,7 @@ impl<'a> Worker<'a> {
             admitted: HashSet::new(),
             now: Instant::now(),
             uptime: Duration::ZERO,
-            clients: ClientActivity::default(),
+            clients: WorkerClientTable::default(),
             slowed: BinaryHeap::new(),
         };
         let scheduled = Vec::with_capacity(EVENTS_PER_POLL);
@@ -278,14 +278,14 @@ impl<'a> Worker<'a> {
         let token = responder.connection.token;
         match &mut self.slots[token.0] {
             ConnectionSlot::Open(connection) => {
-                connection.jobs.iter_mut().for_each(|jobs| jobs.finish(responder.order));
+                connection.jobs.iter_mut().for_each(|jobs| jobs.finish(responder.lane));
                 match connection.deliver(responder.opaque, reply, &mut self.context) {
                     Ok(()) => self.give_turn(token),
                     Err(reason) => self.close(token, &reason),
                 }
             }
             ConnectionSlot::Closing(jobs) => {
-                jobs.finish(responder.order);
+                jobs.finish(responder.lane);
                 jobs.start_next(false, self.context.services);
                 if jobs.is_idle() {
                     self.slots.remove(token.0);

@@ -22,10 +22,10 @@ const INTERVALS_BEFORE_SHEDDING: u32 = 20;
 pub struct LargeFrame {
     pub size: usize,
     seniority: Seniority,
-    state: State,
+    state: AdmissionState,
 }
 
-enum State {
+enum AdmissionState {
     /// It may be read until it has this many bytes, so a sender that trickles seldom joins the line.
     Unadmitted {
         up_to: usize,
@@ -39,23 +39,23 @@ enum State {
 
 impl LargeFrame {
     pub fn new(size: usize, seniority: Seniority, context: &WorkerContext) -> Self {
-        Self { size, seniority, state: State::Unadmitted { up_to: context.read_limit } }
+        Self { size, seniority, state: AdmissionState::Unadmitted { up_to: context.read_limit } }
     }
 
     pub fn is_held_back(&self) -> bool {
-        matches!(self.state, State::BehindWrite | State::Waiting(_))
+        matches!(self.state, AdmissionState::BehindWrite | AdmissionState::Waiting(_))
     }
 
     pub fn is_admitted(&self) -> bool {
-        matches!(self.state, State::Admitted(..))
+        matches!(self.state, AdmissionState::Admitted(..))
     }
 
     /// Joins the line when it has to, and notices when it is admitted.
     pub fn advance(&mut self, received: usize, is_writing: bool, token: Token, context: &mut WorkerContext) {
-        let permit = match std::mem::replace(&mut self.state, State::BehindWrite) {
-            kept @ State::Admitted(..) => return self.state = kept,
-            kept @ State::Unadmitted { up_to } if received < up_to => return self.state = kept,
-            State::Waiting(permit) => permit,
+        let permit = match std::mem::replace(&mut self.state, AdmissionState::BehindWrite) {
+            kept @ AdmissionState::Admitted(..) => return self.state = kept,
+            kept @ AdmissionState::Unadmitted { up_to } if received < up_to => return self.state = kept,
+            AdmissionState::Waiting(permit) => permit,
             _ if is_writing => return,
             _ => {
                 let class_bytes = context.services.config.current().max_buffered_bytes / 4;
@@ -65,15 +65,15 @@ impl LargeFrame {
         };
         self.state = if permit.is_admitted() {
             context.admitted.insert(token);
-            State::Admitted(permit, context.now, received)
+            AdmissionState::Admitted(permit, context.now, received)
         } else {
-            State::Waiting(permit)
+            AdmissionState::Waiting(permit)
         };
     }
 
     /// Gives up the permit if the sender is slow. Call it only when the worker has read all that has come.
     pub fn check_pace(&mut self, received: usize, context: &WorkerContext) {
-        let State::Admitted(_, checked_at, received_then) = &mut self.state else { return };
+        let AdmissionState::Admitted(_, checked_at, received_then) = &mut self.state else { return };
         let services = context.services;
         let room = services.config.current().max_buffered_bytes / 2;
         let slow_pace = self.size.div_ceil(SLOW_PACE_INTERVALS);
@@ -86,7 +86,7 @@ impl LargeFrame {
             return;
         }
         if received < *received_then + pace {
-            self.state = State::Unadmitted { up_to: received + context.read_limit };
+            self.state = AdmissionState::Unadmitted { up_to: received + context.read_limit };
         } else {
             (*checked_at, *received_then) = (context.now, received);
         }
@@ -94,7 +94,7 @@ impl LargeFrame {
 
     pub fn into_permit(self) -> Option<Permit> {
         match self.state {
-            State::Admitted(permit, ..) => Some(permit),
+            AdmissionState::Admitted(permit, ..) => Some(permit),
             _ => None,
         }
     }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::context::{TURN_INPUT_BYTES, WorkerServices};
 use super::pending_jobs::PendingJobs;
 use crate::net::reply::Reply;
-use crate::server::tasks::job::Step;
+use crate::server::tasks::job::JobStep;
 use crate::wire::{Frame, FrameError, Header, frame};
 
 pub type ParsedHeader = Result<Header<'static>, FrameError>;
@@ -28,10 +28,10 @@ impl LargeHeader {
     pub fn parse(input: Bytes, jobs: &mut PendingJobs, services: &WorkerServices) -> Self {
         let header = Self { input: input.clone(), parsed: Arc::default() };
         let (parsed, size) = (Arc::clone(&header.parsed), input.len());
-        let step = Step::Decode(Box::new(move |_| {
+        let step = JobStep::Decode(Box::new(move |_| {
             let frame = first_frame(&input).expect("the input starts with a frame");
             parsed.get_or_init(|| Header::decode(&frame).map(Header::into_owned));
-            Ok(Step::Reply(Reply::success()))
+            Ok(JobStep::Reply(Reply::success()))
         }));
         jobs.push(step, None, None, size, services);
         header

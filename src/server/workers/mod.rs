@@ -19,7 +19,7 @@ mod tls_session;
 mod transport;
 
 pub use self::acceptor::Acceptor;
-pub use self::admission::Admission;
+pub use self::admission::LargeFrameAdmission;
 pub use self::buffer_ages::BufferAges;
 pub use self::context::WorkerServices;
 pub use self::event_loop::Worker;

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use super::admission::Permit;
 use super::context::WorkerServices;
 use crate::net::reply::Reply;
-use crate::server::mailbox::{ConnectionHandle, JobOrder, ParkedWatch, Responder};
+use crate::server::mailbox::{ConnectionHandle, JobLane, ParkedWatch, Responder};
 use crate::server::metrics::RequestTimer;
-use crate::server::tasks::job::Step;
+use crate::server::tasks::job::JobStep;
 
 /// With this many jobs unanswered, or a frame's worth of bytes waiting, the connection is not read.
 const MAX_JOBS: usize = 256;
@@ -21,7 +21,7 @@ pub struct PendingJobs {
     pub connection: Arc<ConnectionHandle>,
     /// Route watches whose replies wait for a turn with room.
     pub watches_to_answer: VecDeque<ParkedWatch>,
-    /// By [`JobOrder`].
+    /// By [`JobLane`].
     queues: [JobQueue; 2],
     waiting_bytes: usize,
     /// It has sent a body to a decoder, as every registration does.
@@ -33,7 +33,7 @@ pub struct PendingJobs {
 #[derive(Default)]
 struct JobQueue {
     one_is_running: bool,
-    waiting: VecDeque<(Step, Responder)>,
+    waiting: VecDeque<(JobStep, Responder)>,
 }
 
 impl JobQueue {
@@ -64,14 +64,14 @@ impl PendingJobs {
     }
 
     pub fn is_writing(&self) -> bool {
-        !self.queues[JobOrder::InOrder as usize].is_idle()
+        !self.queues[JobLane::InOrder as usize].is_idle()
     }
 
     /// Keeps a frame's permit until its job is done, if that is the next write and a decoder has it first.
     /// Any other job may wait for the disk or the peer, and must not keep other frames out meanwhile.
     pub fn keep_for_decoding(&mut self, permit: Option<Permit>) {
-        let queue = &self.queues[JobOrder::InOrder as usize];
-        if !queue.one_is_running && matches!(queue.waiting.front(), Some((Step::Decode(_), _))) {
+        let queue = &self.queues[JobLane::InOrder as usize];
+        if !queue.one_is_running && matches!(queue.waiting.front(), Some((JobStep::Decode(_), _))) {
             self.permit = permit;
         }
     }
@@ -82,17 +82,17 @@ impl PendingJobs {
 
     pub fn push(
         &mut self,
-        step: Step,
+        step: JobStep,
         opaque: Option<i32>,
         timer: Option<RequestTimer>,
         request_bytes: usize,
         services: &WorkerServices,
     ) {
-        self.may_have_leases |= matches!(step, Step::Decode(_));
-        let (order, charge) = (step.order(), services.budgets.queued_bytes.charge(request_bytes + JOB_BYTES));
+        self.may_have_leases |= matches!(step, JobStep::Decode(_));
+        let (lane, charge) = (step.lane(), services.budgets.queued_bytes.charge(request_bytes + JOB_BYTES));
         self.waiting_bytes += charge.amount();
-        let responder = Responder { connection: Arc::clone(&self.connection), opaque, timer, order, charge };
-        self.queues[order as usize].waiting.push_back((step, responder));
+        let responder = Responder { connection: Arc::clone(&self.connection), opaque, timer, lane, charge };
+        self.queues[lane as usize].waiting.push_back((step, responder));
     }
 
     /// Starts the next job of each queue that has none running. A query waits while its reply would have no room.
@@ -108,9 +108,9 @@ impl PendingJobs {
         }
     }
 
-    pub fn finish(&mut self, order: JobOrder) {
-        self.queues[order as usize].one_is_running = false;
-        self.permit.take_if(|_| order == JobOrder::InOrder);
+    pub fn finish(&mut self, lane: JobLane) {
+        self.queues[lane as usize].one_is_running = false;
+        self.permit.take_if(|_| lane == JobLane::InOrder);
     }
 
     /// Drops the queries, whose replies nobody would read. The writes still apply, and then the brokers go.
@@ -118,9 +118,9 @@ impl PendingJobs {
         self.connection.mark_closed();
         self.queues.iter_mut().for_each(|queue| queue.waiting.retain(|(step, _)| !step.is_query()));
         if self.may_have_leases {
-            let disconnect = Step::Write(Box::new(|writer| {
+            let disconnect = JobStep::Write(Box::new(|writer| {
                 writer.registry.disconnect(writer.origin.connection);
-                Ok(Step::Reply(Reply::success()))
+                Ok(JobStep::Reply(Reply::success()))
             }));
             self.push(disconnect, None, None, 0, services);
         }
