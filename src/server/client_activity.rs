@@ -26,7 +26,7 @@ const FORGET_AFTER: Duration = Duration::from_secs(3600);
 
 /// Of one connection, or of all the closed ones of an address.
 #[derive(Clone, Copy, Default)]
-pub struct ClientUsage {
+pub struct ClientActivity {
     pub software: Option<Software>,
     pub recent_lookups: f64,
 }
@@ -34,7 +34,7 @@ pub struct ClientUsage {
 #[derive(Clone, Copy)]
 pub struct ConnectionSummary {
     pub address: IpAddr,
-    pub activity: ClientUsage,
+    pub activity: ClientActivity,
     pub is_tls: bool,
     pub is_slowed: bool,
 }
@@ -43,7 +43,7 @@ pub struct ConnectionSummary {
 pub struct MissedLookups {
     pub topic: ArrayString<NAME_BYTES>,
     pub count: u64,
-    /// The count, less what has faded or was worn down.
+    /// The count, reduced over time and when other topics compete for this entry.
     pub weight: f64,
     pub caller: IpAddr,
     pub at: Duration,
@@ -52,12 +52,12 @@ pub struct MissedLookups {
 /// A worker's answer when it is asked.
 pub struct WorkerClientReport {
     pub open: Vec<ConnectionSummary>,
-    pub closed: Vec<(IpAddr, ClientUsage)>,
+    pub closed: Vec<(IpAddr, ClientActivity)>,
     pub misses: Vec<MissedLookups>,
 }
 
 pub struct WorkerClientTable {
-    closed: HashMap<IpAddr, ClientUsage>,
+    closed: HashMap<IpAddr, ClientActivity>,
     misses: Box<[[Option<MissedLookups>; PLACES_IN_SET]]>,
     hasher: RandomState,
 }
@@ -93,7 +93,11 @@ impl WorkerClientTable {
         }
     }
 
-    pub fn note_close(&mut self, address: IpAddr, ClientUsage { software, recent_lookups }: ClientUsage) {
+    pub fn note_close(
+        &mut self,
+        address: IpAddr,
+        ClientActivity { software, recent_lookups }: ClientActivity,
+    ) {
         if recent_lookups < 1.0 {
             return;
         }
@@ -103,7 +107,7 @@ impl WorkerClientTable {
             self.closed.extend(busiest.into_iter().take(MAX_CLOSED_ADDRESSES / 2));
         }
         let sum = self.closed.entry(address).or_default();
-        *sum = ClientUsage { software, recent_lookups: sum.recent_lookups + recent_lookups };
+        *sum = ClientActivity { software, recent_lookups: sum.recent_lookups + recent_lookups };
     }
 
     pub fn fade(&mut self, factor: f64, now: Duration) {
@@ -146,11 +150,11 @@ mod tests {
             clients.note_miss(&number.to_string(), busy, Duration::ZERO);
             if number % 1000 == 0 {
                 clients.note_miss("ordres", busy, Duration::ZERO);
-                clients.note_close(busy, ClientUsage { software: None, recent_lookups: 5.0 });
+                clients.note_close(busy, ClientActivity { software: None, recent_lookups: 5.0 });
             } else if number % 10 == 0 {
                 clients.note_close(
                     number.to_be_bytes().into(),
-                    ClientUsage { software: None, recent_lookups: 2.0 },
+                    ClientActivity { software: None, recent_lookups: 2.0 },
                 );
             }
         }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use arrayvec::ArrayVec;
 use hashbrown::HashMap;
 
-use super::client_activity::{ClientUsage, MissedLookups, RATE_WINDOW, WorkerClientReport};
+use super::client_activity::{ClientActivity, MissedLookups, RATE_WINDOW, WorkerClientReport};
 use super::mailbox::{Mailboxes, WorkerMessage};
 use crate::net::Authorizer;
 use crate::routes::Reader;
@@ -38,7 +38,7 @@ struct AddressSum {
 }
 
 impl AddressSum {
-    fn add(&mut self, activity: ClientUsage) {
+    fn add(&mut self, activity: ClientActivity) {
         self.recent_lookups += activity.recent_lookups;
         if let Some(new) = activity.software.filter(|software| !self.software.contains(software)) {
             let _ = self.software.try_push(new);

@@ -23,7 +23,7 @@ const BURST_NANOS: u64 = 1_000_000_000;
 /// Over a hundred look-ups: far more than a broker has in flight before its registration shows what it is.
 const MAX_SLOWED_BYTES: usize = 96 << 10;
 
-/// The acceptor's table. It and each connection hold one count of an address's share.
+/// The acceptor's table. It and each connection hold an `Arc` of a share, so the count gives the connections.
 #[derive(Default)]
 pub struct AddressShares {
     shares: HashMap<IpAddr, Arc<AddressShare>>,
@@ -32,7 +32,7 @@ pub struct AddressShares {
 
 #[derive(Default)]
 pub struct AddressShare {
-    /// In nanoseconds since one burst before the server's start.
+    /// When the next look-up may run, in nanoseconds. Zero is a burst before the start, so a burst is allowed at once.
     next_slot: AtomicU64,
     /// Between two slots, in nanoseconds.
     interval: AtomicU64,
@@ -73,10 +73,10 @@ pub struct LookupPacer {
     share: Arc<AddressShare>,
     /// The look-ups that wait. Only the first has a slot.
     pub slowed: VecDeque<Box<(Header<'static>, Charge)>>,
-    slot: Option<LookupTimeSlot>,
+    slot: Option<LookupReservation>,
 }
 
-struct LookupTimeSlot {
+struct LookupReservation {
     due: Duration,
     interval: u64,
 }
@@ -104,20 +104,20 @@ impl LookupPacer {
         self.slot.is_none()
     }
 
-    fn reserve(&self, rate: NonZero<u32>, now: Duration) -> LookupTimeSlot {
+    fn reserve(&self, rate: NonZero<u32>, now: Duration) -> LookupReservation {
         let (interval, earliest) = (1_000_000_000 / u64::from(rate.get()), now.as_nanos() as u64);
         if self.share.interval.swap(interval, Relaxed) != interval {
             self.share.next_slot.store(0, Relaxed);
         }
         let slot = self.share.next_slot.update(Relaxed, Relaxed, |next| next.max(earliest) + interval);
-        LookupTimeSlot {
+        LookupReservation {
             due: Duration::from_nanos((slot.max(earliest) + interval).saturating_sub(BURST_NANOS)),
             interval,
         }
     }
 
     pub fn give_up_slot(&mut self) {
-        if let Some(LookupTimeSlot { interval, .. }) = self.slot.take()
+        if let Some(LookupReservation { interval, .. }) = self.slot.take()
             && self.share.interval.load(Relaxed) == interval
         {
             self.share.next_slot.update(Relaxed, Relaxed, |next| next.saturating_sub(interval));

@@ -17,7 +17,7 @@ const MILLIS_KEPT_AFTER_FAULT: u64 = 24 * 3_600_000;
 
 /// The writer changes it.
 #[derive(Default)]
-pub struct GroupProblemLog {
+pub struct GroupProblems {
     has_had_a_broker: AtomicBool,
     /// By broker name.
     losses: Mutex<BTreeMap<String, Loss>>,
@@ -32,7 +32,7 @@ struct BrokerIdContest {
     is_clash: bool,
 }
 
-impl GroupProblemLog {
+impl GroupProblems {
     pub fn note_loss(&self, name: String, address: String, cause: Cause) {
         let ids = (name.clone(), i64::MIN)..=(name.clone(), i64::MAX);
         self.takeovers.lock().extract_if(ids, |_, _| true).for_each(drop);

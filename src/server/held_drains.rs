@@ -25,13 +25,13 @@ const MAX_LIFTED: usize = 1000;
 #[serde(rename_all = "camelCase")]
 struct DrainsFile {
     format_version: u32,
-    /// This alone says which drains are held. Release 0.1.0 reads and writes no more.
+    /// Release 0.1.0 knows only this field and `format_version`.
     broker_names: BTreeSet<String>,
     #[serde(default)]
     changes: DrainChanges,
 }
 
-/// What every format will have.
+/// The one field that every version of the file has.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct FormatVersion {

@@ -16,7 +16,7 @@ use crate::util::unix_millis;
 pub struct Lifecycle {
     pub started: Instant,
     pub started_unix_millis: u64,
-    pub opened: OnceLock<PortOpening>,
+    pub opened: OnceLock<PortOpened>,
     sending_away: AtomicBool,
     /// Set on a stop, with the failure that caused it, if one did.
     stopped: SetOnce<Option<String>>,
@@ -28,9 +28,9 @@ pub struct Lifecycle {
 }
 
 /// When the port opened, which a warm start delays.
-pub struct PortOpening {
+pub struct PortOpened {
     pub at: Instant,
-    /// A warm start has read a peer to the end, and that peer was not filling.
+    /// A warm start has read all routes of a peer that was no longer waiting for its brokers to register.
     pub has_whole_copy: bool,
 }
 

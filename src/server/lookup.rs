@@ -108,21 +108,21 @@ pub struct LookupTables {
 
 impl LookupTables {
     #[inline]
-    pub fn view<'a>(&'a self, settings: &'a Settings) -> RouteView<'a> {
+    pub fn view<'a>(&'a self, settings: &'a Settings) -> LookupView<'a> {
         let order_topics = (settings.order_message_enable || settings.cluster_test).then(|| self.kv.table());
-        RouteView { routes: self.routes.view(), order_topics, settings }
+        LookupView { routes: self.routes.view(), order_topics, settings }
     }
 }
 
 /// All that a route depends on, at one moment.
-pub struct RouteView<'a> {
+pub struct LookupView<'a> {
     pub routes: View<'a>,
     /// The KV table, if routes carry their `orderTopicConf`.
     order_topics: Option<Guard<Arc<KvTable>>>,
     settings: &'a Settings,
 }
 
-impl RouteView<'_> {
+impl LookupView<'_> {
     /// Appends the route as JSON, and says whether there is one.
     pub fn write_route(&self, lookup: &Lookup, out: &mut Vec<u8>) -> bool {
         self.routes.write_route(&self.query(lookup), out)
@@ -148,7 +148,7 @@ impl RouteView<'_> {
         if !found {
             out.truncate(start);
             if !lookup.may_forward {
-                let remark = NoRoute(&lookup.topic);
+                let remark = NoRouteRemark(&lookup.topic);
                 Head { remark: Some(&remark), ..Head::response(response::TOPIC_NOT_EXIST, opaque) }
                     .write(form, 0, out);
             }
@@ -158,9 +158,9 @@ impl RouteView<'_> {
 }
 
 /// The remark of `TOPIC_NOT_EXIST`.
-pub struct NoRoute<'a>(pub &'a str);
+pub struct NoRouteRemark<'a>(pub &'a str);
 
-impl Display for NoRoute<'_> {
+impl Display for NoRouteRemark<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(
             formatter,

@@ -26,7 +26,7 @@ pub enum WorkerMessage {
     Close(Arc<[ConnectionId]>),
     /// This connection's large frame may be read.
     Admitted(Token),
-    /// This connection's body waits for the inflater, and must keep no other frame out meanwhile.
+    /// This connection's body waits for the inflater, so its permit is to be released.
     Inflating(Token),
     /// The buffers are over their budget, and this worker may have the oldest.
     ShedOldest,
@@ -107,10 +107,10 @@ impl ConnectionHandle {
     }
 }
 
-/// Which of its connection's two queues a job waits in. A connection has one job of each under way at a time, and starts them as they arrived.
+/// Which of its connection's two queues a job waits in. Each runs one job at a time, in order of arrival.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum JobLane {
-    /// Writes, the close, and reads of what only an admin writes.
+    /// Writes, the clean-up after a close, and reads that must see an admin's earlier writes.
     InOrder,
     /// Queries about routes, which must not wait for a broker's own registration.
     Overtaking,

@@ -12,12 +12,12 @@ use std::time::Instant;
 use super::Server;
 use super::budgets::Budgets;
 use super::client_report::ClientReportCollector;
-use super::group_problems::GroupProblemLog;
+use super::group_problems::GroupProblems;
 use super::held_back::HeldBackTimes;
 use super::held_drains::HeldDrains;
 use super::http::{HttpContext, HttpPort};
 use super::journal::Journal;
-use super::lifecycle::{Lifecycle, PortOpening};
+use super::lifecycle::{Lifecycle, PortOpened};
 use super::lookup::LookupTables;
 use super::mailbox::{Mailbox, MailboxReceiver, Mailboxes};
 use super::metrics::Metrics;
@@ -74,7 +74,7 @@ pub fn start(config: Config) -> Result<Server, Box<dyn Error>> {
     let tables = LookupTables { routes: registry.reader(), kv: kv.clone() };
     let (leases, drains) = (registry.leases().clone(), registry.drains().clone());
     let changes = registry.changes().clone();
-    let (drain_changes, problems) = (held_drains.changes.clone(), Arc::new(GroupProblemLog::default()));
+    let (drain_changes, problems) = (held_drains.changes.clone(), Arc::new(GroupProblems::default()));
     let (mut acceptor, acceptor_waker) = Acceptor::new()?;
     let wakers = mailboxes.iter().map(|mailbox| mailbox.waker.clone()).chain([acceptor_waker.into()]);
     let mut threads = Threads::new(Arc::new(Lifecycle::new(wakers.collect())));
@@ -198,7 +198,7 @@ pub fn start(config: Config) -> Result<Server, Box<dyn Error>> {
         () if settings.controller_only => controller.as_ref().expect("the setting starts it").address,
         () => open_ports(&mut acceptor, &settings)?,
     };
-    threads.lifecycle.opened.get_or_init(|| PortOpening { at: Instant::now(), has_whole_copy });
+    threads.lifecycle.opened.get_or_init(|| PortOpened { at: Instant::now(), has_whole_copy });
     threads.spawn("acceptor", move |_| acceptor.run(&services))?;
     warn_of_doubtful_settings(&settings, address);
     Ok(Server {

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use twox_hash::XxHash3_64;
 
 use super::lifecycle::Lifecycle;
-use super::lookup::{Lookup, NoRoute, RouteView};
+use super::lookup::{Lookup, LookupView, NoRouteRemark};
 use crate::config::Settings;
 use crate::net::Peer;
 use crate::net::reply::{Body, Reply};
@@ -54,18 +54,18 @@ impl Watch {
     }
 
     /// The digest of the current answer. It leaves the route in `body`, or nothing if there is none.
-    pub fn current_digest(&self, view: &RouteView, body: &mut Vec<u8>) -> u64 {
+    pub fn current_digest(&self, view: &LookupView, body: &mut Vec<u8>) -> u64 {
         body.clear();
         view.write_route(&self.lookup, body);
         XxHash3_64::oneshot(body)
     }
 
     /// What a look-up would get, and its digest.
-    pub fn reply(&self, view: &RouteView) -> (Reply, u64) {
+    pub fn reply(&self, view: &LookupView) -> (Reply, u64) {
         let mut body = Vec::with_capacity(1024);
         let digest = self.current_digest(view, &mut body);
         let reply = if body.is_empty() {
-            Reply::new(response::TOPIC_NOT_EXIST, NoRoute(&self.lookup.topic))
+            Reply::new(response::TOPIC_NOT_EXIST, NoRouteRemark(&self.lookup.topic))
         } else {
             Reply::success().body(Body::Own(body))
         };

@@ -7,7 +7,7 @@ use crate::net::Authorizer;
 use crate::routes::{Drains, Leases};
 use crate::server::budgets::Budgets;
 use crate::server::client_report::ClientReportCollector;
-use crate::server::group_problems::GroupProblemLog;
+use crate::server::group_problems::GroupProblems;
 use crate::server::journal::Journal;
 use crate::server::lifecycle::Lifecycle;
 use crate::server::lookup::LookupTables;
@@ -26,7 +26,7 @@ pub struct HttpContext {
     pub authorizer: Arc<Authorizer>,
     pub drains: Drains,
     pub drain_changes: Arc<ArcSwap<DrainChanges>>,
-    pub problems: Arc<GroupProblemLog>,
+    pub problems: Arc<GroupProblems>,
     pub tasks: TaskSenders,
     pub budgets: Budgets,
     pub metrics: Arc<Metrics>,

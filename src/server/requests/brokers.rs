@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::handler::InlineContext;
+use super::handler::WorkerHandlerContext;
 use crate::config::Settings;
 use crate::net::reply::{Outcome, Reply};
 use crate::net::{IncomingRequest, Peer};
@@ -24,12 +24,12 @@ const MAX_DATA_VERSION_BYTES: usize = 4096;
 /// A body that inflates beyond this goes to the inflater. It has some 100,000 topics.
 const MAX_DECODER_INFLATED_BYTES: usize = 4 << 20;
 
-pub fn heartbeat(context: &InlineContext, request: &IncomingRequest) -> Outcome {
+pub fn heartbeat(context: &WorkerHandlerContext, request: &IncomingRequest) -> Outcome {
     renew_lease(context, request)?;
     Ok(Reply::success())
 }
 
-pub fn query_data_version(context: &InlineContext, request: &IncomingRequest) -> Outcome {
+pub fn query_data_version(context: &WorkerHandlerContext, request: &IncomingRequest) -> Outcome {
     let unreadable = |cause: &str| Reply::error(format_args!("the body is not a DataVersion: {cause}"));
     let claimed = match request.body.len() {
         0 => None,
@@ -47,7 +47,7 @@ pub fn query_data_version(context: &InlineContext, request: &IncomingRequest) ->
 }
 
 fn renew_lease(
-    context: &InlineContext,
+    context: &WorkerHandlerContext,
     request: &IncomingRequest,
 ) -> Result<Option<DataVersion>, FieldError> {
     Ok(context.leases.renew(request.name("clusterName")?, request.name("brokerAddr")?, context.uptime))

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::handler::InlineContext;
+use super::handler::WorkerHandlerContext;
 use crate::config::Settings;
 use crate::net::reply::{Outcome, Reply};
 use crate::net::{IncomingRequest, Peer};
@@ -25,7 +25,7 @@ pub fn info(context: &mut QueryContext, request: &IncomingRequest) -> Outcome {
         .body(cached.get_or_encode(generation, || JsonForm::Legacy.encode(&routes.cluster_info(client)))))
 }
 
-pub fn member_group(context: &InlineContext, request: &IncomingRequest) -> Outcome {
+pub fn member_group(context: &WorkerHandlerContext, request: &IncomingRequest) -> Outcome {
     let (cluster, broker_name) = (request.name("clusterName")?, request.name("brokerName")?);
     let (group, nobody) = (context.routes.view().group(broker_name), BTreeMap::new());
     let broker_addrs = group.as_ref().map_or(&nobody, |group| &group.data.broker_addrs);

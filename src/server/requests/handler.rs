@@ -16,7 +16,7 @@ pub enum Handler {
     /// A worker answers it or parks it: see `watch`.
     Watch,
     /// At once, on the worker. It must never wait, and its work must not grow with the tables.
-    Worker(fn(&InlineContext, &IncomingRequest) -> Outcome),
+    Worker(fn(&WorkerHandlerContext, &IncomingRequest) -> Outcome),
     /// On the query thread, for a read that takes up to milliseconds.
     Query(JobLane, fn(&mut QueryContext, &IncomingRequest) -> Outcome),
     /// On the list thread, for a read that may take long.
@@ -52,7 +52,7 @@ fn bind<C: 'static>(handler: fn(&mut C, &IncomingRequest) -> Outcome, request: I
 }
 
 /// What a handler can reach on a worker.
-pub struct InlineContext<'a> {
+pub struct WorkerHandlerContext<'a> {
     pub routes: &'a Reader,
     pub leases: &'a Leases,
     pub uptime: Duration,

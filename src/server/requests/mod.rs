@@ -12,7 +12,7 @@ mod settings;
 mod topics;
 
 use self::Handler::{Disk, List, Lookup, Query, Steps, Watch, Worker, Writer};
-pub use self::handler::{Handler, InlineContext};
+pub use self::handler::{Handler, WorkerHandlerContext};
 use super::mailbox::JobLane::{InOrder, Overtaking};
 use crate::net::Access::{Admin, Anyone, Broker, BrokerOrAdmin};
 use crate::net::table::{Row, requests};

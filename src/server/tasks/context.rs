@@ -12,7 +12,7 @@ use crate::kv::{KvStore, Namespace};
 use crate::net::budget::Budget;
 use crate::routes::{Drains, Leases, Origin, Reader, Registry};
 use crate::server::client_report::ClientReportCollector;
-use crate::server::group_problems::GroupProblemLog;
+use crate::server::group_problems::GroupProblems;
 use crate::server::held_drains::HeldDrains;
 use crate::server::journal::Journal;
 use crate::server::lifecycle::Lifecycle;
@@ -35,7 +35,7 @@ pub struct WriterContext {
     /// What each registration is answered with.
     pub order_topics: CachedBody<Namespace>,
     pub journal: Arc<Journal>,
-    pub problems: Arc<GroupProblemLog>,
+    pub problems: Arc<GroupProblems>,
     pub metrics: Arc<Metrics>,
 }
 
@@ -52,7 +52,7 @@ pub struct QueryContext {
     pub leases: Arc<Leases>,
     pub drains: Drains,
     pub drain_changes: Arc<ArcSwap<DrainChanges>>,
-    pub problems: Arc<GroupProblemLog>,
+    pub problems: Arc<GroupProblems>,
     pub lifecycle: Arc<Lifecycle>,
 }
 

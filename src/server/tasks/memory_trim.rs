@@ -15,7 +15,7 @@ pub fn trim() {
     TRIM_MEMORY.get().inspect(|trim| trim());
 }
 
-/// For the writer, which may never be idle.
+/// Decides when the writer trims, even if it is always busy.
 #[derive(Default)]
 pub struct MemoryTrimmer {
     /// The first and the last work since the last trim.

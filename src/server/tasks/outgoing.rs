@@ -15,7 +15,7 @@ use crate::net::remoting::{Remoting, Request};
 use crate::net::reply::Reply;
 use crate::routes::LowestIdNotice;
 use crate::server::lifecycle::Lifecycle;
-use crate::server::lookup::{Lookup, NoRoute};
+use crate::server::lookup::{Lookup, NoRouteRemark};
 use crate::util::throttled;
 use crate::wire::body::Route;
 use crate::wire::code::{request, response};
@@ -103,6 +103,6 @@ async fn forward(lookup: &Lookup<'_>, production: &NameServers) -> Reply {
     let route = found.and_then(|answer| json::parse::<Route>(&answer.body).ok());
     match route {
         Some(route) => Reply::success().json(&route),
-        None => Reply::new(response::TOPIC_NOT_EXIST, NoRoute(&lookup.topic)),
+        None => Reply::new(response::TOPIC_NOT_EXIST, NoRouteRemark(&lookup.topic)),
     }
 }

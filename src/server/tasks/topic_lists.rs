@@ -6,7 +6,7 @@ use crate::net::budget::{Budget, Charge, Held};
 use crate::routes::{TopicFilter, View};
 use crate::wire::JsonForm;
 
-/// The encoded topic lists that someone is still being sent, so that clients that never read share one copy.
+/// Keeps each encoded topic list while it is being sent, so that slow clients share one copy.
 #[derive(Default)]
 pub struct TopicListCache {
     lists: Vec<CachedList>,

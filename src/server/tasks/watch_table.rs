@@ -3,7 +3,7 @@
 use hashbrown::{HashMap, HashSet};
 
 use crate::routes::{Changes, NameHash, View};
-use crate::server::lookup::RouteView;
+use crate::server::lookup::LookupView;
 use crate::server::mailbox::ParkedWatch;
 
 #[derive(Default)]
@@ -25,7 +25,7 @@ impl WatchTable {
     }
 
     /// Parks the watches whose answer is still the same, and gives the others.
-    pub fn park(&mut self, mut watches: Vec<ParkedWatch>, view: &RouteView) -> Vec<ParkedWatch> {
+    pub fn park(&mut self, mut watches: Vec<ParkedWatch>, view: &LookupView) -> Vec<ParkedWatch> {
         let outdated = extract_outdated(&mut watches, view);
         for parked in watches {
             let name = &parked.watch.lookup.topic;
@@ -88,7 +88,7 @@ fn groups_of(topic: &str, routes: &View) -> Vec<NameHash> {
 }
 
 /// Assembles each route once, however many watch it.
-fn extract_outdated(watches: &mut Vec<ParkedWatch>, view: &RouteView) -> Vec<ParkedWatch> {
+fn extract_outdated(watches: &mut Vec<ParkedWatch>, view: &LookupView) -> Vec<ParkedWatch> {
     let (mut digests, mut body) = (HashMap::with_capacity(watches.len()), Vec::new());
     let map = view.routes.address_map();
     let is_outdated = watches.iter().map(|ParkedWatch { watch, .. }| {

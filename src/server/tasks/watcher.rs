@@ -31,7 +31,7 @@ pub struct Watcher {
 }
 
 /// What routes depend on, besides the route table.
-struct RouteDependencies {
+struct SettingsAndOrderTopics {
     settings: Arc<Settings>,
     order_topics: Namespace,
 }
@@ -72,15 +72,15 @@ impl Watcher {
         }
     }
 
-    fn inputs(&self) -> RouteDependencies {
+    fn inputs(&self) -> SettingsAndOrderTopics {
         let order_topics = self.tables.kv.table().namespace(ORDER_TOPIC_NAMESPACE).cloned();
-        RouteDependencies {
+        SettingsAndOrderTopics {
             settings: self.config.current().clone(),
             order_topics: order_topics.unwrap_or_default(),
         }
     }
 
-    fn take_changes(&self, inputs: &mut RouteDependencies) -> Changes {
+    fn take_changes(&self, inputs: &mut SettingsAndOrderTopics) -> Changes {
         let (old, mut changes) = (std::mem::replace(inputs, self.inputs()), self.changes.take());
         if !Arc::ptr_eq(&old.settings, &inputs.settings) {
             return Changes::Everything;

@@ -15,11 +15,11 @@ const INTERVAL: Duration = Duration::from_secs(1);
 
 /// The name of its group, and its address.
 type BrokerKey = (String, String);
-/// With the id of each.
+/// Each broker's id and state.
 type MemberStates = BTreeMap<BrokerKey, (i64, MemberState)>;
 
 pub enum PeerNews {
-    /// As after a fail-over.
+    /// The broker's id has changed, as it does in a fail-over.
     NewId {
         broker: BrokerKey,
         id: i64,

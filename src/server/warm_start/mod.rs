@@ -17,7 +17,7 @@ use tracing::warn;
 
 pub use self::follow::PeerNews;
 use self::peer::PeerCopy;
-use super::group_problems::GroupProblemLog;
+use super::group_problems::GroupProblems;
 use super::held_drains::HeldDrains;
 use super::journal::{ChangeKind, Journal, record_change};
 use super::threads::Threads;
@@ -74,7 +74,7 @@ impl WarmStart {
     }
 
     /// So that a rollout does not end the warning of a group that is still down.
-    pub fn adopt_losses(&self, problems: &GroupProblemLog) {
+    pub fn adopt_losses(&self, problems: &GroupProblems) {
         let states = || self.peers.iter().map(|peer| &peer.state);
         let present: BTreeSet<_> =
             states().flat_map(|state| &state.groups).map(|group| &group.data.broker_name).collect();

@@ -20,7 +20,7 @@ pub struct PeerCopy {
     pub state: ServerState,
     pub routes: PackedRoutes,
     pub order_topics: BTreeMap<String, String>,
-    /// It was read to the end, and was not still filling.
+    /// All its routes were read, and it was no longer waiting for its brokers to register.
     pub is_whole: bool,
 }
 

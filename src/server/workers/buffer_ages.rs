@@ -8,8 +8,8 @@ use crossbeam_utils::CachePadded;
 
 const NONE: u64 = u64::MAX;
 
-/// By worker, in microseconds since the start. A worker lowers its own at once and raises it only when it sheds, so an
-/// entry may be too old but never too young.
+/// When each worker's oldest buffer was taken, in microseconds since the start. An entry moves later only when its
+/// worker closes connections to free memory, so it may overstate the age.
 pub struct BufferAges {
     since: Box<[CachePadded<AtomicU64>]>,
     start: Instant,

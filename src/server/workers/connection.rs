@@ -18,7 +18,7 @@ use crate::net::CloseReason;
 use crate::net::budget::Charge;
 use crate::net::reply::Reply;
 use crate::routes::ConnectionId;
-use crate::server::client_activity::{ClientUsage, ConnectionSummary};
+use crate::server::client_activity::{ClientActivity, ConnectionSummary};
 use crate::server::fair_share::LookupPacer;
 use crate::server::held_back::HeldBackGuard;
 use crate::server::mailbox::{ConnectionHandle, NewConnection, ParkedWatch};
@@ -41,9 +41,9 @@ pub struct Connection {
     /// The server does not read it for now, through no fault of the peer.
     held_back: Option<HeldBackGuard>,
     pub pacer: LookupPacer,
-    pub activity: ClientUsage,
+    pub activity: ClientActivity,
     last_active: Instant,
-    /// When it last got on with a frame, sent held output, or held no buffer.
+    /// When it last made progress with a frame or with queued output, or had nothing buffered.
     last_progress: Instant,
     /// It is in one of the worker's lists for another turn.
     pub is_scheduled: bool,
@@ -65,7 +65,7 @@ impl Connection {
             jobs: None,
             held_back: None,
             pacer: LookupPacer::new(share),
-            activity: ClientUsage::default(),
+            activity: ClientActivity::default(),
             last_active: context.now,
             last_progress: context.now,
             is_scheduled: false,

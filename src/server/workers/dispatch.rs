@@ -14,12 +14,12 @@ use crate::config::Settings;
 use crate::net::reply::Reply;
 use crate::net::{Access, IncomingRequest, Peer};
 use crate::routes::snapshot::FIND_BATCH;
-use crate::server::client_activity::{ClientUsage, WorkerClientTable};
+use crate::server::client_activity::{ClientActivity, WorkerClientTable};
 use crate::server::fair_share::LookupPacer;
 use crate::server::lookup::Lookup;
 use crate::server::mailbox::{ConnectionHandle, ParkedWatch};
 use crate::server::metrics::{RefusalReason, RequestTimer, WorkerMetrics};
-use crate::server::requests::{Handler, InlineContext, REQUESTS};
+use crate::server::requests::{Handler, REQUESTS, WorkerHandlerContext};
 use crate::server::tasks::job::JobStep;
 use crate::server::watch::Watch;
 use crate::util::throttled;
@@ -49,7 +49,7 @@ pub struct Dispatcher<'a> {
     pub new_handle: &'a dyn Fn() -> ConnectionHandle,
     pub out: &'a mut Vec<u8>,
     pub pacer: &'a mut LookupPacer,
-    pub activity: &'a mut ClientUsage,
+    pub activity: &'a mut ClientActivity,
     pub clients: &'a mut WorkerClientTable,
     pub uptime: Duration,
 }
@@ -257,7 +257,8 @@ impl Dispatcher<'_> {
             }
             Handler::Watch => return Ok(self.answer_or_park(&request.header)?.map(JobStep::Reply)),
             Handler::Worker(run) => {
-                let context = InlineContext { routes: &tables.routes, leases, uptime: lifecycle.uptime() };
+                let context =
+                    WorkerHandlerContext { routes: &tables.routes, leases, uptime: lifecycle.uptime() };
                 JobStep::Reply(run(&context, &request)?)
             }
             _ => row.handler.first_step(request, self.settings)?,

@@ -26,7 +26,7 @@ pub struct LargeFrame {
 }
 
 enum AdmissionState {
-    /// It may be read until it has this many bytes, so a sender that trickles seldom joins the line.
+    /// So many bytes may be read without a permit, so a slow sender seldom queues for one.
     Unadmitted {
         up_to: usize,
     },

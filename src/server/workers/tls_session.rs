@@ -15,7 +15,7 @@ pub struct TlsSession {
     connection: ServerConnection,
     /// Received, and not yet given out as plaintext or used by a finished handshake.
     received_bytes: usize,
-    /// Taken, and not yet sent.
+    /// Handed to TLS, and not yet written to the socket.
     unsent_bytes: usize,
     charge: Charge,
 }
