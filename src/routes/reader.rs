@@ -4,12 +4,11 @@ use std::borrow::Cow;
 use std::sync::{Arc, RwLock};
 
 use arc_swap::{ArcSwap, Guard};
-use arrayvec::ArrayVec;
 
 use super::baseline::{Tables, read};
 use super::group::Group;
 use super::packer::Packer;
-use super::snapshot::{FIND_BATCH, FoundTopic, Snapshot};
+use super::snapshot::{FoundTopic, FoundTopics, Snapshot};
 use super::{AddressMap, ClientAddress, RouteQuery, TopicFilter};
 use crate::config::Settings;
 use crate::wire::body::{ClusterInfo, Route};
@@ -67,13 +66,10 @@ impl View<'_> {
 
     /// Finds several topics at once, so that their cache misses overlap. The baseline finds each under its lock.
     #[inline]
-    pub fn find_all<'t>(
-        &self,
-        topics: impl Iterator<Item = &'t str>,
-    ) -> ArrayVec<FoundTopic<'_>, FIND_BATCH> {
+    pub fn find_all<'a, 't>(&'a self, topics: impl Iterator<Item = &'t str>, found: &mut FoundTopics<'a>) {
         match self {
-            Self::Snapshot(snapshot) => snapshot.find_all(topics),
-            Self::Locked(_) => topics.map(|_| FoundTopic::default()).collect(),
+            Self::Snapshot(snapshot) => snapshot.find_all(topics, found),
+            Self::Locked(_) => found.extend(topics.map(|_| FoundTopic::default())),
         }
     }
 

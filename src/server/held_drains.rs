@@ -25,7 +25,7 @@ const MAX_LIFTED: usize = 1000;
 #[serde(rename_all = "camelCase")]
 struct DrainsFile {
     format_version: u32,
-    /// Release 0.1.0 knows only this field and `format_version`.
+    /// This alone says which drains are held. Release 0.1.0 knows only this field and `format_version`.
     broker_names: BTreeSet<String>,
     #[serde(default)]
     changes: DrainChanges,

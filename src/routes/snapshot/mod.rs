@@ -31,7 +31,7 @@ use std::sync::Arc;
 
 use self::groups::Groups;
 use self::placement::PlacementId;
-pub use self::reply::{FIND_BATCH, FoundTopic};
+pub use self::reply::{FIND_BATCH, FoundTopic, FoundTopics};
 pub(super) use self::store::SnapshotStore;
 pub(super) use self::topics::SHARD_BITS;
 use self::topics::Topics;

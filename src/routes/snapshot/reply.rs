@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::hint::black_box;
-use std::iter::{once, zip};
+use std::iter::once;
 
 use arrayvec::ArrayVec;
 
@@ -15,6 +15,9 @@ use crate::routes::RouteQuery;
 
 /// About as many loads as a core can have in flight.
 pub const FIND_BATCH: usize = 32;
+
+/// It is filled in place, since moving it would cost a lone look-up more than its probe.
+pub type FoundTopics<'a> = ArrayVec<FoundTopic<'a>, FIND_BATCH>;
 
 /// What a snapshot has of a topic: nothing, if it has no such topic.
 #[derive(Clone, Copy, Default)]
@@ -41,21 +44,23 @@ impl Snapshot {
 
     /// Each pass is a run of loads that do not depend on each other, which the processor overlaps by itself.
     #[inline]
-    pub(in crate::routes) fn find_all<'t>(
-        &self,
+    pub(in crate::routes) fn find_all<'a, 't>(
+        &'a self,
         topics: impl Iterator<Item = &'t str>,
-    ) -> ArrayVec<FoundTopic<'_>, FIND_BATCH> {
-        let places: ArrayVec<_, FIND_BATCH> =
-            topics.map(|topic| (topic, self.topics.locate(topic))).collect();
-        let buckets: ArrayVec<_, FIND_BATCH> =
-            places.iter().map(|&(_, (shard, key))| self.topics[shard].bucket(key)).collect();
-        let ends = buckets.iter().map(|bucket| bucket.first().unwrap_or(&0) ^ bucket.last().unwrap_or(&0));
+        found: &mut FoundTopics<'a>,
+    ) {
+        let mut probes = ArrayVec::<_, FIND_BATCH>::new();
+        for topic in topics {
+            let (shard, key) = self.topics.locate(topic);
+            probes.push((topic, key, &self.topics[shard], &[][..]));
+        }
+        probes.iter_mut().for_each(|(_, key, shard, bucket)| *bucket = shard.bucket(*key));
+        let ends =
+            probes.iter().map(|(.., bucket)| bucket.first().unwrap_or(&0) ^ bucket.last().unwrap_or(&0));
         black_box(ends.fold(0, |sum, ends| sum ^ ends));
-        zip(&places, &buckets)
-            .map(|(&(topic, (shard, key)), bucket)| {
-                FoundTopic::new(&self.topics[shard], key.ids_in(bucket), topic)
-            })
-            .collect()
+        for &(topic, key, shard, bucket) in &probes {
+            found.push(FoundTopic::new(shard, key.ids_in(bucket), topic));
+        }
     }
 
     #[inline]

@@ -13,7 +13,7 @@ use super::pending_jobs::PendingJobs;
 use crate::config::Settings;
 use crate::net::reply::Reply;
 use crate::net::{Access, IncomingRequest, Peer};
-use crate::routes::snapshot::FIND_BATCH;
+use crate::routes::snapshot::{FIND_BATCH, FoundTopics};
 use crate::server::client_activity::{ClientActivity, WorkerClientTable};
 use crate::server::fair_share::LookupPacer;
 use crate::server::lookup::Lookup;
@@ -182,7 +182,8 @@ impl Dispatcher<'_> {
     fn answer_lookups(&mut self, batch: &[(Lookup, i32, usize)]) -> usize {
         // Loaded after the read, so it shows every write that the peer can have heard of.
         let view = self.services.tables.view(self.settings);
-        let topics = view.routes.find_all(batch.iter().map(|(lookup, ..)| &*lookup.topic));
+        let mut topics = FoundTopics::new();
+        view.routes.find_all(batch.iter().map(|(lookup, ..)| &*lookup.topic), &mut topics);
         let (mut used, mut found, mut missing) = (0, 0, 0);
         for ((lookup, opaque, size), &topic) in zip(batch, &topics) {
             if self.out.len() >= TURN_OUTPUT_BYTES {

@@ -34,7 +34,9 @@ fn topic<'a>(config: &mut Scanner<'a>) -> Option<(&'a str, QueueConfig)> {
     let perm = config.integer()?;
     config.expect(r#","readQueueNums":"#)?;
     let read = config.integer()?;
-    config.expect(r#","topicFilterType":"SINGLE_TAG","topicName":"#)?;
+    // In two parts, since a token beyond 32 bytes costs a call to `memcmp`.
+    config.expect(r#","topicFilterType":"SINGLE_TAG""#)?;
+    config.expect(r#","topicName":"#)?;
     let name = str::from_utf8(config.string()?).ok()?;
     config.expect(r#","topicSysFlag":"#)?;
     let sys_flag = config.integer()?;
