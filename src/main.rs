@@ -5,8 +5,9 @@ use std::process::ExitCode;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// How long freed memory is kept for reuse. With the default of a second, a burst of registrations peaks a third higher.
-const PURGE_DELAY_MILLIS: std::ffi::c_long = 100;
+/// Freed memory is kept for reuse four times this long. More lets a burst of registrations peak higher, and less
+/// costs CPU time in page faults.
+const PURGE_DELAY_MILLIS: std::ffi::c_long = 50;
 
 /// A frame is freed on another thread than the worker's, which sees that only when it collects. The default is 10,000.
 const ALLOCATIONS_PER_COLLECTION: std::ffi::c_long = 500;
