@@ -128,8 +128,8 @@ pub fn is_node(name: &str, address: &str) -> bool {
 
 /// The settings of one node in a test.
 #[cfg(any(test, feature = "internals"))]
-pub fn test_config(peers: &str, own_name: &str, others: &[(&str, &str)]) -> crate::Config {
-    let mut config = crate::Config::default();
+pub fn test_config(peers: &str, own_name: &str, others: &[(&str, &str)]) -> crate::config::Config {
+    let mut config = crate::config::Config::default();
     let identity = [("controllerDLegerPeers", peers), ("controllerDLegerSelfId", own_name)];
     identity.iter().chain(others).for_each(|(key, value)| config.set(key, value).unwrap());
     config
