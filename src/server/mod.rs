@@ -17,6 +17,7 @@ mod lookup;
 mod mailbox;
 mod metrics;
 mod requests;
+mod running;
 mod startup;
 mod tasks;
 mod threads;
@@ -24,112 +25,6 @@ mod warm_start;
 mod watch;
 mod workers;
 
-use std::net::SocketAddr;
-use std::sync::Arc;
-use std::time::Duration;
-
+pub use self::running::{Server, ServerFailure};
+pub use self::startup::StartError;
 pub(crate) use self::tasks::TRIM_MEMORY;
-use self::threads::Threads;
-use crate::config::{Config, LiveConfig};
-
-/// A running name server. Dropping it closes its port and its connections, and ends its threads.
-///
-/// ```
-/// let mut config = waypost::Config::default();
-/// config.set("bindAddress", "127.0.0.1")?;
-/// config.set("listenPort", "0")?;
-/// let server = waypost::Server::start(config)?;
-/// assert_ne!(server.local_addr().port(), 0);
-/// server.stop();
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-pub struct Server {
-    address: SocketAddr,
-    http_address: Option<SocketAddr>,
-    config: Arc<LiveConfig>,
-    threads: Threads,
-    #[cfg(feature = "controller")]
-    _controller: Option<crate::controller::Controller>,
-}
-
-/// Why a server did not start, in one line.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct StartError(String);
-
-/// Why a running server stopped by itself, in one line.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct ServerFailure(String);
-
-impl Server {
-    /// Opens the files, copies the routes of `warmStartPeers` if there are any, and opens the ports.
-    /// The server answers from the moment that this returns.
-    pub fn start(config: Config) -> Result<Self, StartError> {
-        startup::start(config).map_err(|cause| StartError(cause.to_string()))
-    }
-
-    /// The address that the server listens on, with the port that the system chose for `listenPort=0`.
-    pub fn local_addr(&self) -> SocketAddr {
-        self.address
-    }
-
-    /// The address of its HTTP port, if `httpListenAddress` is set.
-    pub fn http_addr(&self) -> Option<SocketAddr> {
-        self.http_address
-    }
-
-    /// Blocks until the server dies, or gives `None` after `timeout`. [`Duration::ZERO`] only asks.
-    ///
-    /// If one of its threads panics, the name server closes its ports and connections rather than serve stale
-    /// routes. Drop it then, and start another. A failure of the Controller is not reported here.
-    pub fn wait_for_failure(&self, timeout: Duration) -> Option<ServerFailure> {
-        let lifecycle = &self.threads.lifecycle;
-        let _ = lifecycle.stop_signal.recv_timeout(timeout);
-        lifecycle.failure().map(|cause| ServerFailure(cause.to_owned()))
-    }
-
-    /// Stops the server. With `enableShutdownGracefully`, it first sends clients away for
-    /// `shutdownWaitTimeSeconds`.
-    pub fn stop(self) {
-        let settings = self.config.current();
-        if settings.enable_shutdown_gracefully {
-            tracing::info!(
-                "sending clients away for {} s before stopping",
-                settings.shutdown_wait_time_seconds
-            );
-            self.threads.lifecycle.send_clients_away();
-            self.wait_for_failure(Duration::from_secs(settings.shutdown_wait_time_seconds));
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::io::Read;
-    use std::net::TcpStream;
-
-    use super::*;
-
-    #[test]
-    fn the_death_of_a_thread_stops_the_server_and_is_reported() {
-        let (home, mut config) = (tempfile::tempdir().unwrap(), Config::default());
-        let kv = home.path().join("kvConfig.json");
-        let files = [("kvConfigPath", kv.to_str().unwrap()), ("tls.config.file", "/dev/null")];
-        for (key, value) in [[("bindAddress", "127.0.0.1"), ("listenPort", "0")], files].concat() {
-            config.set(key, value).unwrap();
-        }
-        let mut server = Server::start(config).unwrap();
-        let mut client = TcpStream::connect(server.local_addr()).unwrap();
-        assert!(server.wait_for_failure(Duration::ZERO).is_none());
-
-        server.threads.spawn("extra", |_| panic!("broken")).unwrap();
-        assert_eq!(
-            server.wait_for_failure(Duration::MAX).unwrap().to_string(),
-            "the extra thread died: broken"
-        );
-        client.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
-        let end = client.read(&mut [0]).map_err(|error| error.kind());
-        assert!(matches!(end, Ok(0) | Err(std::io::ErrorKind::ConnectionReset)), "{end:?}");
-    }
-}

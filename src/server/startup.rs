@@ -9,7 +9,6 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Instant;
 
-use super::Server;
 use super::budgets::Budgets;
 use super::client_report::ClientReportCollector;
 use super::group_problems::GroupProblems;
@@ -22,6 +21,7 @@ use super::lookup::LookupTables;
 use super::mailbox::{Mailbox, MailboxReceiver, Mailboxes};
 use super::metrics::Metrics;
 use super::requests::REQUESTS;
+use super::running::Server;
 use super::tasks::context::{DecoderContext, DiskContext, QueryContext, WriterContext};
 use super::tasks::files::FollowedFiles;
 use super::tasks::outgoing::OutgoingCalls;
@@ -41,7 +41,20 @@ use crate::routes::{Origin, Registry};
 /// More would only wait for the one writer.
 const MAX_DECODERS: usize = 4;
 
-pub fn start(config: Config) -> Result<Server, Box<dyn Error>> {
+/// Why a server did not start, in one line.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct StartError(String);
+
+impl Server {
+    /// Opens the files, copies the routes of `warmStartPeers` if there are any, and opens the ports.
+    /// The server answers from the moment that this returns.
+    pub fn start(config: Config) -> Result<Self, StartError> {
+        start(config).map_err(|cause| StartError(cause.to_string()))
+    }
+}
+
+fn start(config: Config) -> Result<Server, Box<dyn Error>> {
     let mut settings = config.settings().clone();
     if settings.controller_only {
         // The name server's files and peers are none of its business.
