@@ -74,6 +74,16 @@ impl Process {
         Ok(ticks? / TICKS_PER_SECOND)
     }
 
+    /// To the nanosecond, for short turns. It leaves out threads that have ended.
+    pub fn exact_cpu_seconds(&self) -> Result<f64, Failure> {
+        let mut nanoseconds = 0.0;
+        for thread in fs::read_dir(format!("/proc/{}/task", self.child.id()))? {
+            let times = fs::read_to_string(thread?.path().join("schedstat"))?;
+            nanoseconds += times.split(' ').next().unwrap_or_default().parse::<f64>()?;
+        }
+        Ok(nanoseconds / 1e9)
+    }
+
     /// In megabytes of a million bytes.
     pub fn resident_megabytes(&self) -> Result<f64, Failure> {
         self.status_megabytes("VmRSS:")

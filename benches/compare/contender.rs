@@ -49,6 +49,14 @@ pub struct Stage {
     pub fleet: Fleet,
 }
 
+impl Stage {
+    fn register(contender: Contender, process: Process, workload: Workload) -> Result<Self, Failure> {
+        let fleet = Fleet::new(workload, process.address);
+        (0..workload.groups).try_for_each(|group| fleet.join(group))?;
+        Ok(Self { contender, process, fleet })
+    }
+}
+
 pub struct Lineup {
     java_classpath: Option<String>,
     rocketmq_rust: Option<PathBuf>,
@@ -80,10 +88,17 @@ impl Lineup {
     }
 
     pub fn stage(&self, contender: Contender, workload: Workload) -> Result<Stage, Failure> {
-        let process = self.start(contender)?;
-        let fleet = Fleet::new(workload, process.address);
-        (0..workload.groups).try_for_each(|group| fleet.join(group))?;
-        Ok(Stage { contender, process, fleet })
+        Stage::register(contender, self.start(contender)?, workload)
+    }
+
+    /// `build` is a binary of Waypost and its flags.
+    pub fn stage_build(&self, build: &str, workload: Workload) -> Result<Stage, Failure> {
+        let process = Process::start(|port, _| {
+            let mut command = self.on_server_core();
+            command.args(build.split(' ')).args(["-DbindAddress=127.0.0.1", &format!("-DlistenPort={port}")]);
+            Ok(command)
+        })?;
+        Stage::register(Contender::Waypost, process, workload)
     }
 
     /// A floor that always answers with `route`.
@@ -107,11 +122,17 @@ impl Lineup {
         })
     }
 
+    fn on_server_core(&self) -> Command {
+        let mut command = Command::new("taskset");
+        command.args(["-c", &self.server_core.to_string()]);
+        command
+    }
+
     fn command(&self, contender: Contender, port: u16, home: &Path) -> Result<Command, Failure> {
         let config = home.join("namesrv.properties");
         fs::write(&config, format!("bindAddress=127.0.0.1\nlistenPort={port}\n"))?;
-        let mut command = Command::new("taskset");
-        command.args(["-c", &self.server_core.to_string()]).env("ROCKETMQ_HOME", home);
+        let mut command = self.on_server_core();
+        command.env("ROCKETMQ_HOME", home);
         match contender {
             Contender::Floor => command.arg(env::current_exe()?).arg(format!("--floor={port}")),
             Contender::Waypost => command.args([WAYPOST, "-c"]).arg(config).args(&self.waypost_flags),

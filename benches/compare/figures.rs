@@ -117,7 +117,7 @@ fn histogram_file(contender: Contender) -> String {
     format!("churn-{}.csv", contender.name().to_lowercase().replace(' ', "-"))
 }
 
-fn median(mut samples: Vec<f64>) -> Option<f64> {
+pub fn median(mut samples: Vec<f64>) -> Option<f64> {
     samples.sort_by(f64::total_cmp);
     let middle = samples.get(samples.len().checked_sub(1)? / 2..=samples.len() / 2)?;
     Some(middle.iter().sum::<f64>() / middle.len() as f64)

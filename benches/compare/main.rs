@@ -3,6 +3,7 @@
 //! `benches/compare/run` fetches the peers and starts this in a network namespace. `docs/performance.md` has the
 //! method.
 
+mod builds;
 mod bursts;
 mod contender;
 mod costs;
@@ -52,6 +53,9 @@ struct Arguments {
     /// A further setting for Waypost, but not for the baseline
     #[arg(short = 'D', value_name = "KEY=VALUE")]
     settings: Vec<String>,
+    /// Compare only these binaries of Waypost, each with its flags, and write no report
+    #[arg(long = "build", value_name = "COMMAND")]
+    builds: Vec<String>,
     /// Be the floor, on this port
     #[arg(long, hide = true)]
     floor: Option<u16>,
@@ -79,6 +83,9 @@ fn main() -> Result<(), Failure> {
     if let Some(port) = arguments.floor {
         return floor::serve(port);
     }
+    if !arguments.builds.is_empty() {
+        return builds::compare(&Lineup::new(None, None, &[])?, &Plan::of(arguments.tiny), &arguments.builds);
+    }
     let raw = arguments.output.join("raw");
     if !arguments.redraw {
         fs::create_dir_all(&raw)?;
@@ -99,7 +106,7 @@ fn measure(arguments: &Arguments, figures: &mut Figures) -> Result<(), Failure> 
     rlimit::increase_nofile_limit(u64::MAX)?;
     let Arguments { java_classpath, rocketmq_rust, settings, .. } = arguments;
     let lineup = Lineup::new(java_classpath.clone(), rocketmq_rust.clone(), settings)?;
-    let plan = if arguments.tiny { Plan::tiny() } else { Plan::full() };
+    let plan = Plan::of(arguments.tiny);
     figures.facts = [lineup.describe()?, plan.describe()].concat();
     let wanted = |part| {
         let is_wanted = arguments.only.is_empty() || arguments.only.contains(&part);

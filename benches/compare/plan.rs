@@ -31,7 +31,11 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn full() -> Self {
+    pub fn of(is_tiny: bool) -> Self {
+        if is_tiny { Self::tiny() } else { Self::full() }
+    }
+
+    fn full() -> Self {
         Self {
             typical: Workload::TYPICAL,
             large: Workload::LARGE,
@@ -51,7 +55,7 @@ impl Plan {
         }
     }
 
-    pub fn tiny() -> Self {
+    fn tiny() -> Self {
         let brief = Duration::from_millis(200);
         Self {
             typical: Workload { topics: 1000, ..Workload::TYPICAL },

@@ -16,14 +16,14 @@ pub struct Loaded {
 }
 
 impl Loaded {
-    fn new(stage: Stage) -> Result<Self, Failure> {
+    pub fn new(stage: Stage) -> Result<Self, Failure> {
         let mut generator =
             Generator::connect(stage.process.address, CONNECTIONS, RouteVerifier::new(stage.fleet.workload))?;
         generator.expects_fixed_reply = stage.contender == Contender::Floor;
         Ok(Self { stage, generator })
     }
 
-    fn warm(mut self, duration: Duration) -> Result<Self, Failure> {
+    pub fn warm(mut self, duration: Duration) -> Result<Self, Failure> {
         for depth in [32, 1] {
             let depth = if self.stage.fleet.workload.groups_of(0).len() > 4 { 1 } else { depth };
             all_correct(
