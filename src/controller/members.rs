@@ -174,14 +174,12 @@ impl MemberChanges {
             let report = members.nodes.get(number).and_then(|member| self.peers.working(&member.name));
             report.is_some_and(|report| report.number != *number && !report.has_history)
         };
-        if members.all_voters().iter().any(is_lost) {
-            let addresses = self.peers.member_addresses();
-            if recovery::go_on_alone(&self.leadership.raft, &self.peers.store, addresses, since).await.is_ok()
-            {
-                warn!(
-                    "the other Controller of two has lost its store, so this one is the only voter until it is refilled"
-                );
-            }
+        if members.all_voters().iter().any(is_lost)
+            && recovery::go_on_alone(&self.leadership.raft, &self.peers, since).await.is_ok()
+        {
+            warn!(
+                "the other Controller of two has lost its store, so this one is the only voter until it is refilled"
+            );
         }
     }
 

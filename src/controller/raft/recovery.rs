@@ -1,5 +1,7 @@
 //! Making one store the only voter, when the others are gone for good.
 
+use std::collections::BTreeMap;
+
 use openraft::raft::AppendEntriesRequest;
 use openraft::storage::{RaftLogStorage, StorageHelper};
 
@@ -9,7 +11,7 @@ use super::format::{
 use super::machine::Machine;
 use super::rows::Change;
 use super::store::{FORMAT, GROUP_ID, LATEST_FORMAT, VOTE};
-use super::{Raft, State, Store};
+use super::{Peers, Raft, State, Store};
 use crate::controller::Failure;
 use crate::controller::peer_list::PeerList;
 
@@ -25,8 +27,8 @@ pub async fn recover(mut store: Store, list: &PeerList) -> Result<State, Failure
     let mut machine = Machine::restore(store.clone())?;
     let raft_state = StorageHelper::new(&mut store, &mut machine).get_initial_state().await?;
     let last = store.get_log_state().await?.last_log_id.ok_or("its log is empty")?;
-    let (ballot, record) =
-        sole_voter(&store, list.addresses.clone(), raft_state.vote_ref().leader_id.term, last);
+    let term = raft_state.vote_ref().leader_id.term;
+    let (ballot, record) = sole_voter(&store, &list.own_name, list.addresses.clone(), term, last);
     let changes = [
         Change::put(FORMAT, &LATEST_FORMAT),
         Change::put(GROUP_ID, &random_id()),
@@ -45,12 +47,8 @@ pub async fn recover(mut store: Store, list: &PeerList) -> Result<State, Failure
 }
 
 /// On a running node. It is safe only if no majority can form without this node, so that it has all that was committed.
-pub async fn go_on_alone(
-    raft: &Raft,
-    store: &Store,
-    addresses: impl IntoIterator<Item = (String, String)>,
-    expected: Option<LogId>,
-) -> Result<(), Failure> {
+pub async fn go_on_alone(raft: &Raft, peers: &Peers, expected: Option<LogId>) -> Result<(), Failure> {
+    let addresses = peers.member_addresses();
     let (term, last, members_since) = raft
         .with_raft_state(|state| {
             (
@@ -61,7 +59,7 @@ pub async fn go_on_alone(
         })
         .await?;
     let last = last.filter(|_| members_since == expected).ok_or("the members have changed")?;
-    let (ballot, record) = sole_voter(store, addresses, term, last);
+    let (ballot, record) = sole_voter(&peers.store, &peers.list.own_name, addresses, term, last);
     let request = AppendEntriesRequest {
         vote: ballot.into(),
         prev_log_id: Some(last),
@@ -74,13 +72,14 @@ pub async fn go_on_alone(
 /// The entry, as from the leader of a new term. The other nodes become learners that wait for new stores.
 fn sole_voter(
     store: &Store,
-    addresses: impl IntoIterator<Item = (String, String)>,
+    own_name: &str,
+    addresses: BTreeMap<String, String>,
     term: u64,
     last: LogId,
 ) -> (Ballot, Record) {
     let member = |(name, address)| {
         let (number, store) =
-            if name == store.name() { (store.number(), store.id()) } else { [random_id(); 2].into() };
+            if name == own_name { (store.number(), store.id()) } else { [random_id(); 2].into() };
         (number, Member { name, address, store })
     };
     let members =

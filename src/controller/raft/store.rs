@@ -80,7 +80,6 @@ struct Owner {
 pub struct Store(Arc<Inner>);
 
 struct Inner {
-    name: String,
     id: StoreId,
     number: NodeNumber,
     founders: Vec<String>,
@@ -121,7 +120,6 @@ impl Store {
         let founders = rows.get::<Owner>(OWNER)?.unwrap_or(new_owner).members;
         let place = founders.iter().position(|name| *name == list.own_name);
         Ok(Self(Arc::new(Inner {
-            name: list.own_name.clone(),
             id,
             number: place.map_or(id, |place| place as NodeNumber),
             founders,
@@ -140,12 +138,8 @@ impl Store {
             }
         }
         let (id, disk) = (random_id(), tokio::sync::Mutex::new(Box::new(NoDisk) as _));
-        let (name, founders, group_id, rows) = Default::default();
-        Self(Arc::new(Inner { name, id, number: id, founders, group_id, rows, disk }))
-    }
-
-    pub fn name(&self) -> &str {
-        &self.0.name
+        let (founders, group_id, rows) = Default::default();
+        Self(Arc::new(Inner { id, number: id, founders, group_id, rows, disk }))
     }
 
     pub fn id(&self) -> StoreId {

@@ -34,7 +34,7 @@ pub fn problem(node: &Node, members: &Members, name: &str, contact: &Contact, ro
     } else if let Some(objection) = contact.objection.as_ref().filter(|_| is_leading) {
         Some(format!("refuses the leader's messages: {objection}"))
     } else if role == Role::Learner {
-        (name != store.name() && !members.nodes.is_empty()).then(|| "does not vote yet".into())
+        (name != node.peers.list.own_name && !members.nodes.is_empty()).then(|| "does not vote yet".into())
     } else {
         (is_leading && !node.leadership.is_followed_by(report.number))
             .then(|| "does not confirm the leader's messages".into())
