@@ -45,7 +45,7 @@ use self::rules::Groups;
 pub(crate) use self::status::{Monitor, Status};
 use self::tasks::Tasks;
 pub(crate) use self::transfer::Export;
-use crate::config::{LiveConfig, Settings};
+use crate::config::{ControllerType, LiveConfig, Settings};
 use crate::net::remoting::Remoting;
 use crate::net::{self, Authorizer, TlsAcceptor, TlsMode};
 
@@ -156,7 +156,12 @@ pub(crate) async fn recover(settings: &Settings) -> Result<Groups, Failure> {
 }
 
 fn locate_store(settings: &Settings, list: &PeerList) -> Result<PathBuf, String> {
-    let directory = peer_list::store_path(settings);
+    let in_home = match settings.controller_type {
+        ControllerType::DLedger => "DLedgerController",
+        ControllerType::JRaft => "jRaftController",
+    };
+    let by_default = || std::env::home_dir().unwrap_or_default().join(in_home);
+    let directory = settings.controller_store_path.clone().unwrap_or_else(by_default);
     StoreFile::locate(&directory, list)
         .map_err(|error| format!("controllerStorePath {}: {error}", directory.display()))
 }

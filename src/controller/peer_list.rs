@@ -4,7 +4,6 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::path::PathBuf;
 
 use crate::config::{ControllerType, Settings};
 use crate::net::host_and_port;
@@ -80,17 +79,6 @@ fn ip(address: &str) -> Option<IpAddr> {
 
 fn is_loopback(address: &str) -> bool {
     address.starts_with("localhost:") || ip(address).is_some_and(|ip| ip.is_loopback())
-}
-
-pub fn store_path(settings: &Settings) -> PathBuf {
-    let in_home = match settings.controller_type {
-        ControllerType::DLedger => "DLedgerController",
-        ControllerType::JRaft => "jRaftController",
-    };
-    settings
-        .controller_store_path
-        .clone()
-        .unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(in_home))
 }
 
 fn dledger_nodes(settings: &Settings) -> Result<Vec<(&str, &str)>, String> {
