@@ -10,7 +10,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 use tracing::{error, info, warn};
 
-use super::raft::format::{NodeNumber, Vote};
+use super::raft::format::{LogId, NodeNumber, Vote};
 use super::raft::recovery::NOBODY;
 use super::raft::{Contact, Metrics, Peers, Proposal, Raft, State};
 use super::tasks::Tasks;
@@ -100,12 +100,8 @@ impl Leadership {
     async fn prepare(&self, vote: Vote, import: &Import, state: &watch::Receiver<State>) -> Option<()> {
         // Once an entry of its own is applied, so is all that earlier leaders committed.
         let mut metrics = self.metrics.clone();
-        let is_applied = |metrics: &openraft::RaftMetrics<_>| {
-            metrics
-                .last_applied
-                .is_some_and(|last: super::raft::format::LogId| last.leader_id == vote.leader_id)
-        };
-        metrics.wait_until(is_applied).await.ok()?;
+        let is_own = |entry: LogId| entry.leader_id == vote.leader_id;
+        metrics.wait_until(|metrics| metrics.last_applied.is_some_and(is_own)).await.ok()?;
         let is_blank = state.borrow().revision == 0;
         match import {
             Import::NotAsked => {}

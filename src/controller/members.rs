@@ -198,12 +198,8 @@ impl MemberChanges {
         let committed = timeout(CHANGE_TIME, async {
             let entry = self.leadership.raft.change_membership_if(change, false, [unchanged]).await?.log_id;
             // The next step is planned from the metrics, which lag.
-            let _ = self
-                .leadership
-                .metrics
-                .clone()
-                .wait_until(|metrics| *metrics.membership_config.log_id() >= Some(entry))
-                .await;
+            let mut metrics = self.leadership.metrics.clone();
+            let _ = metrics.wait_until(|metrics| *metrics.membership_config.log_id() >= Some(entry)).await;
             Ok::<_, super::Failure>(())
         });
         match committed.await {

@@ -140,10 +140,8 @@ impl SharedView {
     async fn ask(&self, name: &str, clusters: &BTreeMap<String, String>) -> Option<Sightings> {
         let groups = Vec::from_iter(clusters.clone());
         let calls = groups.chunks(GROUPS_PER_CALL).map(async |chunk| {
-            self.peers
-                .call::<Sightings>(name, None, &Call::Sightings(chunk.iter().cloned().collect()))
-                .await
-                .ok()
+            let call = Call::Sightings(chunk.iter().cloned().collect());
+            self.peers.call::<Sightings>(name, None, &call).await.ok()
         });
         let mut all = Sightings { is_complete: true, ..Sightings::default() };
         for part in join_all(calls).await {

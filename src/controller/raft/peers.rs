@@ -217,11 +217,10 @@ impl Peers {
             let has_news = peers.edit(&name, |contact| {
                 contact.is_probing = false;
                 contact.refuses = matches!(outcome, Err(Error::Refused { code: NO_PERMISSION, .. }));
-                let had_error =
-                    std::mem::replace(&mut contact.error, outcome.as_ref().err().map(Error::to_string))
-                        .is_some();
-                let before = std::mem::replace(&mut contact.answer, outcome.ok());
-                before != contact.answer || had_error != contact.error.is_some()
+                let (error, answer) = (outcome.as_ref().err().map(Error::to_string), outcome.ok());
+                let differs = contact.answer != answer || contact.error.is_some() != error.is_some();
+                (contact.answer, contact.error) = (answer, error);
+                differs
             });
             if has_news {
                 peers.news.send_replace(());
