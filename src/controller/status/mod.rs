@@ -39,6 +39,12 @@ pub struct Status {
     pub warnings: Vec<String>,
 }
 
+impl Status {
+    fn votes(&self) -> bool {
+        self.nodes.iter().any(|node| node.id == self.id && node.role != Role::Learner)
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeStatus {
@@ -99,12 +105,8 @@ pub fn status(node: &Node) -> Status {
     let groups_where = |test: &dyn Fn(&str, &Group) -> bool| -> Vec<String> {
         let state = node.state.borrow();
         // Without a leader, the state may be an old one.
-        state
-            .groups
-            .iter()
-            .filter(|(name, group)| leader.is_some() && test(name, group))
-            .map(|(name, _)| name.clone())
-            .collect()
+        let passing = state.groups.iter().filter(|(name, group)| leader.is_some() && test(name, group));
+        passing.map(|(name, _)| name.clone()).collect()
     };
     let is_unheard = |name: &str, group: &Group| node.view.unheard_since(name, group).is_some();
     let Elections { elected, kept, failed } = &node.elections;

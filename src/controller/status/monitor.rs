@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{GroupStatus, Role, Status, describe, status, warnings};
+use super::{GroupStatus, Status, describe, status, warnings};
 use crate::controller::node::Node;
+use crate::controller::raft::Contact;
 use crate::controller::rules::Evidence;
 
 /// By then a running group has found a node that starts empty.
@@ -35,16 +36,11 @@ impl Monitor {
 
     /// Until its group is founded a node is ready without a leader, since a rollout may start the next only then.
     pub fn readiness(&self, uptime: Duration) -> Result<(), String> {
-        let Status { id, leader, nodes, .. } = self.status();
-        let votes = nodes.iter().any(|node| node.id == id && node.role != Role::Learner);
-        let peers = &self.0.peers;
+        let (status, peers) = (self.status(), &self.0.peers);
         let is_founded = peers.store.has_history()
-            || peers
-                .contacts()
-                .values()
-                .any(|contact| contact.report().is_some_and(|report| report.has_history));
-        match leader {
-            Some(_) if votes => Ok(()),
+            || peers.contacts().values().filter_map(Contact::report).any(|report| report.has_history);
+        match status.leader {
+            Some(_) if status.votes() => Ok(()),
             Some(_) => Err("this Controller does not vote yet".to_owned()),
             None if !is_founded && uptime > TIME_TO_BE_FOUND => Ok(()),
             None => Err("the Controller has no leader with a majority".to_owned()),

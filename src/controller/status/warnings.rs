@@ -63,7 +63,6 @@ pub fn of_settings(status: &Status, contacts: &BTreeMap<String, Contact>) -> Vec
 
 pub fn of_group(node: &Node, status: &Status, is_left_out: bool) -> Vec<String> {
     let mut warnings = Vec::new();
-    let is_learner = !status.nodes.iter().any(|other| other.id == status.id && other.role != Role::Learner);
     if is_left_out {
         warnings.push(
             "this Controller is not a member of its group: add it with `waypost controller add`, or stop it"
@@ -75,7 +74,7 @@ pub fn of_group(node: &Node, status: &Status, is_left_out: bool) -> Vec<String> 
         warnings.push(format!(
             "this Controller has an empty store, and waits for a leader to take it in: {obstacle}"
         ));
-    } else if is_learner {
+    } else if !status.votes() {
         warnings.push("this Controller does not vote yet".into());
     }
     if is_stuck(node) {
@@ -84,12 +83,9 @@ pub fn of_group(node: &Node, status: &Status, is_left_out: bool) -> Vec<String> 
     if status.leader.is_none() {
         warnings.push("the Controller has no leader with a majority, so no master can be replaced".into());
     }
-    warnings.extend(
-        status
-            .nodes
-            .iter()
-            .filter_map(|other| Some(format!("Controller {} {}", other.id, other.problem.as_ref()?))),
-    );
+    for other in &status.nodes {
+        warnings.extend(other.problem.as_ref().map(|problem| format!("Controller {} {problem}", other.id)));
+    }
     if let Some(address) = node.peers.list.misleading_address(node.has_remote_callers.load(Relaxed)) {
         warnings
             .push(format!("the Controller's peer list advertises {address}, which other hosts cannot dial"));
