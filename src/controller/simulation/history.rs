@@ -9,6 +9,7 @@ use super::broker::CLUSTER;
 use super::network::{CALL_TIME, Host};
 use super::world::{MACHINES, World, name};
 use crate::controller::node::Node;
+use crate::controller::raft::State;
 use crate::controller::raft::format::{Content, Record};
 use crate::controller::rules::{BrokerId, Command, FIRST_ID, Groups};
 
@@ -30,7 +31,7 @@ pub struct History {
 }
 
 impl History {
-    pub fn require(&mut self, holds: bool, violation: impl FnOnce() -> String) {
+    fn require(&mut self, holds: bool, violation: impl FnOnce() -> String) {
         if !holds {
             self.violation.get_or_insert_with(violation);
         }
@@ -62,17 +63,11 @@ impl World {
     /// Runs as long as the node does.
     pub async fn check_node(&self, number: usize, node: &Node) {
         let mut state = node.state.clone();
-        let check_states = async {
-            loop {
-                {
-                    let state = state.borrow_and_update();
-                    self.history.lock().check_state(number, state.revision, &state.groups);
-                }
-                if state.changed().await.is_err() {
-                    break;
-                }
-            }
+        let check_each = |state: &State| {
+            self.history.lock().check_state(number, state.revision, &state.groups);
+            false
         };
+        let check_states = async { drop(state.wait_for(check_each).await) };
         tokio::join!(biased; check_states, async {
             node.leadership.tasks.failed().await;
             let cause = node.leadership.tasks.failure().unwrap();

@@ -134,18 +134,12 @@ impl Transport for SimulatedTransport {
                 }
             });
             let (address, fields) = (address.to_owned(), BTreeMap::new());
-            match answer.await {
-                Some(Ok(body)) => Ok(Response {
-                    connection: 0,
-                    address,
-                    code: SUCCESS,
-                    remark: None,
-                    fields,
-                    body: body.into(),
-                }),
-                Some(Err((code, remark))) => Err(Error::Refused { address, code, remark }),
-                None => Err(Error::Connection { address, cause: io::ErrorKind::NotConnected.into() }),
-            }
+            let body = match answer.await {
+                Some(Ok(body)) => body.into(),
+                Some(Err((code, remark))) => return Err(Error::Refused { address, code, remark }),
+                None => return Err(Error::Connection { address, cause: io::ErrorKind::NotConnected.into() }),
+            };
+            Ok(Response { connection: 0, address, code: SUCCESS, remark: None, fields, body })
         })
     }
 

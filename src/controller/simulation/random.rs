@@ -177,15 +177,14 @@ impl Operator {
                 .any(|(name, _)| lacks_master(name) == Some(true))
                 .then_some("a dead master is not replaced"),
         };
-        let has_recovered = world.wait_until(|| trouble().is_none()).await.is_some();
-        for node in (0..MACHINES).filter(|&node| !has_recovered && world.node(node).is_some()) {
+        if world.wait_until(|| trouble().is_none()).await.is_some() {
+            return;
+        }
+        for node in (0..MACHINES).filter(|&node| world.node(node).is_some()) {
             info!("{}", serde_json::json!([world.status(node), *world.node(node).unwrap().state.borrow()]));
         }
-        let violation = trouble().filter(|_| !has_recovered);
-        world
-            .history
-            .lock()
-            .require(has_recovered, || format!("after the faults, {}", violation.unwrap_or_default()));
+        let violation = format!("after the faults, {}", trouble().unwrap_or_default());
+        world.history.lock().violation.get_or_insert(violation);
     }
 }
 

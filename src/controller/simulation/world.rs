@@ -51,6 +51,7 @@ impl Default for Options {
 #[derive(Clone)]
 pub struct World(Arc<Parts>);
 
+#[derive(Default)]
 pub struct Parts {
     pub options: Options,
     pub history: Mutex<History>,
@@ -99,8 +100,7 @@ impl World {
     /// Gives what `script` gives, unless a check failed meanwhile.
     pub fn run<T>(seed: u64, options: Options, script: impl AsyncFnOnce(&World) -> T) -> Result<T, String> {
         fastrand::seed(seed);
-        let (history, brokers, executor, machines, links, serial) = Default::default();
-        let world = Self(Arc::new(Parts { options, history, brokers, executor, machines, links, serial }));
+        let world = Self(Arc::new(Parts { options, ..Parts::default() }));
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
         let mut script = pin!(script(&world));
