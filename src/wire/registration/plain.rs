@@ -60,30 +60,24 @@ struct Inner {
 }
 
 #[derive(Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(default)]
 struct TopicConfig<'a> {
-    #[serde(borrow)]
-    topic_name: Option<Text<'a>>,
-    #[serde(deserialize_with = "json::integer")]
-    read_queue_nums: i32,
-    #[serde(deserialize_with = "json::integer")]
-    write_queue_nums: i32,
+    #[serde(rename = "topicName", borrow)]
+    name: Option<Text<'a>>,
+    #[serde(rename = "readQueueNums", deserialize_with = "json::integer")]
+    read: i32,
+    #[serde(rename = "writeQueueNums", deserialize_with = "json::integer")]
+    write: i32,
     #[serde(deserialize_with = "json::integer")]
     perm: i32,
-    #[serde(deserialize_with = "json::integer")]
-    topic_sys_flag: i32,
+    #[serde(rename = "topicSysFlag", deserialize_with = "json::integer")]
+    sys_flag: i32,
 }
 
 impl Default for TopicConfig<'_> {
     fn default() -> Self {
         let QueueConfig { read, write, perm, sys_flag } = QueueConfig::read_write(DEFAULT_QUEUE_COUNT);
-        Self {
-            topic_name: None,
-            read_queue_nums: read,
-            write_queue_nums: write,
-            perm,
-            topic_sys_flag: sys_flag,
-        }
+        Self { name: None, read, write, perm, sys_flag }
     }
 }
 
@@ -102,15 +96,9 @@ impl<'de> Visitor<'de> for TopicTable {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         // A route is filed under `topicName`, whatever the key says.
-        while let Some((IgnoredAny, config)) = map.next_entry::<_, TopicConfig>()? {
-            let Text(name) = config.topic_name.ok_or_else(|| de::Error::missing_field("topicName"))?;
-            let queues = QueueConfig {
-                read: config.read_queue_nums,
-                write: config.write_queue_nums,
-                perm: config.perm,
-                sys_flag: config.topic_sys_flag,
-            };
-            self.push(&name, queues);
+        while let Some((IgnoredAny, TopicConfig { name, read, write, perm, sys_flag })) = map.next_entry()? {
+            let Text(name) = name.ok_or_else(|| de::Error::missing_field("topicName"))?;
+            self.push(&name, QueueConfig { read, write, perm, sys_flag });
         }
         Ok(self)
     }
