@@ -178,14 +178,8 @@ impl Tables {
 
 #[derive(Default)]
 pub struct LockedStore {
-    tables: Arc<RwLock<Tables>>,
+    pub tables: Arc<RwLock<Tables>>,
     changes: Changes,
-}
-
-impl LockedStore {
-    pub fn tables(&self) -> Arc<RwLock<Tables>> {
-        Arc::clone(&self.tables)
-    }
 }
 
 pub(super) fn read(tables: &RwLock<Tables>) -> RwLockReadGuard<'_, Tables> {

@@ -37,7 +37,7 @@ impl Registry {
             EngineKind::Snapshot => Self::with_shard_bits(SHARD_BITS),
             EngineKind::RwLock => {
                 let store = LockedStore::default();
-                Self::over(Reader::Locked(store.tables()), store)
+                Self::over(Reader::Locked(Arc::clone(&store.tables)), store)
             }
         }
     }
@@ -45,7 +45,7 @@ impl Registry {
     /// The snapshot engine with `2^bits` shards. Tests use few, so that topics share them.
     pub fn with_shard_bits(bits: u32) -> Self {
         let store = SnapshotStore::new(bits);
-        Self::over(Reader::Snapshots(store.published()), store)
+        Self::over(Reader::Snapshots(Arc::clone(&store.published)), store)
     }
 
     fn over(reader: Reader, store: impl RouteStore + 'static) -> Self {

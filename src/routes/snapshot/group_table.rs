@@ -19,6 +19,7 @@ use crate::wire::registration::QueueConfig;
 /// A sweep reads the whole table, so it waits until it has about this share of it to remove.
 const SWEEP_AT_ONE_IN: usize = 8;
 
+#[derive(Default)]
 struct GroupEntry {
     name: Arc<str>,
     /// `None` once it is dead.
@@ -115,15 +116,7 @@ impl GroupTable {
         let id = self.id(group.name()).unwrap_or_else(|| {
             assert!(!self.is_out_of_ids(), "maxBrokers leaves ids to spare");
             let name = Arc::<str>::from(group.name());
-            let id = self.groups.insert(GroupEntry {
-                name: Arc::clone(&name),
-                group: None,
-                topic_count: 0,
-                placements: Slab::new(),
-                numbers: HashMap::new(),
-                encoded: None,
-                placed: Vec::new(),
-            });
+            let id = self.groups.insert(GroupEntry { name: Arc::clone(&name), ..GroupEntry::default() });
             self.ids.insert(name, id);
             id
         });

@@ -31,7 +31,7 @@ pub(in crate::routes) struct SnapshotStore {
     unswept: usize,
     swept: SweptTopics,
     scratch: Scratch,
-    published: Arc<ArcSwap<Snapshot>>,
+    pub published: Arc<ArcSwap<Snapshot>>,
     retired: Vec<Arc<Snapshot>>,
 }
 
@@ -50,10 +50,6 @@ impl SnapshotStore {
             scratch: Scratch::default(),
             retired: Vec::new(),
         }
-    }
-
-    pub fn published(&self) -> Arc<ArcSwap<Snapshot>> {
-        Arc::clone(&self.published)
     }
 
     /// Publishes to the readers of another store from now on.
@@ -240,11 +236,10 @@ impl SnapshotStore {
         while self.unswept > 0 && bytes < SWEEP_STEP_BYTES {
             self.unswept -= 1;
             let old = self.draft.topics[self.unswept].clone();
-            let has_dead = |ids: &[_]| ids.iter().any(|&id| self.groups.is_dead(group_of(id)));
-            let keys: Vec<_> = old.records().filter(|one| has_dead(one.ids)).map(|one| one.key).collect();
-            for record in
-                old.records().filter(|one| one.ids.iter().all(|&id| self.groups.is_dead(group_of(id))))
-            {
+            let is_dead = |id: &PlacementId| self.groups.is_dead(group_of(*id));
+            let keys: Vec<_> =
+                old.records().filter(|one| one.ids.iter().any(is_dead)).map(|one| one.key).collect();
+            for record in old.records().filter(|one| one.ids.iter().all(is_dead)) {
                 self.swept.remember(record.key.name, self.groups.name(group_of(record.ids[0])));
             }
             self.displace(self.unswept, keys, GroupTable::is_dead);
