@@ -77,7 +77,7 @@ impl Lease {
         Duration::from_millis(millis(now).saturating_sub(self.last_seen_millis.load(Relaxed)))
     }
 
-    pub(super) fn end_if_overdue(&self, now: Duration) -> bool {
+    fn end_if_overdue(&self, now: Duration) -> bool {
         let last_seen = self.last_seen_millis.load(Relaxed);
         Duration::from_millis(millis(now).saturating_sub(last_seen)) > self.timeout
             && self.last_seen_millis.compare_exchange(last_seen, ENDED, Relaxed, Relaxed).is_ok()
@@ -125,11 +125,11 @@ impl Leases {
     }
 
     /// Sorted, so that what follows from them does not depend on the hash order.
-    pub(super) fn select(&self, wanted: impl Fn(&Lease) -> bool) -> Vec<(LeaseKey, ConnectionId)> {
+    pub(super) fn end_overdue(&self, now: Duration) -> Vec<(LeaseKey, ConnectionId)> {
         let leases = self.0.pin();
-        let chosen = leases.iter().filter(|(_, lease)| wanted(lease));
-        let mut chosen: Vec<_> = chosen.map(|(key, lease)| (key.clone(), lease.connection)).collect();
-        chosen.sort_by(|left, right| left.0.cmp(&right.0));
-        chosen
+        let ended = leases.iter().filter(|(_, lease)| lease.end_if_overdue(now));
+        let mut ended: Vec<_> = ended.map(|(key, lease)| (key.clone(), lease.connection)).collect();
+        ended.sort();
+        ended
     }
 }

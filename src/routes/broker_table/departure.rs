@@ -25,7 +25,7 @@ impl BrokerTable {
 
     pub fn expire(&mut self, now: Duration) {
         let mut silent = Vec::new();
-        for (key, connection) in self.leases.select(|lease| lease.end_if_overdue(now)) {
+        for (key, connection) in self.leases.end_overdue(now) {
             self.end_lease(&key, Cause::Expired);
             // A connection must outlive any one of its brokers.
             if !self.leases_by_connection.contains(&connection) {
@@ -48,14 +48,12 @@ impl BrokerTable {
     fn remove_member(&mut self, name: &str, address: &str, cause: Cause) -> Option<LeaseKey> {
         let state = self.groups.get_mut(name)?;
         let removed = state.members.extract_if(.., |_, member| member.address == address).next();
+        if let Some((id, ref key)) = removed {
+            let (name, address) = (name.to_owned(), address.to_owned());
+            self.groups_by_lease.remove(key, &name);
+            self.events.push(Event::Left { name, id, address, cause });
+        }
         let (id, member) = removed.unzip();
-        member.iter().for_each(|key| self.groups_by_lease.remove(key, &name.to_owned()));
-        self.events.extend(id.map(|id| Event::Left {
-            name: name.to_owned(),
-            id,
-            address: address.to_owned(),
-            cause,
-        }));
 
         let Some(lowest_id) = state.lowest_id() else {
             self.groups.remove(name);

@@ -18,9 +18,9 @@ impl BrokerTable {
         settings: &Settings,
     ) -> Result<Accepted, Refusal> {
         let previous = self.leases.get(&broker.cluster, &broker.address);
-        let holder =
-            self.holder(&broker.name, broker.id).and_then(|key| self.leases.get(&key.cluster, &key.address));
-        if previous.iter().chain(&holder).any(|lease| is_superseded(origin, lease)) {
+        let holder = self.holder(&broker.name, broker.id);
+        let holder_lease = holder.and_then(|key| self.leases.get(&key.cluster, &key.address));
+        if previous.iter().chain(&holder_lease).any(|lease| is_superseded(origin, lease)) {
             return Ok(Accepted::default());
         }
         if self.is_outranked(broker, body.data_version.state_version) {
@@ -29,7 +29,7 @@ impl BrokerTable {
             self.events.push(Event::Outranked { name, id, address });
             return Ok(Accepted::default());
         }
-        let first = self.holder(&broker.name, broker.id).is_none();
+        let first = holder.is_none();
         // An incremental registration must not be taken for a full one.
         if first && body.topics.count() == 1 {
             return Err(Refusal::SingleTopic);
@@ -48,9 +48,7 @@ impl BrokerTable {
             return Err(Refusal::TooManyMappings);
         }
 
-        let displaced =
-            self.holder(&broker.name, broker.id).filter(|old| old.address != broker.address).zip(holder);
-        if let Some((old, lease)) = displaced
+        if let Some((old, lease)) = holder.filter(|old| old.address != broker.address).zip(holder_lease)
             && lease.data_version.state_version >= body.data_version.state_version
         {
             let old = Claim { broker: old.clone(), connection: lease.connection };
