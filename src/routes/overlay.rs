@@ -155,10 +155,8 @@ impl Overlay {
 
     /// Whether a group's topics are still the copied ones.
     pub fn supplies_topics(&self, name: &str, id: Option<i64>) -> bool {
-        let lowest = |layers: &Layers| layers.copied.data.broker_addrs.keys().next().copied();
-        self.groups
-            .get(name)
-            .is_some_and(|layers| layers.awaits_lowest_member() && (id.is_none() || id == lowest(layers)))
+        let Some(layers) = self.groups.get(name) else { return false };
+        layers.awaits_lowest_member() && (id.is_none() || id == lowest_id(&layers.copied))
     }
 
     /// Adds to a group's copied topics.
@@ -244,9 +242,8 @@ impl Layers {
     }
 
     fn awaits_lowest_member(&self) -> bool {
-        let lowest = |group: &Group| group.data.broker_addrs.keys().next().copied();
-        let registered = self.registered.as_deref().and_then(lowest);
-        lowest(&self.copied).is_some_and(|copied| registered.is_none_or(|registered| copied < registered))
+        let registered = self.registered.as_deref().and_then(lowest_id);
+        lowest_id(&self.copied).is_some_and(|copied| registered.is_none_or(|registered| copied < registered))
     }
 
     fn merged(&self) -> Group {
@@ -262,6 +259,10 @@ impl Layers {
         group.filter_servers.retain(|address, _| members.values().any(|member| member == address));
         group
     }
+}
+
+fn lowest_id(group: &Group) -> Option<i64> {
+    group.data.broker_addrs.keys().next().copied()
 }
 
 fn set_mapping(topic: &str, broker_name: String, mapping: Option<QueueMapping>) -> Edit {
