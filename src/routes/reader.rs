@@ -87,6 +87,11 @@ impl View<'_> {
         on_store!(self, |store| store.topics(filter).for_each(visit))
     }
 
+    /// In no particular order.
+    pub fn topics(&self, filter: &TopicFilter) -> Vec<String> {
+        on_store!(self, |store| store.topics(filter).map(str::to_owned).collect())
+    }
+
     /// In name order.
     pub fn groups(&self) -> Vec<Arc<Group>> {
         match self {

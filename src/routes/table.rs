@@ -135,9 +135,7 @@ impl RouteReader {
 
     /// Every topic, in no particular order.
     pub fn topics(&self) -> Vec<String> {
-        let mut topics = Vec::new();
-        self.reader.view().for_each_topic(&TopicFilter::All, |topic| topics.push(topic.to_owned()));
-        topics
+        self.reader.view().topics(&TopicFilter::All)
     }
 
     /// Every broker group.

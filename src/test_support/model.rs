@@ -210,8 +210,7 @@ fn all_answers(view: &View) -> Vec<String> {
     for filter in
         [TopicFilter::All, TopicFilter::Unit, TopicFilter::WithUnitSubscriptionOnly].iter().chain(&in_cluster)
     {
-        let mut topics = Vec::new();
-        view.for_each_topic(filter, |topic| topics.push(topic.to_owned()));
+        let mut topics = view.topics(filter);
         topics.sort();
         answers.push(format!("{topics:?}"));
     }

@@ -113,8 +113,7 @@ impl Sim {
     }
 
     pub fn topics(&mut self, filter: TopicFilter) -> Vec<String> {
-        let mut topics = Vec::new();
-        self.read(|view| view.for_each_topic(&filter, |topic| topics.push(topic.to_owned())));
+        let mut topics = self.read(|view| view.topics(&filter));
         topics.sort();
         topics
     }
