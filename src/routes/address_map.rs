@@ -200,24 +200,20 @@ mod tests {
 
     #[test]
     fn a_bad_line_is_named_and_line_ends_make_no_difference() {
-        let bad = [
+        for line in [
             "port:1 a",
             "port:x a b",
             "host a b",
             "port:1 10.0.0.0/33 b",
             "port:1 10.0.0.256 b",
             "port:1 a 30911",
-        ];
-        for line in bad.into_iter().chain([
             "port:1 a b:0",
             "port:1 a b:99999",
             "port:1 a b\"c",
             "port:1 a 10.0.0.0/8",
-        ]) {
-            assert!(
-                AddressMap::parse(&format!("# ours\r\n\r\n{line}")).unwrap_err().starts_with("line 3: "),
-                "{line}"
-            );
+        ] {
+            let error = AddressMap::parse(&format!("# ours\r\n\r\n{line}")).unwrap_err();
+            assert!(error.starts_with("line 3: "), "{line}");
         }
         assert_eq!(
             AddressMap::parse("port:1 a b\nport:2 a c"),

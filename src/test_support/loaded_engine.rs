@@ -67,20 +67,14 @@ impl LoadedEngine {
         let address = data.broker_addrs.remove(&id).expect("a group has two members");
         let broker =
             Broker { cluster: data.cluster, name: data.broker_name, id, address, ..Broker::default() };
-        let origin =
-            Origin { connection: ConnectionId(group as u64), closed: false, now: Default::default() };
+        let origin = Origin { connection: ConnectionId(group as u64), ..Origin::default() };
         let settings = Arc::clone(&self.lookups.settings);
         let digest = BodyDigest::of(body, version::OWN);
         if self.registry.repeat(&broker, digest, origin, &settings).is_none() {
             let body = RegistrationBody::decode(body, version::OWN, usize::MAX)
                 .expect("the workload's body is valid");
-            self.change(|registry| {
-                drop(
-                    registry
-                        .register(&broker, body, Some(digest), origin, &settings)
-                        .expect("it is within the limits"),
-                )
-            });
+            self.change(|registry| registry.register(&broker, body, Some(digest), origin, &settings))
+                .expect("it is within the limits");
         }
     }
 
@@ -106,14 +100,15 @@ impl LoadedEngine {
         }
     }
 
-    fn change(&mut self, change: impl FnOnce(&mut Registry)) {
+    fn change<T>(&mut self, change: impl FnOnce(&mut Registry) -> T) -> T {
         let guard = self.lookups.locked.as_ref().map(|lock| lock.write().expect("no holder panics"));
-        change(&mut self.registry);
+        let outcome = change(&mut self.registry);
         self.registry.publish();
         self.registry.take_events();
         if let Some(mut held) = guard {
             *held = snapshot_of(&self.lookups.reader);
         }
+        outcome
     }
 }
 

@@ -82,20 +82,17 @@ impl Pair {
     fn take(&mut self, step: [u8; STEP_BYTES]) {
         let [kind, a, b, c, d, ..] = step;
         let Broker { cluster, name, address, .. } = broker(step);
-        let (topic, settings) = (pick(TOPICS, c), self.settings.clone());
+        let (topic, settings, now) = (pick(TOPICS, c), self.settings.clone(), self.now);
         match kind % 20 {
             0..=5 => {
                 self.sent.push(step);
                 self.register(step);
             }
-            6..=9 => self
-                .sent
-                .iter()
-                .rev()
-                .nth(usize::from(a % 4))
-                .copied()
-                .into_iter()
-                .for_each(|past| self.register(past)),
+            6..=9 => {
+                if let Some(&past) = self.sent.iter().rev().nth(usize::from(a % 4)) {
+                    self.register(past);
+                }
+            }
             10 => self.both(|registry| registry.unregister(&cluster, &name, &address)),
             11 => self.both(|registry| registry.disconnect(ConnectionId(u64::from(a % 4)))),
             12 => {
@@ -103,10 +100,7 @@ impl Pair {
                 let now = self.now;
                 self.both(|registry| registry.expire(now));
             }
-            13 => {
-                let now = self.now;
-                self.both(|registry| registry.leases().renew(&cluster, &address, now));
-            }
+            13 => self.both(|registry| registry.leases().renew(&cluster, &address, now)),
             14 => self.both(|registry| registry.delete_topic(topic, (d % 2 == 0).then_some(&cluster))),
             15 => {
                 let entries = [a, b].map(|byte| queues(d).on(pick(NAMES, byte)));
@@ -140,11 +134,8 @@ impl Pair {
         let digest = BodyDigest::of(format!("{body:?}").as_bytes(), version::OWN);
         let expected = self.baseline.register(&broker, body.clone(), None, origin, settings);
         let repeated = self.snapshots.repeat(&broker, digest, origin, settings);
-        assert_eq!(
-            repeated
-                .map_or_else(|| self.snapshots.register(&broker, body, Some(digest), origin, settings), Ok),
-            expected
-        );
+        let in_full = || self.snapshots.register(&broker, body, Some(digest), origin, settings);
+        assert_eq!(repeated.map_or_else(in_full, Ok), expected);
     }
 }
 
