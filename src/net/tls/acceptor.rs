@@ -5,9 +5,7 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
-use rustls::ServerConfig;
 use rustls::crypto::CryptoProvider;
-use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tracing::{info, warn};
 
 use super::key_exchange::ServerConfigs;
@@ -51,7 +49,7 @@ impl TlsAcceptor {
         let client_auth = client_auth(&settings);
         warn_of_false_protection(&settings, mode, client_auth);
         if settings.tls_test_mode_enable {
-            let config = server_config(&provider, identity::self_signed()?, None)?;
+            let config = ServerConfigs::new(&provider, identity::self_signed()?, None)?;
             return Ok(Self { mode, config: ArcSwapOption::from_pointee(config), files: None });
         }
         let files = Files { last_seen: Mutex::new(contents(&settings)), settings, provider, client_auth };
@@ -107,14 +105,14 @@ impl Files {
             &settings.tls_server_key_password,
         )?;
         if *client_auth == ClientAuth::None {
-            return server_config(&self.provider, identity, None);
+            return ServerConfigs::new(&self.provider, identity, None);
         }
         let when = "when tls.server.authClient is true";
         let trust_file =
             PemFile::required("tls.server.trustCertPath", &settings.tls_server_trust_cert_path, when);
         let trust_file = settings.tls_server_auth_client.then_some(trust_file).transpose()?;
         let verifier = CertificateVerifier::load(trust_file, *client_auth == ClientAuth::Require)?;
-        server_config(&self.provider, identity, Some(verifier))
+        ServerConfigs::new(&self.provider, identity, Some(verifier))
     }
 }
 
@@ -122,26 +120,6 @@ impl Files {
 fn contents(settings: &Settings) -> Contents {
     [&settings.tls_server_cert_path, &settings.tls_server_key_path, &settings.tls_server_trust_cert_path]
         .map(|path| fs::read(path.as_ref()?).ok())
-}
-
-fn server_config(
-    provider: &CryptoProvider,
-    identity: CertifiedKey,
-    verifier: Option<CertificateVerifier>,
-) -> Result<ServerConfigs, TlsError> {
-    let algorithm = identity.key.algorithm();
-    if !provider.cipher_suites.iter().any(|suite| suite.usable_for_signature_algorithm(algorithm)) {
-        return Err(TlsError::NoSuite);
-    }
-    let (verifier, resolver) = (verifier.map(Arc::new), Arc::new(SingleCertAndKey::from(identity)));
-    ServerConfigs::new(provider, |provider| {
-        let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-        let builder = match &verifier {
-            Some(verifier) => builder.with_client_cert_verifier(verifier.clone()),
-            None => builder.with_no_client_auth(),
-        };
-        Ok(builder.with_cert_resolver(resolver.clone()))
-    })
 }
 
 /// Upstream's `TlsMode.parse` is case-sensitive, and takes whatever it does not know as permissive.

@@ -7,9 +7,11 @@ use std::sync::Arc;
 
 use rustls::crypto::CryptoProvider;
 use rustls::server::Acceptor;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{NamedGroup, ServerConfig};
 
 use super::TlsError;
+use super::verifier::CertificateVerifier;
 
 /// A longer hello is not waited for.
 const MAX_HELLO_BYTES: usize = 16 << 10;
@@ -22,14 +24,26 @@ pub(crate) struct ServerConfigs {
 impl ServerConfigs {
     pub(super) fn new(
         provider: &CryptoProvider,
-        build: impl Fn(Arc<CryptoProvider>) -> Result<ServerConfig, TlsError>,
+        identity: CertifiedKey,
+        verifier: Option<CertificateVerifier>,
     ) -> Result<Self, TlsError> {
+        let algorithm = identity.key.algorithm();
+        if !provider.cipher_suites.iter().any(|suite| suite.usable_for_signature_algorithm(algorithm)) {
+            return Err(TlsError::NoSuite);
+        }
+        let (verifier, resolver) = (verifier.map(Arc::new), Arc::new(SingleCertAndKey::from(identity)));
+        let build = |provider: CryptoProvider| -> Result<_, TlsError> {
+            let builder =
+                ServerConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions()?;
+            let builder = match &verifier {
+                Some(verifier) => builder.with_client_cert_verifier(verifier.clone()),
+                None => builder.with_no_client_auth(),
+            };
+            Ok(Arc::new(builder.with_cert_resolver(resolver.clone())))
+        };
         let mut fewer = provider.clone();
         fewer.kx_groups.retain(|group| group.name() != NamedGroup::secp384r1);
-        Ok(Self {
-            all_groups: build(provider.clone().into())?.into(),
-            without_p384: build(fewer.into())?.into(),
-        })
+        Ok(Self { all_groups: build(provider.clone())?, without_p384: build(fewer)? })
     }
 
     /// For the client whose first bytes these are. `None` until its hello is whole.

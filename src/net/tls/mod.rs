@@ -43,10 +43,8 @@ pub(crate) enum TlsError {
 pub(crate) fn client_verifier(
     trusted: &Path,
 ) -> Result<impl rustls::server::danger::ClientCertVerifier + use<>, TlsError> {
-    verifier::CertificateVerifier::load(
-        Some(PemFile { key: "tls.server.trustCertPath", path: trusted }),
-        true,
-    )
+    let file = PemFile { key: "tls.server.trustCertPath", path: trusted };
+    verifier::CertificateVerifier::load(Some(file), true)
 }
 
 /// A PEM file, with the setting that names it.

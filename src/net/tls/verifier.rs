@@ -24,23 +24,8 @@ impl CertificateVerifier {
     pub(super) fn load(trust_file: Option<PemFile>, is_mandatory: bool) -> Result<Self, TlsError> {
         let trust = trust_file.map(TrustStore::load).transpose()?;
         let issuers = trust.as_ref().map(|trust| trust.roots.subjects()).unwrap_or_default();
-        Ok(Self {
-            trust,
-            is_mandatory,
-            issuers,
-            algorithms: ring_provider().signature_verification_algorithms,
-        })
-    }
-
-    fn check(
-        &self,
-        leaf: &CertificateDer,
-        intermediates: &[CertificateDer],
-        usage: KeyUsage,
-        now: UnixTime,
-    ) -> Result<(), Error> {
-        let Some(trust) = &self.trust else { return Ok(()) };
-        Ok(trust.check(leaf, intermediates, usage, now, self.algorithms.all)?)
+        let algorithms = ring_provider().signature_verification_algorithms;
+        Ok(Self { trust, is_mandatory, issuers, algorithms })
     }
 }
 
@@ -96,8 +81,10 @@ impl ClientCertVerifier for CertificateVerifier {
         intermediates: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        self.check(leaf, intermediates, KeyUsage::client_auth(), now)
-            .map(|()| ClientCertVerified::assertion())
+        if let Some(trust) = &self.trust {
+            trust.check(leaf, intermediates, KeyUsage::client_auth(), now, self.algorithms.all)?;
+        }
+        Ok(ClientCertVerified::assertion())
     }
 }
 
@@ -112,7 +99,9 @@ impl ServerCertVerifier for CertificateVerifier {
         _ocsp_response: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        self.check(leaf, intermediates, KeyUsage::server_auth(), now)
-            .map(|()| ServerCertVerified::assertion())
+        if let Some(trust) = &self.trust {
+            trust.check(leaf, intermediates, KeyUsage::server_auth(), now, self.algorithms.all)?;
+        }
+        Ok(ServerCertVerified::assertion())
     }
 }
