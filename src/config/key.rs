@@ -1,6 +1,6 @@
 //! What a key means, and giving it a value.
 
-use super::table::{ALIASES, JAVA_CONTROLLER_KEYS, NETTY_CLIENT_KEYS, ROWS, Row, Settings, WITHOUT_EFFECT};
+use super::table::{ALIASES, ROWS, Row, Settings, UNLISTED, WITHOUT_EFFECT};
 use crate::util::nearest;
 
 #[derive(Clone, Copy)]
@@ -32,8 +32,7 @@ impl Key {
     }
 
     fn all() -> impl Iterator<Item = Self> {
-        let without_effect =
-            WITHOUT_EFFECT.iter().map(|(key, _)| key).chain(NETTY_CLIENT_KEYS).chain(JAVA_CONTROLLER_KEYS);
+        let without_effect = WITHOUT_EFFECT.iter().map(|(key, _)| key).chain(UNLISTED);
         ROWS.iter().map(Self::Setting).chain(without_effect.map(|key| Self::WithoutEffect(key)))
     }
 

@@ -11,8 +11,7 @@ use arc_swap::{ArcSwap, Guard};
 use parking_lot::Mutex;
 
 use super::key::Key;
-use super::table::Update;
-use super::{Config, Settings, properties};
+use super::{Config, Settings, Update, properties, update_rule};
 use crate::util::durable;
 
 /// Far more than all settings together, and little enough that a peer cannot bloat the file.
@@ -97,12 +96,9 @@ impl LiveConfig {
         if keys.is_empty() {
             return Ok(Updated { keys, unknown, warning: None });
         }
-        let path = &listed.config_store_path;
-        let warning = save(path, changes.into_values()).err().map(|cause| {
-            format!(
-                "applied in memory, but will not survive a restart: cannot write {}: {cause}",
-                path.display()
-            )
+        let path = listed.config_store_path.display();
+        let warning = save(&listed.config_store_path, changes.into_values()).err().map(|cause| {
+            format!("applied in memory, but will not survive a restart: cannot write {path}: {cause}")
         });
         self.listed.store(Arc::new(listed));
         self.effective.store(Arc::new(effective));
@@ -113,7 +109,7 @@ impl LiveConfig {
 fn is_forbidden(settings: &Settings, name: &str) -> bool {
     let canonical = |name| Key::find(name).map_or(name, |key| key.name());
     name.starts_with("tls.")
-        || matches!(Key::find(name), Some(Key::Setting(row)) if row.update == Update::Refused)
+        || update_rule(name) == Some(Update::Refused)
         || settings.config_black_list.split(';').any(|listed| canonical(listed.trim()) == canonical(name))
 }
 

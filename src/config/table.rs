@@ -208,8 +208,9 @@ pub(super) const WITHOUT_EFFECT: &[(&str, &str)] = &[
     ("writeBufferLowWaterMark", "0"),
 ];
 
-/// The keys of upstream's `NettyClientConfig`. They are never shown: `socksProxyConfig` holds passwords.
-pub(super) const NETTY_CLIENT_KEYS: &[&str] = &[
+/// Keys without effect that are never shown.
+pub(super) const UNLISTED: &[&str] = &[
+    // Upstream's `NettyClientConfig`, whose `socksProxyConfig` holds passwords.
     "channelNotActiveInterval",
     "clientAsyncSemaphoreValue",
     "clientCallbackExecutorThreads",
@@ -228,10 +229,7 @@ pub(super) const NETTY_CLIENT_KEYS: &[&str] = &[
     "maxReconnectIntervalTimeSeconds",
     "scanAvailableNameSrv",
     "socksProxyConfig",
-];
-
-/// The keys of upstream's `ControllerConfig` that tune its own consensus and metrics. They are not shown either.
-pub(super) const JAVA_CONTROLLER_KEYS: &[&str] = &[
+    // Those of upstream's `ControllerConfig` that tune its own consensus and metrics.
     "controllerRequestThreadPoolQueueCapacity",
     "controllerThreadPoolNums",
     "jRaftScanWaitTimeoutMs",

@@ -144,10 +144,8 @@ pub(crate) struct ListenAddress {
 
 impl ListenAddress {
     pub(super) fn new(host: &str, port: u16) -> Self {
-        Self {
-            host: if host.is_empty() { "0.0.0.0" } else { host.trim_matches(['[', ']']) }.to_owned(),
-            port,
-        }
+        let host = if host.is_empty() { "0.0.0.0" } else { host.trim_matches(['[', ']']) };
+        Self { host: host.to_owned(), port }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::config::Settings;
-use crate::config::table::{ALIASES, JAVA_CONTROLLER_KEYS, NETTY_CLIENT_KEYS, ROWS, WITHOUT_EFFECT};
+use crate::config::table::{ALIASES, ROWS, UNLISTED, WITHOUT_EFFECT};
 
 const PAGE: &str = include_str!("../../../docs/configuration.md");
 
@@ -43,5 +43,5 @@ fn every_other_accepted_key_is_listed() {
     let quoted = |text: &'static str| text.split('`').skip(1).step_by(2).collect::<Vec<_>>();
     let listed: Vec<_> = WITHOUT_EFFECT.iter().map(|(key, _)| *key).collect();
     assert_eq!(quoted(between("and `getNamesrvConfig`:", "Not listed:")), listed);
-    assert_eq!(quoted(between("Not listed:", "\n## ")), [NETTY_CLIENT_KEYS, JAVA_CONTROLLER_KEYS].concat());
+    assert_eq!(quoted(between("Not listed:", "\n## ")), UNLISTED);
 }
