@@ -1,8 +1,7 @@
 //! The frames that a made-up broker sends.
 
-use super::{BlockingConnection, Workload};
+use super::Workload;
 use crate::net::remoting::{Credentials, Request};
-use crate::wire::Head;
 use crate::wire::code::request;
 use crate::wire::registration::{checksum, is_compressed};
 
@@ -34,7 +33,6 @@ impl BrokerRequests {
             .field("brokerId", id)
             .field("brokerAddr", &data.broker_addrs[&id]);
         let request = self.credentials.iter().fold(request, |request, credentials| credentials.sign(request));
-        let fields = Vec::from_iter(request.fields.iter().map(|(name, value)| (&**name, &**value)));
-        BlockingConnection::frame(Head::request(request.code, 0, &fields), &request.body)
+        [&request.head(0, false), &*request.body].concat()
     }
 }
