@@ -118,15 +118,11 @@ impl Burst {
                 };
                 (FIRST_GROUP..).zip(workload.topics_by_group()).map(frame).collect()
             }
-            Self::Handshakes => {
-                vec![requests.plain(request::BROKER_HEARTBEAT, FIRST_GROUP, MASTER_ID)]
-            }
+            Self::Handshakes => vec![requests.plain(request::BROKER_HEARTBEAT, FIRST_GROUP, MASTER_ID)],
             Self::Inflations => {
                 let body = inflating_body()?;
-                (FIRST_GROUP..)
-                    .take(senders)
-                    .map(|group| requests.registration(group, MASTER_ID, &body))
-                    .collect()
+                let groups = FIRST_GROUP..FIRST_GROUP + senders;
+                groups.map(|group| requests.registration(group, MASTER_ID, &body)).collect()
             }
             Self::Headers => {
                 // A member that servers skip, made of as many values as fit.

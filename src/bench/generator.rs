@@ -198,12 +198,10 @@ impl Generator {
                     .and_then(|at| pending.remove(at))
                     .ok_or("the server sent a reply to no request")?;
                 self.in_flight -= 1;
+                let topic = if self.expects_fixed_reply { 0 } else { sent.topic };
                 if header.code != response::SUCCESS {
                     tally.refused += 1;
-                } else if self
-                    .verifier
-                    .is_route_of(if self.expects_fixed_reply { 0 } else { sent.topic }, frame.body)
-                {
+                } else if self.verifier.is_route_of(topic, frame.body) {
                     tally.latency.record((now - sent.due).as_nanos() as u64)?;
                 } else {
                     tally.wrong += 1;

@@ -72,17 +72,15 @@ fn shape_of(body: &[u8]) -> Option<Shape> {
     route.filter_server_table.retain(|_, servers| !servers.is_empty());
 
     let queues = route.queue_datas.first()?.write_queue_nums % RESIZE_STEP;
-    let (mut shape, mut expected) = (
-        Shape { groups: SmallVec::new(), incomplete_groups: Vec::new(), queues, is_resized: false },
-        Route::default(),
-    );
+    let mut shape =
+        Shape { groups: SmallVec::new(), incomplete_groups: Vec::new(), queues, is_resized: false };
+    let mut expected = Route::default();
     for (entry, shown) in route.queue_datas.iter().zip(&route.broker_datas) {
         let group = number(&entry.broker_name)?;
         let mut data = Workload::group(group);
         let is_resized = entry.write_queue_nums != queues;
-        expected.queue_datas.push(
-            QueueConfig::read_write(queues + RESIZE_STEP * i32::from(is_resized)).on(&data.broker_name),
-        );
+        let config = QueueConfig::read_write(queues + RESIZE_STEP * i32::from(is_resized));
+        expected.queue_datas.push(config.on(&data.broker_name));
         // A group's two members come and go one at a time.
         data.broker_addrs.retain(|id, _| shown.broker_addrs.contains_key(id));
         if data.broker_addrs.len() < 2 {

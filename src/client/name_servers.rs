@@ -43,14 +43,12 @@ struct List {
 impl NameServers {
     /// Asks the address server, if that is the source. Its failure shows in the calls that follow.
     pub async fn start(discovery: Discovery, remoting: Remoting) -> Self {
-        let list = Arc::new(match discovery {
-            Discovery::List(addresses) => {
-                let list = List::default();
-                list.replace(addresses);
-                list
-            }
-            Discovery::AddressServer(server) => List { source: Some(server), ..List::default() },
-        });
+        let mut list = List::default();
+        match discovery {
+            Discovery::List(addresses) => _ = list.replace(addresses),
+            Discovery::AddressServer(server) => list.source = Some(server),
+        }
+        let list = Arc::new(list);
         list.refetch_or_warn().await;
         let refetching = list.source.is_some().then(|| Arc::new(Task::spawn(list.clone().keep_fresh())));
         Self { remoting, list, lacks_watch: Arc::default(), _refetching: refetching }

@@ -16,10 +16,8 @@ pub(crate) fn parse_list(text: &str) -> Result<Vec<String>, String> {
         // Cloud consoles give endpoints with a scheme, which upstream also just cuts off.
         let address = entry.strip_prefix("http://").unwrap_or(entry).trim_end_matches('/').to_owned();
         if host_and_port(&address).is_none() {
-            return Err(format!(
-                "{:?} is not host:port; write 'host1:9876;host2:9876'",
-                format!("{entry:.80}")
-            ));
+            let shown = format!("{entry:.80}");
+            return Err(format!("{shown:?} is not host:port; write 'host1:9876;host2:9876'"));
         }
         if !list.contains(&address) {
             list.push(address);

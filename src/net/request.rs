@@ -58,10 +58,9 @@ impl<'a> IncomingRequest<'a> {
             UpdateError::Forbidden => Reply::new(response::NO_PERMISSION, error),
             UpdateError::Invalid(_) => Reply::error(error),
         })?;
-        updated
-            .unknown
-            .iter()
-            .for_each(|warning| throttled!(WARN, "in an update from {}, the {warning}", self.peer));
+        for warning in &updated.unknown {
+            throttled!(WARN, "in an update from {}, the {warning}", self.peer);
+        }
         if !updated.keys.is_empty() {
             self.log_change(format_args!("changed the settings {:?}", updated.keys));
         }
