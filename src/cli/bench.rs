@@ -169,22 +169,15 @@ impl Arguments {
 
 fn check_for_brokers(arguments: &Arguments, fleet: &Fleet) -> Outcome<()> {
     let (address, present) = (fleet.server, fleet.names_on_server()?);
-    if let Some(name) = present.first().filter(|_| !arguments.beside_real_brokers) {
-        return Err(format!(
-            "{address} has brokers, such as {name:?}. To add made-up ones, give --beside-real-brokers"
-        )
-        .into());
-    }
-    if let Some(name) = (0..fleet.workload.groups)
-        .map(|group| Workload::group(group).broker_name)
-        .find(|name| present.contains(name))
-    {
-        return Err(format!(
-            "{address} has a broker named {name:?} already, whose place a made-up one would take"
-        )
-        .into());
-    }
-    Ok(())
+    let mut made_up = (0..fleet.workload.groups).map(|group| Workload::group(group).broker_name);
+    let refusal = if let Some(name) = present.first().filter(|_| !arguments.beside_real_brokers) {
+        format!("{address} has brokers, such as {name:?}. To add made-up ones, give --beside-real-brokers")
+    } else if let Some(name) = made_up.find(|name| present.contains(name)) {
+        format!("{address} has a broker named {name:?} already, whose place a made-up one would take")
+    } else {
+        return Ok(());
+    };
+    Err(refusal.into())
 }
 
 /// On any way out the fleet's connections close, which removes its brokers too.

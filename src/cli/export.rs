@@ -10,9 +10,8 @@ use super::servers::Outcome;
 use super::settings::Overrides;
 use crate::client::{self, Discovery, NameServers};
 use crate::controller::Export;
-use crate::net;
-use crate::net::parse_list;
 use crate::net::remoting::Remoting;
+use crate::net::{client_tls, parse_list};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -92,7 +91,7 @@ struct Source {
 impl Source {
     async fn new(arguments: &Arguments, saved: &Export) -> Outcome<Self> {
         let config = arguments.overrides.config(None)?;
-        let remoting = Remoting::new(net::client_tls(config.settings())?, None);
+        let remoting = Remoting::new(client_tls(config.settings())?, None);
         let discovery = Discovery::choose(arguments.name_servers.as_deref(), config.settings(), None)?;
         let saved = saved.groups.iter().map(|(name, group)| (name.clone(), group.cluster.clone()));
         Ok(Self {
@@ -118,10 +117,8 @@ impl Source {
         for _ in 0..self.controllers.len() {
             match Export::fetch(&self.remoting, &self.controllers[0], &self.clusters).await {
                 Ok(export) if export.groups.is_empty() => {
-                    return Err(format!(
-                        "the Controller knows none of the groups {:?}",
-                        self.clusters.keys()
-                    ));
+                    let names = self.clusters.keys();
+                    return Err(format!("the Controller knows none of the groups {names:?}"));
                 }
                 Ok(export) => return export.check().map(|()| export),
                 Err(error) => failures.push(error.to_string()),

@@ -79,10 +79,8 @@ pub fn main(trim_memory: fn()) -> ExitCode {
     };
     // The comings and goings of made-up brokers would bury the progress bar and the result.
     let is_bench = matches!(arguments.command, Some(Command::Bench(_)));
-    let log = Log::install(
-        if is_bench { LevelFilter::WARN } else { LevelFilter::INFO },
-        arguments.serve.log_file.clone(),
-    );
+    let level = if is_bench { LevelFilter::WARN } else { LevelFilter::INFO };
+    let log = Log::install(level, arguments.serve.log_file.clone());
     let outcome = match arguments.command {
         None => serve::run(&arguments.serve, &log).map(|()| ExitCode::SUCCESS),
         Some(Command::Bench(arguments)) => bench::run(&arguments),

@@ -100,10 +100,8 @@ impl CallOptions {
     }
 
     pub fn remoting(&self) -> Outcome<Remoting> {
-        Ok(Remoting::new(
-            client_tls(self.overrides.config(None)?.settings())?,
-            self.credentials(Role::Admin)?,
-        ))
+        let tls = client_tls(self.overrides.config(None)?.settings())?;
+        Ok(Remoting::new(tls, self.credentials(Role::Admin)?))
     }
 }
 

@@ -110,18 +110,14 @@ pub(super) async fn run(command: Command) -> Outcome<ExitCode> {
         }
         Command::Add { id, address, target } => {
             let controllers = Controllers::new(&target)?;
-            controllers
-                .ask_leader(Request::new(ADD_CONTROLLER).field("id", &id).field("address", address))
-                .await?
-                .success()?;
+            let request = Request::new(ADD_CONTROLLER).field("id", &id).field("address", address);
+            controllers.ask_leader(request).await?.success()?;
             controllers.wait_for_vote(&id).await?;
             format!("{id} votes. Put it in every node's peer list, and in the brokers' controllerAddr")
         }
         Command::Remove { id, target } => {
-            Controllers::new(&target)?
-                .ask_leader(Request::new(REMOVE_CONTROLLER).field("id", &id))
-                .await?
-                .success()?;
+            let request = Request::new(REMOVE_CONTROLLER).field("id", &id);
+            Controllers::new(&target)?.ask_leader(request).await?.success()?;
             format!(
                 "{id} is removed. Stop it, and take it out of every peer list and the brokers' controllerAddr"
             )
@@ -199,10 +195,8 @@ impl Controllers {
                 Some(node) if node.role != Role::Learner => return Ok(()),
                 node if Instant::now() > deadline => {
                     let problem = node.and_then(|node| node.problem).unwrap_or_default();
-                    return Err(format!(
-                        "{id} {problem}. It stays a learner until it has caught up or is removed"
-                    )
-                    .into());
+                    let outlook = "It stays a learner until it has caught up or is removed";
+                    return Err(format!("{id} {problem}. {outlook}").into());
                 }
                 _ => sleep(RETRY_PAUSE).await,
             }

@@ -46,10 +46,8 @@ impl Subject {
             let topics = dump.routes.keys().map(|name| (Kind::Topic, name));
             let drains =
                 dump.state.iter().flat_map(|state| state.drains.keys()).map(|name| (Kind::Drain, name));
-            brokers
-                .chain(drains)
-                .chain(topics)
-                .chain(dump.order_topics.keys().map(|name| (Kind::OrderTopic, name)))
+            let order_topics = dump.order_topics.keys().map(|name| (Kind::OrderTopic, name));
+            brokers.chain(drains).chain(topics).chain(order_topics)
         });
         let subjects = named.map(|(kind, name)| Self { kind, name: name.clone() });
         let mut disputed: Vec<_> = subjects.filter(|subject| subject.is_disputed(dumps)).collect();
@@ -105,23 +103,17 @@ impl fmt::Display for Value {
                 parts.extend(data.broker_addrs.iter().map(|(id, address)| format!("id {id} at {address:?}")));
             }
             Self::Topic(route) => {
-                parts.extend(route.queue_datas.iter().map(|data| {
-                    let (name, read, write) =
-                        (&data.broker_name, data.read_queue_nums, data.write_queue_nums);
+                for data in &route.queue_datas {
+                    let (name, perm) = (&data.broker_name, data.perm);
+                    let (read, write) = (data.read_queue_nums, data.write_queue_nums);
                     let flag = (data.topic_sys_flag != 0).then(|| format!(" flag={}", data.topic_sys_flag));
-                    format!(
-                        "{name:?} read={read} write={write} perm={}{}",
-                        data.perm,
-                        flag.unwrap_or_default()
-                    )
-                }));
+                    let flag = flag.unwrap_or_default();
+                    parts.push(format!("{name:?} read={read} write={write} perm={perm}{flag}"));
+                }
+                let (filters, mappings) = (&route.filter_server_table, &route.topic_queue_mapping_by_broker);
                 parts.extend(route.order_topic_conf.iter().map(|conf| format!("ordered {conf:?}")));
-                parts.extend(
-                    route.filter_server_table.iter().map(|entry| format!("filter servers {entry:?}")),
-                );
-                parts.extend(
-                    route.topic_queue_mapping_by_broker.values().map(|mapping| format!("{mapping:?}")),
-                );
+                parts.extend(filters.iter().map(|entry| format!("filter servers {entry:?}")));
+                parts.extend(mappings.values().map(|mapping| format!("{mapping:?}")));
             }
             Self::Drain(drain) => parts.push(format!("{drain:?}").to_lowercase()),
             Self::OrderTopic(conf) => parts.push(format!("{conf:?}")),

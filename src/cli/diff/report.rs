@@ -63,11 +63,8 @@ impl fmt::Display for Report {
                 }
             }
             if let more @ 1.. = of_one_kind.len().saturating_sub(SHOWN_MAX) {
-                writeln!(
-                    out,
-                    "and {}; --json lists all",
-                    count(more, &format!("more {}", of_one_kind[0].subject.kind))
-                )?;
+                let rest = count(more, &format!("more {}", of_one_kind[0].subject.kind));
+                writeln!(out, "and {rest}; --json lists all")?;
             }
             writeln!(out)?;
         }

@@ -18,10 +18,8 @@ pub async fn diagnose(topic: &str, route: Option<&Route>, servers: &Servers) -> 
         let route = server.route(topic).await?.unwrap_or_default();
         Ok(Vec::from_iter(route.queue_datas.iter().map(|data| {
             let QueueData { broker_name: name, write_queue_nums: queues, perm, .. } = data;
-            format!(
-                "{name} (master {}, {queues} queues, perm {perm})",
-                master(&route, name).map_or("none", |at| at)
-            )
+            let master = master(&route, name).map_or("none", String::as_str);
+            format!("{name} (master {master}, {queues} queues, perm {perm})")
         })))
     };
     let views: Vec<_> =

@@ -81,10 +81,9 @@ async fn route(topic: &str, client: &OtherClient, servers: &Servers, log: &Log) 
         Some(route) => _ = servers.print(route, tables::route)?,
         None => log.line(&format!("waypost: the topic {topic:?} has no route")),
     }
-    diagnosis::diagnose(topic, route.as_ref(), servers)
-        .await?
-        .iter()
-        .for_each(|line| log.line(&format!("waypost: {line}")));
+    for line in diagnosis::diagnose(topic, route.as_ref(), servers).await? {
+        log.line(&format!("waypost: {line}"));
+    }
     Ok(if route.is_some() { 0 } else { UNKNOWN_TOPIC }.into())
 }
 

@@ -70,13 +70,8 @@ pub(super) fn clients(Answer { server, result, error }: &Answer<ClientReport>) -
             one.software.iter().map(|software| format!("{} {}", software.language, software.version));
         let rate = format!("{:.2}{}", one.lookups_per_second, if one.slowed { " (slowed)" } else { "" });
         let software = cell(&Vec::from_iter(software).join(", "));
-        [
-            one.address.to_string(),
-            one.connections.to_string(),
-            one.tls_connections.to_string(),
-            rate,
-            software,
-        ]
+        let (connections, tls) = (one.connections.to_string(), one.tls_connections.to_string());
+        [one.address.to_string(), connections, tls, rate, software]
     });
     let mut text = format!("{server}: {} of {} addresses\n", report.addresses.len(), report.address_count);
     text += &table(["ADDRESS", "CONNECTIONS", "TLS", "LOOK-UPS/S", "SOFTWARE"], rows);
