@@ -109,7 +109,7 @@ pub(super) fn run(arguments: &Arguments) -> Outcome<ExitCode> {
     let (_own_server, address) = match &arguments.target {
         Some(target) => (None, resolve(target)?),
         None => {
-            let mut config = arguments.options.overrides.config(None)?;
+            let mut config = arguments.options.config()?.clone();
             config.set("bindAddress", "127.0.0.1")?;
             config.set("listenPort", "0")?;
             let server = Server::start(config)?;

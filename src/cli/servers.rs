@@ -4,12 +4,14 @@ use std::env;
 use std::error::Error;
 use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use futures_util::future::join_all;
 use serde::Serialize;
 
 use super::settings::Overrides;
 use crate::client::{CALL_TIME, Client, ClientConfig, Discovery, NameServers, read_route};
+use crate::config::Config;
 use crate::net::remoting::{Credentials, Remoting, Request, Response};
 use crate::net::{AccessKeys, Role, client_tls};
 use crate::util::followed_file::read_text;
@@ -28,7 +30,9 @@ pub struct CallOptions {
     #[arg(long, value_name = "FILE")]
     credentials: Option<PathBuf>,
     #[command(flatten)]
-    pub overrides: Overrides,
+    overrides: Overrides,
+    #[arg(skip)]
+    config: OnceLock<Config>,
 }
 
 #[derive(clap::Args)]
@@ -81,6 +85,15 @@ impl ServerLink {
 }
 
 impl CallOptions {
+    /// Read once, so that each warning is printed once.
+    pub fn config(&self) -> Outcome<&Config> {
+        if let Some(config) = self.config.get() {
+            return Ok(config);
+        }
+        let config = self.overrides.config(None)?;
+        Ok(self.config.get_or_init(|| config))
+    }
+
     pub fn credentials(&self, role: Role) -> Outcome<Option<Credentials>> {
         if let Some(path) = &self.credentials {
             let keys = read_text(path).and_then(|text| AccessKeys::parse(&text));
@@ -100,7 +113,7 @@ impl CallOptions {
     }
 
     pub fn remoting(&self) -> Outcome<Remoting> {
-        let tls = client_tls(self.overrides.config(None)?.settings())?;
+        let tls = client_tls(self.config()?.settings())?;
         Ok(Remoting::new(tls, self.credentials(Role::Admin)?))
     }
 }
@@ -137,7 +150,7 @@ impl Servers {
     }
 
     pub async fn client(&self) -> Outcome<Client> {
-        let mut config = ClientConfig::default().properties(self.options.overrides.config(None)?);
+        let mut config = ClientConfig::default().properties(self.options.config()?.clone());
         if let Some(key) = self.options.credentials(Role::Admin)? {
             config = config.credentials(&key.access_key, &key.secret_key, None);
         }
@@ -154,7 +167,7 @@ impl Servers {
     }
 
     fn discovery(&self) -> Outcome<Discovery> {
-        Ok(Discovery::choose(self.list.as_deref(), self.options.overrides.config(None)?.settings(), None)?)
+        Ok(Discovery::choose(self.list.as_deref(), self.options.config()?.settings(), None)?)
     }
 }
 

@@ -111,6 +111,14 @@ fn a_typing_mistake_does_not_exit_as_an_unknown_topic() {
     }
 }
 
+#[test]
+fn a_misspelt_setting_is_warned_of_once() {
+    let server = TestServer::start(&[]);
+    let output = waypost(&format!("route orders -Dtypo=1 -n {}", server.address())).output().unwrap();
+    let message = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(message.matches(r#"unknown key "typo""#).count(), 1, "{message}");
+}
+
 struct Running(Child);
 
 impl Drop for Running {
