@@ -101,12 +101,8 @@ impl UnparsedRegistration {
     /// A body that is the same as this broker's last goes to the writer unparsed, and ahead of the parsed ones.
     fn check(self, decoder: &DecoderContext, expected_checksum: Option<i32>) -> Result<JobStep, Reply> {
         if expected_checksum.is_some_and(|expected| checksum(&self.body) != expected) {
-            return Err(log_refusal(
-                &self.broker.name,
-                &self.broker.address,
-                self.peer,
-                Reply::error("crc32 not match").fields([]),
-            ));
+            let reply = Reply::error("crc32 not match").fields([]);
+            return Err(log_refusal(&self.broker.name, &self.broker.address, self.peer, reply));
         }
         let digest = BodyDigest::of(&self.body, self.version);
         let lease = decoder.leases.get(&self.broker.cluster, &self.broker.address);
@@ -147,28 +143,10 @@ impl UnparsedRegistration {
         let body =
             parsed.map_err(|error| log_refusal(&broker.name, &broker.address, peer, undecodable(error)))?;
         Ok(JobStep::Register(Box::new(move |writer| {
-            match writer.registry.register(
-                &broker,
-                body,
-                Some(digest),
-                writer.origin,
-                &writer.config.current(),
-            ) {
-                Ok(accepted) => Ok(JobStep::Reply(accept(writer, accepted))),
-                Err(refusal) => {
-                    let mut reply = count_refusal(writer, &refusal).fields([]);
-                    if refusal == Refusal::SingleTopic {
-                        let Broker { name, address, .. } = &broker;
-                        throttled!(
-                            WARN,
-                            "refused {address:?} of {name:?}: it sent one topic, and has not registered in full yet"
-                        );
-                    } else {
-                        reply = log_refusal(&broker.name, &broker.address, peer, reply);
-                    }
-                    Err(reply)
-                }
-            }
+            let settings = writer.config.current();
+            let outcome = writer.registry.register(&broker, body, Some(digest), writer.origin, &settings);
+            let accepted = outcome.map_err(|refusal| refuse(writer, &broker, peer, &refusal))?;
+            Ok(JobStep::Reply(accept(writer, accepted)))
         })))
     }
 }
@@ -183,6 +161,18 @@ fn accept(writer: &mut WriterContext, accepted: Accepted) -> Reply {
         }
         _ => reply,
     }
+}
+
+fn refuse(writer: &WriterContext, broker: &Broker, peer: Peer, refusal: &Refusal) -> Reply {
+    let (Broker { name, address, .. }, reply) = (broker, count_refusal(writer, refusal).fields([]));
+    if *refusal != Refusal::SingleTopic {
+        return log_refusal(name, address, peer, reply);
+    }
+    throttled!(
+        WARN,
+        "refused {address:?} of {name:?}: it sent one topic, and has not registered in full yet"
+    );
+    reply
 }
 
 fn undecodable(error: BodyError) -> Reply {
