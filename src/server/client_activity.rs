@@ -93,12 +93,8 @@ impl WorkerClientTable {
         }
     }
 
-    pub fn note_close(
-        &mut self,
-        address: IpAddr,
-        ClientActivity { software, recent_lookups }: ClientActivity,
-    ) {
-        if recent_lookups < 1.0 {
+    pub fn note_close(&mut self, address: IpAddr, activity: ClientActivity) {
+        if activity.recent_lookups < 1.0 {
             return;
         }
         if self.closed.len() == MAX_CLOSED_ADDRESSES {
@@ -107,7 +103,7 @@ impl WorkerClientTable {
             self.closed.extend(busiest.into_iter().take(MAX_CLOSED_ADDRESSES / 2));
         }
         let sum = self.closed.entry(address).or_default();
-        *sum = ClientActivity { software, recent_lookups: sum.recent_lookups + recent_lookups };
+        *sum = ClientActivity { recent_lookups: sum.recent_lookups + activity.recent_lookups, ..activity };
     }
 
     pub fn fade(&mut self, factor: f64, now: Duration) {
@@ -146,16 +142,14 @@ mod tests {
     #[test]
     fn a_frequent_name_and_a_busy_address_surface_among_a_million_others() {
         let (mut clients, busy) = (WorkerClientTable::default(), IpAddr::from([192, 0, 2, 1]));
+        let activity = |recent_lookups| ClientActivity { software: None, recent_lookups };
         for number in 0..1_000_000u32 {
             clients.note_miss(&number.to_string(), busy, Duration::ZERO);
             if number % 1000 == 0 {
                 clients.note_miss("ordres", busy, Duration::ZERO);
-                clients.note_close(busy, ClientActivity { software: None, recent_lookups: 5.0 });
+                clients.note_close(busy, activity(5.0));
             } else if number % 10 == 0 {
-                clients.note_close(
-                    number.to_be_bytes().into(),
-                    ClientActivity { software: None, recent_lookups: 2.0 },
-                );
+                clients.note_close(number.to_be_bytes().into(), activity(2.0));
             }
         }
         let report = clients.report(Vec::new());

@@ -3,7 +3,7 @@
 use crate::net::IncomingRequest;
 use crate::net::remoting::REPLY_BYTES_MAX;
 use crate::net::reply::{Body, Outcome, Reply};
-use crate::routes::{COPY_LIFETIME, Group};
+use crate::routes::{COPY_LIFETIME, CopiedMember, Group};
 use crate::server::tasks::context::QueryContext;
 use crate::wire::state::{DrainChanges, GroupState, MemberState, ServerState};
 
@@ -37,34 +37,29 @@ pub fn routes(context: &mut QueryContext, _: &IncomingRequest) -> Outcome {
 }
 
 fn describe(group: &Group, context: &QueryContext) -> GroupState {
-    let member = |id, address| match group.copied.get(id) {
-        Some(copied) => {
-            let age = (context.lifecycle.uptime() + COPY_LIFETIME).saturating_sub(copied.expires);
-            Some(MemberState {
-                state_version: copied.state_version,
-                counter: 0,
-                copy_age_millis: Some(age.as_millis() as u64),
-            })
-        }
-        None => {
-            let version =
-                group.clusters.iter().find_map(|cluster| context.leases.get(cluster, address))?.data_version;
-            Some(MemberState {
-                state_version: version.state_version,
-                counter: version.counter,
-                copy_age_millis: None,
-            })
-        }
-    };
+    let member = |(&id, address): (&i64, &String)| Some((id, member_state(group, id, address, context)?));
     GroupState {
-        members: group
-            .data
-            .broker_addrs
-            .iter()
-            .filter_map(|(id, address)| Some((*id, member(id, address)?)))
-            .collect(),
+        members: group.data.broker_addrs.iter().filter_map(member).collect(),
         data: group.data.clone(),
         clusters: group.clusters.clone(),
         filter_servers: group.filter_servers.clone(),
     }
+}
+
+fn member_state(group: &Group, id: i64, address: &str, context: &QueryContext) -> Option<MemberState> {
+    if let Some(&CopiedMember { state_version, expires }) = group.copied.get(&id) {
+        let age = (context.lifecycle.uptime() + COPY_LIFETIME).saturating_sub(expires);
+        return Some(MemberState {
+            state_version,
+            counter: 0,
+            copy_age_millis: Some(age.as_millis() as u64),
+        });
+    }
+    let version =
+        group.clusters.iter().find_map(|cluster| context.leases.get(cluster, address))?.data_version;
+    Some(MemberState {
+        state_version: version.state_version,
+        counter: version.counter,
+        copy_age_millis: None,
+    })
 }

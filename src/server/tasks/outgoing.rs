@@ -70,7 +70,7 @@ impl OutgoingCalls {
 
 fn notify(notice: &LowestIdNotice, remoting: &Remoting, in_flight: &mut JoinSet<()>) {
     let mut request = Request::new(request::NOTIFY_MIN_BROKER_ID_CHANGE)
-        .field("minBrokerId", notice.lowest_id.to_string())
+        .field("minBrokerId", notice.lowest_id)
         .field("minBrokerAddr", &notice.lowest_address);
     for (field, value) in
         [("offlineBrokerAddr", &notice.offline_address), ("haBrokerAddr", &notice.ha_address)]

@@ -161,10 +161,9 @@ impl Connection {
         })??;
         if let Some(frame) = self.large_frame.take() {
             self.input.count_against(&services.budgets.buffered_bytes);
-            self.jobs
-                .iter_mut()
-                .zip([frame.into_permit()])
-                .for_each(|(jobs, permit)| jobs.keep_for_decoding(permit));
+            if let Some(jobs) = &mut self.jobs {
+                jobs.keep_for_decoding(frame.into_permit());
+            }
         }
         if used > 0 {
             self.last_progress = context.now;
