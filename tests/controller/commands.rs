@@ -44,6 +44,7 @@ fn an_operator_looks_elects_and_hands_over_through_any_node() {
     assert_says(through(&cluster, follower, &["transfer", &name]), 0, &format!("{name} leads"));
     assert_eq!(cluster.leader(), follower);
     assert_says(through(&cluster, follower, &["transfer", "n9"]), 255, "is not a voter");
+    assert_says(through(&cluster, follower, &["transfer", &"n".repeat(2000)]), 255, "maxNameLength");
     let json: serde_json::Value =
         serde_json::from_str(&through(&cluster, follower, &["status", "--json"]).1).unwrap();
     assert_eq!((&json["leader"], &json["groups"][0]["master"]), (&name.into(), &2.into()));

@@ -50,8 +50,9 @@ pub async fn overview(Port { node, .. }: &Port, request: &IncomingRequest<'_>, _
 }
 
 pub async fn transfer_leader(Port { node, .. }: &Port, request: &IncomingRequest<'_>, _: &Sender) -> Outcome {
+    let wanted = request.fields().get("id").map(|_| request.name("id")).transpose()?;
     node.confirm_reading().await?;
-    let leader = match request.name("id").ok() {
+    let leader = match wanted {
         Some(own) if own == node.peers.list.own_name => own.to_owned(),
         to => node.leadership.hand_over(to).await.map_err(Reply::error)?,
     };
