@@ -110,7 +110,7 @@ def status_page(trial: Trial) -> None:
             server.connect().call(broker.register())
         server.route(f"{_MARKUP}?")
         browser.type("#search", "</script>&amp")
-        await_text("#matches li", _MARKUP)
+        wait_until(lambda: browser.texts("#matches li") == [_MARKUP], "only that topic is listed")
         browser.click("#matches a")
         for part in ("#brokers td", "#warnings li", "#changes td", "#route td", "#clients td"):
             await_text(part, _MARKUP)
