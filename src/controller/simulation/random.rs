@@ -235,5 +235,6 @@ fn without_identities_acknowledged_changes_are_lost() {
     let is_loss = |violation: String| {
         violation.contains("differ") || violation.contains("is lost") || violation.contains("two masters")
     };
-    assert!((0..2000).any(|seed| run(seed, options).is_err_and(is_loss)));
+    // The seeds before 180 lose nothing, and take a minute.
+    assert!((180..2000).any(|seed| run(seed, options).is_err_and(is_loss)));
 }
