@@ -11,10 +11,10 @@ use parking_lot::Mutex;
 
 use super::requests::BrokerRequests;
 use super::{BlockingConnection, Failure, Workload};
-use crate::net::remoting::{Credentials, Request};
+use crate::net::remoting::Credentials;
 use crate::wire::body::{ClusterInfo, MASTER_ID};
 use crate::wire::code::request;
-use crate::wire::json;
+use crate::wire::{Head, json};
 
 const SLAVE_ID: i64 = 1;
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(30);
@@ -74,7 +74,8 @@ impl Fleet {
 
     /// The broker names that the server has now.
     pub fn names_on_server(&self) -> Result<Vec<String>, Failure> {
-        let question = Request::new(request::GET_BROKER_CLUSTER_INFO).head(0, false);
+        let question =
+            BlockingConnection::frame(Head::request(request::GET_BROKER_CLUSTER_INFO, 0, &[]), &[]);
         let body = BlockingConnection::open(self.server)?.call(&question)?.unwrap_or_default();
         Ok(json::parse::<ClusterInfo>(&body)?.broker_addr_table.into_keys().collect())
     }

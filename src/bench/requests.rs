@@ -1,7 +1,8 @@
 //! The frames that a made-up broker sends.
 
-use super::Workload;
+use super::{BlockingConnection, Workload};
 use crate::net::remoting::{Credentials, Request};
+use crate::wire::Head;
 use crate::wire::code::request;
 use crate::wire::registration::{checksum, is_compressed};
 
@@ -33,6 +34,7 @@ impl BrokerRequests {
             .field("brokerId", id)
             .field("brokerAddr", &data.broker_addrs[&id]);
         let request = self.credentials.iter().fold(request, |request, credentials| credentials.sign(request));
-        [&request.head(0, false), &*request.body].concat()
+        let fields = Vec::from_iter(request.fields.iter().map(|(name, value)| (&**name, &**value)));
+        BlockingConnection::frame(Head::request(request.code, 0, &fields), &request.body)
     }
 }

@@ -34,7 +34,7 @@ impl Request {
     }
 
     /// All of the frame but its body.
-    pub fn head(&self, opaque: i32, oneway: bool) -> Vec<u8> {
+    pub(super) fn head(&self, opaque: i32, oneway: bool) -> Vec<u8> {
         let fields: Vec<_> = self.fields.iter().map(|(name, value)| (&**name, &**value)).collect();
         let head = Head::request(self.code, opaque, &fields);
         let mut out = Vec::with_capacity(512);
