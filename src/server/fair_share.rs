@@ -104,9 +104,18 @@ impl LookupPacer {
         self.slot.is_none()
     }
 
+    /// As [`LookupPacer::admit`], but keeps no later slot.
+    pub fn take_free_slot(&mut self, rate: NonZero<u32>, now: Duration) -> bool {
+        self.slot = Some(self.reserve(rate, now)).filter(|slot| slot.due > now);
+        let is_free = self.slot.is_none();
+        self.give_up_slot();
+        is_free
+    }
+
     fn reserve(&self, rate: NonZero<u32>, now: Duration) -> LookupReservation {
         let (interval, earliest) = (1_000_000_000 / u64::from(rate.get()), now.as_nanos() as u64);
-        if self.share.interval.swap(interval, Relaxed) != interval {
+        if self.share.interval.load(Relaxed) != interval {
+            self.share.interval.store(interval, Relaxed);
             self.share.next_slot.store(0, Relaxed);
         }
         let slot = self.share.next_slot.update(Relaxed, Relaxed, |next| next.max(earliest) + interval);

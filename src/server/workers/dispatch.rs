@@ -63,7 +63,7 @@ impl Dispatcher<'_> {
         while !self.is_full() {
             let Some(frame) = frame::split(rest, self.settings.frame_max_length)? else { break };
             // The first frame tells the client's software.
-            let may_batch = !self.is_paced() && self.activity.software.is_some();
+            let may_batch = self.pacer.slowed.is_empty() && self.activity.software.is_some();
             let mut used = if may_batch { self.run_batch(rest) } else { 0 };
             if used == 0 {
                 let header = Header::decode(&frame)?;
@@ -106,7 +106,7 @@ impl Dispatcher<'_> {
             batch.push((lookup, header.opaque, frame.size()));
             input = &input[frame.size()..];
         }
-        if batch.is_empty() { 0 } else { self.answer_lookups(&batch) }
+        if batch.is_empty() { 0 } else { self.answer_lookups(&batch, self.rate()) }
     }
 
     fn serve_or_set_aside(&mut self, header: Header, frame: &Frame, owner: Option<&Bytes>) {
@@ -122,7 +122,7 @@ impl Dispatcher<'_> {
     /// `size` is that of the request's frame.
     fn serve(&mut self, header: Header, body: &[u8], size: usize, owner: Option<&Bytes>) {
         if let Some(lookup) = self.plain_lookup(&header.to_lookup()) {
-            self.answer_lookups(&[(lookup, header.opaque, size)]);
+            self.answer_lookups(&[(lookup, header.opaque, size)], None);
             return;
         }
         if header.is_response() {
@@ -144,10 +144,6 @@ impl Dispatcher<'_> {
     fn rate(&self) -> Option<NonZero<u32>> {
         let is_broker = || self.jobs.as_ref().is_some_and(|jobs| jobs.connection.is_broker());
         self.settings.max_lookups_per_second_per_address.filter(|_| !is_broker())
-    }
-
-    fn is_paced(&self) -> bool {
-        self.rate().is_some() || !self.pacer.slowed.is_empty()
     }
 
     fn admit(&mut self) -> bool {
@@ -177,16 +173,18 @@ impl Dispatcher<'_> {
         version >= version::GO_AWAY && self.services.lifecycle.is_sending_away()
     }
 
-    /// Answers as many as it has room for, and gives the size of their frames.
+    /// Answers as many as it has room for and `rate` allows now, and gives the size of their frames.
     #[inline(never)]
-    fn answer_lookups(&mut self, batch: &[(Lookup, i32, usize)]) -> usize {
+    fn answer_lookups(&mut self, batch: &[(Lookup, i32, usize)], rate: Option<NonZero<u32>>) -> usize {
         // Loaded after the read, so it shows every write that the peer can have heard of.
         let view = self.services.tables.view(self.settings);
         let mut topics = FoundTopics::new();
         view.routes.find_all(batch.iter().map(|(lookup, ..)| &*lookup.topic), &mut topics);
         let (mut used, mut found, mut missing) = (0, 0, 0);
         for ((lookup, opaque, size), &topic) in zip(batch, &topics) {
-            if self.out.len() >= TURN_OUTPUT_BYTES {
+            if self.out.len() >= TURN_OUTPUT_BYTES
+                || rate.is_some_and(|rate| !self.pacer.take_free_slot(rate, self.uptime))
+            {
                 break;
             }
             if view.write_reply(lookup, topic, *opaque, self.out) {
