@@ -15,19 +15,35 @@ const OWN: [Contender; 2] = [Contender::Waypost, Contender::Baseline];
 /// Whole fleets of each size join and leave, until as many groups have as the largest has.
 pub fn by_fleet_size(lineup: &Lineup, plan: &Plan, figures: &mut Figures) -> Result<(), Failure> {
     for contender in lineup.servers().into_iter().filter(|&contender| contender != Contender::RocketmqRust) {
-        let process = lineup.start(contender)?;
-        // The first size comes twice, since Java needs the warm-up.
-        for groups in [100, 100, 10, 1].map(|divisor| plan.many.groups.div_ceil(divisor).next_multiple_of(4))
-        {
-            let fleet = Fleet::new(Workload { groups, topics: 2 * groups, ..plan.many }, process.address);
-            let (rounds, mut seconds) = (plan.many.groups.div_ceil(groups), [0.0; 2]);
-            for _ in 0..rounds {
-                seconds[0] += cpu_seconds(&process, || (0..groups).try_for_each(|group| fleet.join(group)))?;
-                seconds[1] += cpu_seconds(&process, || fleet.leave())?;
+        match join_and_leave(lineup, contender, plan, figures) {
+            // Java refuses to unregister brokers once its queue for that is full.
+            Err(error) if contender.is_peer() => {
+                let fact = format!("while a whole fleet joined or left: {error}");
+                figures.facts.push((format!("{} failed", contender.name()), fact));
             }
-            let micros = seconds.map(|seconds| seconds * 1e6 / (rounds * groups) as f64);
-            figures.fleet_costs.entry(contender).or_default().insert(groups, micros);
+            outcome => outcome?,
         }
+    }
+    Ok(())
+}
+
+fn join_and_leave(
+    lineup: &Lineup,
+    contender: Contender,
+    plan: &Plan,
+    figures: &mut Figures,
+) -> Result<(), Failure> {
+    let process = lineup.start(contender)?;
+    // The first size comes twice, since Java needs the warm-up.
+    for groups in [100, 100, 10, 1].map(|divisor| plan.many.groups.div_ceil(divisor).next_multiple_of(4)) {
+        let fleet = Fleet::new(Workload { groups, topics: 2 * groups, ..plan.many }, process.address);
+        let (rounds, mut seconds) = (plan.many.groups.div_ceil(groups), [0.0; 2]);
+        for _ in 0..rounds {
+            seconds[0] += cpu_seconds(&process, || (0..groups).try_for_each(|group| fleet.join(group)))?;
+            seconds[1] += cpu_seconds(&process, || fleet.leave())?;
+        }
+        let micros = seconds.map(|seconds| seconds * 1e6 / (rounds * groups) as f64);
+        figures.fleet_costs.entry(contender).or_default().insert(groups, micros);
     }
     Ok(())
 }
