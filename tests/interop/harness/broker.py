@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.checks import wait_until
 from harness.connection import call_once
-from harness.jvm import Settings, java_command, properties_text
+from harness.jvm import NO_TLS, Settings, java_command, properties_text
 from harness.nameserver import NameServer
 from harness.registration import Queues, topic_config_table
 from harness.requests import Status, request
@@ -86,7 +86,8 @@ class Broker:
         config.write_text(properties_text({**identity, **_SMALL_AND_PATIENT, **(settings or {})}))
         _store_topics(folder, topics)
         main = "org.apache.rocketmq.broker.BrokerStartup"
-        command = java_command(release, folder, main, {**_FULL_DISK, **(properties or {})})
+        properties = {**NO_TLS, **_FULL_DISK, **(properties or {})}
+        command = java_command(release, folder, main, properties)
         self._launch = partial(sandbox.start, [*command, "-c", config], folder)
         self.start()
 

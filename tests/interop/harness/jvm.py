@@ -11,6 +11,10 @@ from harness.toolchain import INTEROP, JavaProgram, Release
 
 Settings = Mapping[str, str | int | bool]
 
+# A Java server that may speak TLS makes itself an RSA key, which is half the work of its start.
+NO_TLS: Settings = {"tls.server.mode": "disabled"}
+STOCK_TLS: Settings = {"tls.server.mode": "permissive"}
+
 _LOGGING = INTEROP / "java" / "logback.xml"
 
 _SMALL_AND_QUICK = (

@@ -7,7 +7,7 @@ from typing import Any
 
 from harness.checks import wait_until
 from harness.connection import Connection, call_once
-from harness.jvm import Settings, java_command, properties_text, property_flags
+from harness.jvm import NO_TLS, Settings, java_command, properties_text, property_flags
 from harness.registration import Registration
 from harness.requests import Status, member_group, route
 from harness.sandbox import LOOPBACK, Process, Sandbox
@@ -81,7 +81,7 @@ class NameServer(ABC):
 class JavaNameServer(NameServer):
     def _program(self) -> list[str]:
         main = "org.apache.rocketmq.namesrv.NamesrvStartup"
-        return java_command(V5, self._folder, main, self._properties)
+        return java_command(V5, self._folder, main, {**NO_TLS, **self._properties})
 
 
 class Waypost(NameServer):
@@ -94,7 +94,7 @@ class JavaMqController(NameServer):
 
     def _program(self) -> list[str]:
         main = "org.apache.rocketmq.controller.ControllerStartup"
-        return java_command(V5, self._folder, main, self._properties)
+        return java_command(V5, self._folder, main, {**NO_TLS, **self._properties})
 
 
 class WaypostMqController(NameServer):

@@ -3,7 +3,7 @@
 from harness.broker import BROKER_NAME, Broker
 from harness.checks import expect_equal, wait_until
 from harness.clients import Client, GoClient, JavaClient
-from harness.jvm import Settings
+from harness.jvm import STOCK_TLS, Settings
 from harness.toolchain import RELEASES, Release
 from harness.trial import Trial
 
@@ -24,8 +24,8 @@ _CLIENTS: dict[str, Client] = {
 
 
 def messaging(trial: Trial, release: Release) -> None:
-    server = trial.start_subject()
-    broker = Broker(trial.sandbox, release, [server])
+    server = trial.start_subject(properties=STOCK_TLS)
+    broker = Broker(trial.sandbox, release, [server], properties=STOCK_TLS)
     broker.await_registration()
 
     with trial.check(f"a {release.version} broker creates a topic through TBW102"):

@@ -6,7 +6,7 @@ from threading import Thread
 
 from harness.broker import BROKER_NAME, Broker
 from harness.checks import expect_equal, expect_in, wait_until
-from harness.jvm import Settings
+from harness.jvm import STOCK_TLS, Settings
 from harness.nameserver import JavaNameServer, NameServer
 from harness.registration import Queues, Registration
 from harness.rust_producer import RustProducer
@@ -18,8 +18,8 @@ _OTHER_BROKER = "broker-b"
 
 
 def rust_producer(trial: Trial, release: Release) -> None:
-    waypost, java = trial.start_subject(), JavaNameServer(trial.sandbox)
-    Broker(trial.sandbox, release, [waypost, java]).await_registration()
+    waypost, java = trial.start_subject(), JavaNameServer(trial.sandbox, properties=STOCK_TLS)
+    Broker(trial.sandbox, release, [waypost, java], properties=STOCK_TLS).await_registration()
 
     ways: dict[str, tuple[NameServer, Settings]] = {
         "Waypost": (waypost, {}),
