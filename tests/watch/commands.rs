@@ -1,4 +1,5 @@
 use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc;
 use std::thread;
@@ -6,7 +7,7 @@ use std::thread;
 use serde_json::{Value, json};
 use socket2::{Domain, Socket, Type};
 
-use crate::common::{Broker, PATIENCE, TestServer};
+use crate::common::{Broker, Client, PATIENCE, Request, TestServer, eventually};
 
 fn waypost(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_waypost"));
@@ -142,4 +143,25 @@ fn watching_prints_a_line_for_each_change() {
     assert_eq!(next()["queueDatas"][0]["brokerName"], "a");
     drop(broker);
     assert_eq!(next(), Value::Null);
+}
+
+/// A Waypost lets anyone watch, so only a stand-in can see the signature.
+#[test]
+fn watching_signs_its_requests() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut command = waypost(&format!("route orders --watch -n {}", listener.local_addr().unwrap()));
+    command.envs([("WAYPOST_ACCESS_KEY", "ops"), ("WAYPOST_SECRET_KEY", "hush")]);
+    let _running = Running(command.spawn().unwrap());
+    listener.set_nonblocking(true).unwrap();
+    let mut accepted = None;
+    eventually("it dials", || {
+        accepted = listener.accept().ok();
+        accepted.is_some()
+    });
+    let (stream, _) = accepted.unwrap();
+    stream.set_nonblocking(false).and_then(|()| stream.set_read_timeout(Some(PATIENCE))).unwrap();
+
+    let sent = Client { stream }.receive().header;
+    let expected = Request::new(22105).field("topic", "orders").signed("ops", "hush").header;
+    assert_eq!((&sent["code"], &sent["extFields"]), (&expected["code"], &expected["extFields"]));
 }
