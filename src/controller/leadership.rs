@@ -1,6 +1,7 @@
 //! Who leads, making a new leader ready to serve, and handing the lead over.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use openraft::Instant;
 use openraft::async_runtime::WatchReceiver;
@@ -14,6 +15,9 @@ use super::raft::format::{LogId, NodeNumber, Vote};
 use super::raft::recovery::NOBODY;
 use super::raft::{Contact, Metrics, Peers, Proposal, Raft, State};
 use super::tasks::Tasks;
+
+/// How long a hand-over waits for a voter to get the last entries, or for a change of the voters to end.
+const CATCH_UP_TIME: Duration = Duration::from_secs(2);
 
 /// What a group that has never held anything starts with.
 pub enum Import {
@@ -143,24 +147,39 @@ impl Leadership {
 
     /// To the node named, or else to any that can take over. Gives the name of the new leader.
     pub async fn hand_over(self: &Arc<Self>, to: Option<&str>) -> Result<String, String> {
-        let members = self.peers.members();
-        let can_lead = |&(&number, name): &(&NodeNumber, &String)| {
-            members.voters.iter().all(|set| set.contains(&number))
-                && to.is_none_or(|to| to == name)
-                && self.peers.working(name).is_some_and(|report| report.number == number)
-                && self.has_caught_up(number)
-        };
-        let mut named = members.nodes.iter().map(|(number, member)| (number, &member.name));
-        let Some((&number, name)) = named.find(can_lead) else {
+        let Ok(Some((number, name))) = timeout(CATCH_UP_TIME, self.successor(to)).await else {
             let whom = to.map_or("no other node is".to_owned(), |to| format!("{to:?} is not"));
             return Err(format!("{whom} a voter that is in reach, up to date and able to take over"));
         };
         // In a task of its own, since it must not be left half done.
         let this = Arc::clone(self);
         match self.tasks.spawn(async move { this.transfer(number).await }).await {
-            Ok(true) => Ok(name.clone()),
+            Ok(true) => Ok(name),
             _ => Err(format!("{name} did not take over in time, so the nodes elect a leader anew")),
         }
+    }
+
+    /// Waits until a voter can take over. `None`: none that would do is in reach, or the lead is lost.
+    async fn successor(&self, wanted: Option<&str>) -> Option<(NodeNumber, String)> {
+        let mut metrics = self.metrics.clone();
+        while self.is_leading() {
+            let members = self.peers.members();
+            let mut candidates = members.all_voters();
+            candidates.retain(|number| {
+                let name = &members.nodes[number].name;
+                wanted.is_none_or(|wanted| wanted == name)
+                    && self.peers.working(name).is_some_and(|report| report.number == *number)
+            });
+            let can_lead = |number: &&NodeNumber| {
+                members.voters.iter().all(|set| set.contains(number)) && self.has_caught_up(**number)
+            };
+            match candidates.iter().find(can_lead) {
+                Some(number) => return Some((*number, members.nodes[number].name.clone())),
+                None if candidates.is_empty() => return None,
+                None => metrics.changed().await.ok()?,
+            }
+        }
+        None
     }
 
     /// Before a stop, so that the others need not wait for a time-out.

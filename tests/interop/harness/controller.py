@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
-from harness.checks import CheckError, wait_until
+from harness.checks import wait_until
 from harness.connection import call_once
 from harness.jvm import Settings
 from harness.nameserver import NameServer
@@ -150,20 +150,6 @@ class Controllers:
         """Runs `waypost controller`, which must succeed."""
         command = [str(waypost_binary()), "controller", *words, "-a", self.addresses]
         return self._sandbox.start(command, self._sandbox.folder("command")).finish()
-
-    def transfer(self, node_id: str) -> None:
-        """A node shows as a voter a moment before that is committed and it may take over."""
-
-        def is_accepted() -> bool:
-            try:
-                self.command("transfer", node_id)
-            except CheckError as error:
-                if "able to take over" not in str(error):
-                    raise
-                return False
-            return True
-
-        wait_until(is_accepted, f"{node_id} takes the lead")
 
     def status(self) -> Any:
         """As Waypost's leader has it."""

@@ -46,9 +46,9 @@ def controller_changes(trial: Trial) -> None:
         shutil.rmtree(node.server.kv_file.parent / "controller")
         node.server.restart({"controllerDLegerPeers": controllers.peers})
         # The harness asks only nodes on its own host.
-        controllers.transfer("n1")
+        controllers.command("transfer", "n1")
         controllers.await_voters()
-        controllers.transfer(node.id)
+        controllers.command("transfer", node.id)
         pair.await_both_in_sync()
         expect_equal(pair.settled_state(), before, "the group")
 

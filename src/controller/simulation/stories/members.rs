@@ -1,6 +1,9 @@
 //! Who counts as a member, and who leads.
 
+use tokio::time::sleep;
+
 use super::*;
+use crate::controller::status::Role;
 
 #[test]
 fn an_empty_node_does_not_elect_one_that_missed_epochs() {
@@ -154,11 +157,44 @@ fn a_hand_over_to_a_node_that_has_just_died_ends_in_an_election() {
         let [leader, other] = world.found().await;
         seconds(1).await;
         world.crash(other);
-        let hand_over = world.ask(Host::Operator, leader, move |node| async move {
-            node.leadership.hand_over(Some(&name(other))).await
-        });
-        assert!(hand_over.await.unwrap().unwrap_err().contains("did not take over"));
+        assert!(world.hand_over(leader, other).await.unwrap_err().contains("did not take over"));
         world.start(other);
         world.until_voters(0..2).await;
+    });
+}
+
+#[test]
+fn a_hand_over_waits_a_moment_for_a_voter_that_is_behind() {
+    story(async |world| {
+        let [leader, behind, _] = world.found().await;
+        seconds(1).await;
+        world.pause(behind);
+        assert!(world.write().await);
+        let resume = async {
+            sleep(AT_ONCE).await;
+            world.resume(behind);
+        };
+        let (outcome, ()) = tokio::join!(biased; world.hand_over(leader, behind), resume);
+        assert_eq!(outcome, Ok(name(behind)));
+
+        world.until("it leads", || world.leader() == Some(behind)).await;
+        world.machine(leader, |machine| machine.is_disk_hung = true);
+        assert!(world.write().await);
+        assert!(world.hand_over(behind, leader).await.unwrap_err().contains("is not a voter"));
+        assert_eq!(world.leader(), Some(behind));
+    });
+}
+
+#[test]
+fn a_new_node_can_take_over_as_soon_as_it_shows_as_a_voter() {
+    story(async |world| {
+        world.found::<1>().await;
+        world.start_among(1, 0..2);
+        world.links().disturb(0.0, 50);
+        world.change_members(1, true).await.unwrap().unwrap();
+        while world.status(0).nodes[1].role == Role::Learner {
+            sleep(Duration::from_millis(1)).await;
+        }
+        assert_eq!(world.hand_over(0, 1).await, Ok(name(1)));
     });
 }

@@ -5,10 +5,12 @@ mod members;
 mod stores;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::network::Host;
 use super::world::{Options, World, name, seconds};
+use crate::controller::node::Node;
 use crate::controller::peer_list::PeerList;
 use crate::controller::raft::recovery;
 use crate::controller::raft::rows::{Change, Rows};
@@ -76,6 +78,11 @@ impl World {
         self.until_both_are_in_sync().await;
         seconds(12).await;
         took
+    }
+
+    async fn hand_over(&self, leader: usize, to: usize) -> Result<String, String> {
+        let work = move |node: Arc<Node>| async move { node.leadership.hand_over(Some(&name(to))).await };
+        self.ask(Host::Operator, leader, work).await.unwrap()
     }
 
     async fn stays_without_a_leader(&self) {
