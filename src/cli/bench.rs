@@ -10,6 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use super::servers::{CallOptions, Outcome};
+use super::table::count;
 use crate::bench::{Burst, BurstOutcome, Fleet, Generator, Pace, RouteVerifier, Tally, Workload};
 use crate::net::Role;
 use crate::server::Server;
@@ -226,16 +227,16 @@ fn summarize(arguments: &Arguments, workload: Workload, tally: &Tally) -> Summar
 }
 
 fn table(summary: &Summary) -> String {
-    let Summary { groups, topics, connections, seconds, correct, refused, wrong, correct_per_second, .. } =
-        summary;
+    let Summary { topics, seconds, correct, refused, wrong, correct_per_second, .. } = summary;
+    let (groups, connections) = (count(summary.groups, "group"), count(summary.connections, "connection"));
     let Latency { p50, p90, p99, p999, max } = summary.latency_micros;
     let pace = match summary.rate {
-        Some(rate) => format!("{rate} look-ups a second"),
+        Some(rate) => format!("{} a second", count(rate, "look-up")),
         None => format!("depth {}", summary.depth.unwrap_or(1)),
     };
     format!(
-        "fleet       {groups} groups, {topics} topics\n\
-         load        {connections} connections, {pace}, {seconds:.1} s\n\
+        "fleet       {groups}, {topics} topics\n\
+         load        {connections}, {pace}, {seconds:.1} s\n\
          replies     {correct} correct, {refused} refused, {wrong} wrong\n\
          throughput  {correct_per_second} a second\n\
          latency     {:>10} {:>10} {:>10} {:>10} {:>10}\n\

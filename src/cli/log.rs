@@ -16,6 +16,7 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
 
 use super::log_file::LogFile;
+use super::table::count;
 
 /// Together these bound the queue at 2 MiB. It holds no text while the writer keeps up.
 const LINES_MAX: usize = 1024;
@@ -144,9 +145,9 @@ fn write_out(messages: &Receiver<Message>, dropped: &AtomicU64, mut output: impl
         if let Message::Line(line) = &message {
             let _ = output.write_all(line.as_bytes());
         }
-        if let count @ 1.. = dropped.swap(0, Relaxed) {
-            let _ =
-                output.write_all(format!("waypost: the log fell behind and lost {count} lines\n").as_bytes());
+        if let lost @ 1.. = dropped.swap(0, Relaxed) {
+            let notice = format!("waypost: the log fell behind and lost {}\n", count(lost, "line"));
+            let _ = output.write_all(notice.as_bytes());
         }
         if let Message::Flush(done) = message {
             let _ = done.send(());

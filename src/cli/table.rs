@@ -1,5 +1,6 @@
-//! Aligned columns for a terminal.
+//! Words and aligned columns for a terminal.
 
+use std::fmt::Display;
 use std::io::Write;
 
 use tabwriter::TabWriter;
@@ -14,6 +15,12 @@ pub(super) fn cell(text: &str) -> String {
 /// As [`cell`], for a server's own words, whose quotes stay as they are.
 pub(super) fn sentence(text: &str) -> String {
     Vec::from_iter(text.split('"').map(|part| part.escape_debug().to_string())).join("\"")
+}
+
+/// As in `1 topic` and `2 topics`.
+pub(super) fn count<Number: Display + PartialEq + From<u8>>(number: Number, noun: &str) -> String {
+    let plural = if noun.ends_with('s') { "es" } else { "s" };
+    format!("{number} {noun}{}", if number == 1.into() { "" } else { plural })
 }
 
 pub(super) fn local_time(unix_millis: u64) -> String {

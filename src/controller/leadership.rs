@@ -125,7 +125,8 @@ impl Leadership {
                 while self.raft.client_write(import.clone()).await.is_err() {
                     sleep(self.peers.election_timeout / 8).await;
                 }
-                info!("imported {} broker groups from controllerImportPath", import.groups.len());
+                let plural = if import.groups.len() == 1 { "" } else { "s" };
+                info!("imported {} broker group{plural} from controllerImportPath", import.groups.len());
             }
         }
         Some(())

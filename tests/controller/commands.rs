@@ -93,7 +93,7 @@ fn a_group_is_recovered_from_its_last_store() {
     });
     cluster.stop_node(survivor);
 
-    assert_says(recover(&cluster, survivor), 0, "the store has 1 broker groups");
+    assert_says(recover(&cluster, survivor), 0, "the store has 1 broker group,");
     (0..3).for_each(|step| cluster.start_node((survivor + step) % 3).unwrap());
     cluster.await_voters(3);
     assert_eq!(cluster.master(), (1, 1));

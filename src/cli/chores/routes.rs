@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use super::{on_each, one_line};
 use crate::cli::servers::{Outcome, ServerLink, Servers};
+use crate::cli::table::count;
 use crate::net::remoting::Request;
 use crate::util::nearest;
 use crate::wire::body::ClusterInfo;
@@ -24,14 +25,13 @@ pub async fn drain(name: &str, even_if_absent: bool, servers: &Servers) -> Outco
             let hint = near.first().map(|near| format!("; the nearest is {near:?}")).unwrap_or_default();
             return Err(format!("no server has the broker group {name:?}{hint}").into());
         }
-        let count = edit_perm(server, request::WIPE_WRITE_PERM_OF_BROKER, "wipeTopicCount", name).await?;
-        match (count, server.state().await?.drains.get(name)) {
-            (_, Some(Drain::Held)) => Ok(format!("drained {count} topics of {name:?}, until undrain")),
+        let edited = edit_perm(server, request::WIPE_WRITE_PERM_OF_BROKER, "wipeTopicCount", name).await?;
+        let topics = count(edited, "topic");
+        match (edited, server.state().await?.drains.get(name)) {
+            (_, Some(Drain::Held)) => Ok(format!("drained {topics} of {name:?}, until undrain")),
             (0, _) if even_if_absent => Err("it does not run with holdWipedWritePerm=true".into()),
             (0, _) => unknown_group(name),
-            _ => {
-                Ok(format!("drained {count} topics of {name:?}, until it next changes a topic or reconnects"))
-            }
+            _ => Ok(format!("drained {topics} of {name:?}, until it next changes a topic or reconnects")),
         }
     })
     .await
@@ -42,7 +42,7 @@ pub async fn undrain(name: &str, servers: &Servers) -> Outcome<ExitCode> {
         let was_drained = server.state().await?.drains.contains_key(name);
         match edit_perm(server, request::ADD_WRITE_PERM_OF_BROKER, "addTopicCount", name).await? {
             0 if !was_drained => unknown_group(name),
-            count => Ok(format!("made {count} topics of {name:?} writable")),
+            edited => Ok(format!("made {} of {name:?} writable", count(edited, "topic"))),
         }
     })
     .await

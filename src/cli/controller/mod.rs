@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep};
 
 use super::servers::{CallOptions, Outcome};
 use super::settings::Overrides;
+use super::table::count;
 use crate::controller::status::{Overview, Role};
 use crate::net::remoting::{self, Remoting, Request, Response};
 use crate::wire::code::controller::request::*;
@@ -126,8 +127,8 @@ pub(super) async fn run(command: Command) -> Outcome<ExitCode> {
             let config = overrides.config(file.as_deref())?;
             let groups = controller::recover(config.settings()).await?;
             format!(
-                "the store has {} broker groups, and is the only voter. Start this node, and the others with empty directories",
-                groups.len()
+                "the store has {}, and is the only voter. Start this node, and the others with empty directories",
+                count(groups.len(), "broker group")
             )
         }
     };

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::difference::{Subject, Value};
+use crate::cli::table::count;
 use crate::client::ServerDump;
 
 /// Of each kind. One missing group makes all its topics differ, which must not scroll the group out of sight.
@@ -77,8 +78,4 @@ impl fmt::Display for Report {
             number => writeln!(out, "{}.", count(number, "difference")),
         }
     }
-}
-
-fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::cli::servers::{Outcome, ServerLink, Servers};
-use crate::cli::table::local_time;
+use crate::cli::table::{count, local_time};
 use crate::net::remoting::Request;
 use crate::util::{nearest, warning_about};
 use crate::wire::body::{MASTER_ID, QueueData, Route, perm};
@@ -19,7 +19,7 @@ pub async fn diagnose(topic: &str, route: Option<&Route>, servers: &Servers) -> 
         Ok(Vec::from_iter(route.queue_datas.iter().map(|data| {
             let QueueData { broker_name: name, write_queue_nums: queues, perm, .. } = data;
             let master = master(&route, name).map_or("none", String::as_str);
-            format!("{name} (master {master}, {queues} queues, perm {perm})")
+            format!("{name} (master {master}, {}, perm {perm})", count(*queues, "queue"))
         })))
     };
     let views: Vec<_> =

@@ -2,7 +2,7 @@
 
 use super::Clusters;
 use crate::cli::servers::Answer;
-use crate::cli::table::{NOTHING, cell, local_time, sentence, table};
+use crate::cli::table::{NOTHING, cell, count, local_time, sentence, table};
 use crate::wire::body::{BrokerData, MASTER_ID, Route, perm};
 use crate::wire::clients::{ClientReport, MissingTopic, Unauthorized};
 use crate::wire::state::{Drain, DrainChange};
@@ -73,7 +73,8 @@ pub(super) fn clients(Answer { server, result, error }: &Answer<ClientReport>) -
         let (connections, tls) = (one.connections.to_string(), one.tls_connections.to_string());
         [one.address.to_string(), connections, tls, rate, software]
     });
-    let mut text = format!("{server}: {} of {} addresses\n", report.addresses.len(), report.address_count);
+    let (shown, all) = (report.addresses.len(), count(report.address_count, "address"));
+    let mut text = format!("{server}: {shown} of {all}\n");
     text += &table(["ADDRESS", "CONNECTIONS", "TLS", "LOOK-UPS/S", "SOFTWARE"], rows);
     if !report.missing_topics.is_empty() {
         let row = |one: &MissingTopic| [cell(&one.topic), one.count.to_string(), one.last_caller.to_string()];
