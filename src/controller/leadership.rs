@@ -1,4 +1,6 @@
 //! Who leads, making a new leader ready to serve, and handing the lead over.
+//!
+//! The changes that a leader makes to the members are in `members`.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,12 +36,15 @@ pub struct Leadership {
     /// The vote under which this node has applied all that earlier leaders committed.
     ready_under: Mutex<Option<Vote>>,
     pub became_ready: Notify,
+    /// Raft takes one change of the members at a time.
+    pub member_turn: tokio::sync::Mutex<()>,
 }
 
 impl Leadership {
     pub fn new(raft: Raft, peers: Arc<Peers>) -> Self {
-        let (ready_under, became_ready) = Default::default();
-        Self { metrics: raft.metrics(), raft, peers, tasks: Tasks::current(), ready_under, became_ready }
+        let (metrics, tasks) = (raft.metrics(), Tasks::current());
+        let (ready_under, became_ready, member_turn) = Default::default();
+        Self { raft, metrics, peers, tasks, ready_under, became_ready, member_turn }
     }
 
     pub fn term(&self) -> u64 {
@@ -166,11 +171,8 @@ impl Leadership {
         while self.is_leading() {
             let members = self.peers.members();
             let mut candidates = members.all_voters();
-            candidates.retain(|number| {
-                let name = &members.nodes[number].name;
-                wanted.is_none_or(|wanted| wanted == name)
-                    && self.peers.working(name).is_some_and(|report| report.number == *number)
-            });
+            candidates.retain(|&number| self.peers.runs(number, &members));
+            candidates.retain(|number| wanted.is_none_or(|name| name == members.nodes[number].name));
             let can_lead = |number: &&NodeNumber| {
                 members.voters.iter().all(|set| set.contains(number)) && self.has_caught_up(**number)
             };

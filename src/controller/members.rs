@@ -4,7 +4,6 @@
 //! name is a voter: a new store is added as a learner, and once it has caught up it takes the old one's place.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
@@ -16,32 +15,21 @@ use super::leadership::Leadership;
 use super::peer_list::is_node;
 use super::raft::format::{LogId, Member, Members, NodeNumber, random_id};
 use super::raft::message::NodeReport;
-use super::raft::{Peers, recovery};
+use super::raft::recovery;
 
 const CHANGE_TIME: Duration = Duration::from_secs(5);
 
 type Change = ChangeMembers<NodeNumber, Member>;
 
-pub struct MemberChanges {
-    leadership: Arc<Leadership>,
-    peers: Arc<Peers>,
-    /// Raft takes one change at a time.
-    turn: tokio::sync::Mutex<()>,
-}
-
-impl MemberChanges {
-    pub fn new(leadership: Arc<Leadership>) -> Self {
-        Self { peers: Arc::clone(&leadership.peers), leadership, turn: tokio::sync::Mutex::default() }
-    }
-
+impl Leadership {
     /// Never returns.
-    pub async fn run(&self) {
+    pub async fn keep_members_current(&self) {
         let mut news = self.peers.news.subscribe();
         loop {
             let _ = timeout(self.peers.election_timeout / 2, news.changed()).await;
-            let _turn = self.turn.lock().await;
+            let _turn = self.member_turn.lock().await;
             self.survive_the_other_of_two().await;
-            while self.leadership.is_leading()
+            while self.is_leading()
                 && let since = self.members_since()
                 && let Some((change, outcome)) = self.next_change()
                 && self.commit(since, change).await.is_ok()
@@ -52,11 +40,11 @@ impl MemberChanges {
     }
 
     /// As a learner, which needs no store yet.
-    pub async fn add(&self, name: &str, address: &str) -> Result<(), String> {
+    pub async fn add_member(&self, name: &str, address: &str) -> Result<(), String> {
         if !is_node(name, address) {
             return Err(format!("{name:?} at {address:?} is not an id and a host:port"));
         }
-        let _turn = self.turn.lock().await;
+        let _turn = self.member_turn.lock().await;
         let (since, members) = (self.members_since(), self.peers.members());
         let mut known = self.peers.member_addresses().into_iter().chain(self.peers.list.addresses.clone());
         if let Some((other, at)) = known.find(|(other, at)| (other == name) != (at == address)) {
@@ -76,15 +64,16 @@ impl MemberChanges {
     }
 
     /// `name` is not the leader's.
-    pub async fn remove(&self, name: &str) -> Result<(), String> {
-        let _turn = self.turn.lock().await;
+    pub async fn remove_member(&self, name: &str) -> Result<(), String> {
+        let _turn = self.member_turn.lock().await;
         let (mut since, members) = (self.members_since(), self.peers.members());
         let leaving = members.named(name);
         if leaving.is_empty() {
             return Err(format!("{name:?} is not a member"));
         }
         let staying: BTreeSet<_> = members.all_voters().difference(&leaving).copied().collect();
-        let running = staying.iter().filter(|&number| self.runs(*number, &members.nodes[number])).count();
+        let is_running = |number| number == self.peers.store.number() || self.peers.runs(number, &members);
+        let running = staying.iter().filter(|&&number| is_running(number)).count();
         if running <= staying.len() / 2 {
             return Err(format!(
                 "without {name}, only {running} of {} voters would be in reach",
@@ -137,7 +126,7 @@ impl MemberChanges {
                     Change::RemoveNodes(obsolete),
                     format!("dropped a store that Controller {name} has left"),
                 )),
-                Some(_) if !voters.contains(&number) && self.leadership.has_caught_up(number) => {
+                Some(_) if !voters.contains(&number) && self.has_caught_up(number) => {
                     let voters = voters.difference(&named).copied().chain([number]).collect();
                     Some((
                         Change::ReplaceAllVoters(voters),
@@ -175,7 +164,7 @@ impl MemberChanges {
             report.is_some_and(|report| report.number != *number && !report.has_history)
         };
         if members.all_voters().iter().any(is_lost)
-            && recovery::go_on_alone(&self.leadership.raft, &self.peers, since).await.is_ok()
+            && recovery::go_on_alone(&self.raft, &self.peers, since).await.is_ok()
         {
             warn!(
                 "the other Controller of two has lost its store, so this one is the only voter until it is refilled"
@@ -183,22 +172,17 @@ impl MemberChanges {
         }
     }
 
-    fn runs(&self, number: NodeNumber, member: &Member) -> bool {
-        number == self.peers.store.number()
-            || self.peers.working(&member.name).is_some_and(|report| report.number == number)
-    }
-
     fn members_since(&self) -> Option<LogId> {
-        *self.leadership.metrics.borrow_watched().membership_config.log_id()
+        *self.metrics.borrow_watched().membership_config.log_id()
     }
 
     /// Fails if the members are not those of the entry `since`.
     async fn commit(&self, since: Option<LogId>, change: Change) -> Result<(), String> {
         let unchanged = Precondition::LastMembershipLogId { last_membership_log_id: since };
         let committed = timeout(CHANGE_TIME, async {
-            let entry = self.leadership.raft.change_membership_if(change, false, [unchanged]).await?.log_id;
+            let entry = self.raft.change_membership_if(change, false, [unchanged]).await?.log_id;
             // The next step is planned from the metrics, which lag.
-            let mut metrics = self.leadership.metrics.clone();
+            let mut metrics = self.metrics.clone();
             let _ = metrics.wait_until(|metrics| *metrics.membership_config.log_id() >= Some(entry)).await;
             Ok::<_, super::Failure>(())
         });

@@ -13,7 +13,6 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
 use super::leadership::Leadership;
-use super::members::MemberChanges;
 use super::raft::{Peers, Proposal, RaftInbox, State};
 use super::rules::{Command, Conditions, Decision, Election, Evidence, Group, Refusal};
 use super::shared_view::{self, Death, SharedView};
@@ -51,7 +50,6 @@ pub struct Node {
     pub peers: Arc<Peers>,
     pub leadership: Arc<Leadership>,
     pub view: SharedView,
-    pub members: MemberChanges,
     pub inbox: RaftInbox,
     pub state: watch::Receiver<State>,
     pub elections: Elections,
@@ -76,7 +74,6 @@ impl Node {
             config,
             peers: Arc::clone(&leadership.peers),
             view: SharedView::new(Arc::clone(&leadership)),
-            members: MemberChanges::new(Arc::clone(&leadership)),
             inbox: RaftInbox::new(leadership.raft.clone(), Arc::clone(&leadership.peers)),
             leadership,
             state,

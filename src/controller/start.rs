@@ -24,7 +24,7 @@ pub async fn node(
     spawn(&node, |node| async move { node.view.expire_leases().await });
     spawn(&node, |node| async move { status::log_changes(&node).await });
     spawn(&node, |node| async move { failover::run(&node).await });
-    spawn(&node, |node| async move { node.members.run().await });
+    spawn(&node, |node| async move { node.leadership.keep_members_current().await });
     spawn(&node, |node| async move { founding::run(&node.leadership.raft, &node.peers).await });
     spawn(&node, |node| async move { node.leadership.prepare_each_term(import, node.state.clone()).await });
     spawn(&node, |node| async move { stop_on_failure(&node.leadership).await });

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::envelope::Envelope;
-use super::format::{Member, Members, StoreId, encode};
+use super::format::{Member, Members, NodeNumber, StoreId, encode};
 use super::message::{Call, NodeReport, ProbeAnswer};
 use super::{Metrics, Store};
 use crate::controller::peer_list::PeerList;
@@ -182,6 +182,12 @@ impl Peers {
     pub fn working(&self, name: &str) -> Option<NodeReport> {
         let report = self.with_contact(name, |contact| contact.report().cloned())?;
         (report.failure.is_none() && self.is_in_touch(name)).then_some(report)
+    }
+
+    /// Whether another member is working, with the store that has this number.
+    pub fn runs(&self, number: NodeNumber, members: &Members) -> bool {
+        let report = members.nodes.get(&number).and_then(|member| self.working(&member.name));
+        report.is_some_and(|report| report.number == number)
     }
 
     pub fn reaches_a_majority(&self) -> bool {

@@ -250,11 +250,11 @@ impl World {
     pub async fn change_members(&self, node: usize, is_added: bool) -> Option<Result<(), String>> {
         let work = move |leader: Arc<Node>| async move {
             if is_added {
-                leader.members.add(&name(node), &address(node)).await
+                leader.leadership.add_member(&name(node), &address(node)).await
             } else if leader.peers.list.own_name == name(node) {
                 leader.leadership.hand_over(None).await.and(Err("ask the new leader".to_owned()))
             } else {
-                leader.members.remove(&name(node)).await
+                leader.leadership.remove_member(&name(node)).await
             }
         };
         self.ask(Host::Operator, self.leader()?, work).await

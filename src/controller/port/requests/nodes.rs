@@ -63,7 +63,7 @@ pub async fn transfer_leader(Port { node, .. }: &Port, request: &IncomingRequest
 pub async fn add(Port { node, .. }: &Port, request: &IncomingRequest<'_>, _: &Sender) -> Outcome {
     let (name, address) = (request.name("id")?, request.name("address")?);
     node.confirm_reading().await?;
-    node.members.add(name, address).await.map_err(Reply::error)?;
+    node.leadership.add_member(name, address).await.map_err(Reply::error)?;
     request.log_change(format_args!("added Controller {name:?} at {address}"));
     Ok(Reply::success())
 }
@@ -76,7 +76,7 @@ pub async fn remove(Port { node, .. }: &Port, request: &IncomingRequest<'_>, _: 
         node.leadership.hand_over(None).await.map_err(Reply::error)?;
         return Err(Undecided::NotLeader.into());
     }
-    node.members.remove(name).await.map_err(Reply::error)?;
+    node.leadership.remove_member(name).await.map_err(Reply::error)?;
     request.log_change(format_args!("removed Controller {name:?}"));
     Ok(Reply::success())
 }
