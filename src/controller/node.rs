@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use openraft::ReadPolicy;
@@ -35,11 +35,11 @@ pub enum Undecided {
 }
 
 /// The elections of masters that this node has decided, by result.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Elections<Count = AtomicU64> {
-    pub elected: Count,
-    pub kept: Count,
-    pub failed: Count,
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Elections {
+    pub elected: u64,
+    pub kept: u64,
+    pub failed: u64,
 }
 
 /// Takes a line about each election that changed a group.
@@ -52,39 +52,17 @@ pub struct Node {
     pub view: SharedView,
     pub inbox: RaftInbox,
     pub state: watch::Receiver<State>,
-    pub elections: Elections,
+    pub elections: Mutex<Elections>,
     /// On the leader: the groups whose brokers report a later epoch than the state has.
     pub groups_behind: Mutex<Vec<String>>,
     /// Someone on another host has asked for the leader's address.
     pub has_remote_callers: AtomicBool,
     pub election_log: ElectionLog,
     /// Held from a decision to its commit, so that proposals do not void each other.
-    turn: tokio::sync::Mutex<()>,
+    pub turn: tokio::sync::Mutex<()>,
 }
 
 impl Node {
-    pub fn new(
-        config: Arc<LiveConfig>,
-        leadership: Leadership,
-        state: watch::Receiver<State>,
-        election_log: ElectionLog,
-    ) -> Self {
-        let leadership = Arc::new(leadership);
-        Self {
-            config,
-            peers: Arc::clone(&leadership.peers),
-            view: SharedView::new(Arc::clone(&leadership)),
-            inbox: RaftInbox::new(leadership.raft.clone(), Arc::clone(&leadership.peers)),
-            leadership,
-            state,
-            election_log,
-            elections: Elections::default(),
-            groups_behind: Mutex::default(),
-            has_remote_callers: AtomicBool::default(),
-            turn: tokio::sync::Mutex::default(),
-        }
-    }
-
     /// Brokers and admins can still ask for an election.
     pub fn holds_elections(&self) -> bool {
         self.config.current().elect_master_max_retry_count == 0
@@ -201,34 +179,33 @@ impl Node {
     }
 
     fn announce_election(&self, name: &str, group: &Group, decision: &Decision, cause: &str) {
-        let (Elections { elected, kept, failed }, epoch) = (&self.elections, group.master_epoch);
-        let count = match &decision.verdict {
+        let epoch = group.master_epoch;
+        match &decision.verdict {
             Ok(()) => {
                 let address = group.master_address().unwrap_or_default();
                 (self.election_log)(format!(
                     "elected {address:?} master of {name:?} in epoch {epoch}: {cause}"
                 ));
                 self.notify(group, decision);
-                elected
+                self.elections.lock().elected += 1;
             }
-            Err(Refusal::MasterStillExists(..)) => kept,
+            Err(Refusal::MasterStillExists(..)) => self.elections.lock().kept += 1,
             Err(Refusal::MasterNotAvailable) => {
                 (self.election_log)(format!(
                     "{name:?} has no master in epoch {epoch}: {cause}, and no live replica is in sync"
                 ));
-                failed
+                self.elections.lock().failed += 1;
             }
             Err(refusal @ Refusal::Behind { .. }) => {
                 throttled!(WARN, "no election in {name:?}: {refusal}");
-                failed
+                self.elections.lock().failed += 1;
             }
             Err(Refusal::NoCandidate) => {
                 throttled!(WARN, "an election in {name:?} found no live candidate that is in sync: {cause}");
-                failed
+                self.elections.lock().failed += 1;
             }
-            Err(_) => return,
-        };
-        count.fetch_add(1, Relaxed);
+            Err(_) => {}
+        }
     }
 
     /// Once and oneway, as upstream: a broker that misses the notice learns the same by polling.

@@ -6,7 +6,8 @@ use openraft::async_runtime::WatchReceiver;
 
 use super::leadership::{Import, Leadership};
 use super::node::{ElectionLog, Node};
-use super::raft::{self, Peers};
+use super::raft::{self, Peers, RaftInbox};
+use super::shared_view::SharedView;
 use super::{Failure, failover, founding, peer_calls, status, tasks};
 use crate::config::LiveConfig;
 
@@ -19,7 +20,20 @@ pub async fn node(
 ) -> Result<Arc<Node>, Failure> {
     let peers = Arc::new(peers);
     let (raft, state) = raft::start(&peers).await?;
-    let node = Arc::new(Node::new(config, Leadership::new(raft, peers), state, election_log));
+    let leadership = Arc::new(Leadership::new(raft.clone(), Arc::clone(&peers)));
+    let node = Arc::new(Node {
+        view: SharedView::new(Arc::clone(&leadership)),
+        inbox: RaftInbox::new(raft, Arc::clone(&peers)),
+        config,
+        peers,
+        leadership,
+        state,
+        election_log,
+        elections: Default::default(),
+        groups_behind: Default::default(),
+        has_remote_callers: Default::default(),
+        turn: Default::default(),
+    });
     spawn(&node, |node| async move { peer_calls::keep_probing(&node).await });
     spawn(&node, |node| async move { node.view.expire_leases().await });
     spawn(&node, |node| async move { status::log_changes(&node).await });

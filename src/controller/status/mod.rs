@@ -4,7 +4,6 @@ mod monitor;
 mod warnings;
 
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -28,7 +27,7 @@ pub struct Status {
     pub leader: Option<String>,
     pub term: u64,
     pub stopped: bool,
-    pub elections: Elections<u64>,
+    pub elections: Elections,
     /// On this node, or on the leader.
     pub elections_held: bool,
     pub nodes: Vec<NodeStatus>,
@@ -109,13 +108,12 @@ pub fn status(node: &Node) -> Status {
         passing.map(|(name, _)| name.clone()).collect()
     };
     let is_unheard = |name: &str, group: &Group| node.view.unheard_since(name, group).is_some();
-    let Elections { elected, kept, failed } = &node.elections;
-    let [elected, kept, failed] = [elected, kept, failed].map(|count| count.load(Relaxed));
+    let elections = *node.elections.lock();
     let mut status = Status {
         id: own_name.clone(),
         term: node.leadership.term(),
         stopped: failure.is_some(),
-        elections: Elections { elected, kept, failed },
+        elections,
         elections_held: node.holds_elections() || leaders_report.is_some_and(|report| report.holds_elections),
         nodes: nodes(node, &contacts, leader.as_deref()),
         groups_without_master: groups_where(&|name, group| group.master.is_none() || is_unheard(name, group)),
