@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use super::node::Node;
 use super::rules::{Command, Election};
-use super::shared_view::{self, Death, Unheard};
+use super::shared_view::{self, Death};
 use crate::util::throttled;
 
 /// While a master is unheard, but not yet known to be dead.
@@ -66,7 +66,7 @@ async fn scan(node: &Node) -> Vec<String> {
             continue;
         }
         let since = node.view.unheard_since(name, group).unwrap_or_else(Instant::now);
-        unheard.insert(name.clone(), Unheard { master_epoch: group.master_epoch, since });
+        unheard.insert((name.clone(), group.master_epoch), since);
         match node.view.death(name, group, evidence) {
             // As upstream's scan, this leaves alone a group of which nothing is heard at all.
             Some(Death::LongUnheard) if alive.is_empty() => {}

@@ -28,16 +28,10 @@ pub struct SharedView {
     leadership: Arc<Leadership>,
     peers: Arc<Peers>,
     pub liveness: Mutex<Liveness>,
-    /// On the leader, by broker name: the masters that no node hears.
-    pub unheard: Mutex<BTreeMap<String, Unheard>>,
+    /// On the leader, by broker name and epoch: the masters that no node hears, and since when.
+    pub unheard: Mutex<BTreeMap<(String, i32), Instant>>,
     /// Wakes the leader when any node has lost a broker.
     pub broker_lost: Notify,
-}
-
-#[derive(Clone, Copy)]
-pub struct Unheard {
-    pub master_epoch: i32,
-    pub since: Instant,
 }
 
 /// Why a master counts as dead.
@@ -154,8 +148,7 @@ impl SharedView {
 
     /// `None` unless the leader's last scan found that no node hears the group's present master.
     pub fn unheard_since(&self, name: &str, group: &Group) -> Option<Instant> {
-        let unheard = *self.unheard.lock().get(name)?;
-        (unheard.master_epoch == group.master_epoch).then_some(unheard.since)
+        self.unheard.lock().get(&(name.to_owned(), group.master_epoch)).copied()
     }
 
     /// `None` while the master may be alive.
