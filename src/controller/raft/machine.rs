@@ -17,8 +17,8 @@ const SNAPSHOT: &str = "snapshot";
 
 pub struct Machine {
     store: Store,
-    applied: Option<LogId>,
-    members: StoredMembership,
+    /// The last entry that is applied, and the members as of then.
+    applied: SnapshotMeta,
     state: watch::Sender<State>,
 }
 
@@ -30,14 +30,9 @@ pub struct SnapshotBuilder {
 
 impl Machine {
     pub fn restore(store: Store) -> io::Result<Self> {
-        let (meta, state) =
+        let (applied, state) =
             store.load_snapshot()?.map(|saved| (saved.meta, saved.snapshot)).unwrap_or_default();
-        Ok(Self {
-            store,
-            applied: meta.last_log_id,
-            members: meta.last_membership,
-            state: watch::Sender::new(state),
-        })
+        Ok(Self { store, applied, state: watch::Sender::new(state) })
     }
 
     pub fn subscribe(&self) -> watch::Receiver<State> {
@@ -50,7 +45,7 @@ impl RaftStateMachine<Types> for Machine {
     type SnapshotBuilder = SnapshotBuilder;
 
     async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembership)> {
-        Ok((self.applied, self.members.clone()))
+        Ok((self.applied.last_log_id, self.applied.last_membership.clone()))
     }
 
     async fn apply<Entries>(&mut self, mut entries: Entries) -> io::Result<()>
@@ -67,11 +62,11 @@ impl RaftStateMachine<Types> for Machine {
                     if let Some(group_id) = stores.reduce(|sum, store| sum ^ store) {
                         self.store.join(group_id).await?;
                     }
-                    self.members = StoredMembership::new(Some(entry.log_id), membership);
+                    self.applied.last_membership = StoredMembership::new(Some(entry.log_id), membership);
                     false
                 }
             };
-            self.applied = Some(entry.log_id);
+            self.applied.last_log_id = Some(entry.log_id);
             if let Some(responder) = responder {
                 responder.send(took_effect);
             }
@@ -80,14 +75,13 @@ impl RaftStateMachine<Types> for Machine {
     }
 
     async fn get_snapshot_builder(&mut self) -> SnapshotBuilder {
-        let meta = SnapshotMeta { last_log_id: self.applied, last_membership: self.members.clone() };
-        let snapshot = Snapshot { meta, snapshot: self.state.borrow().clone() };
+        let snapshot = Snapshot { meta: self.applied.clone(), snapshot: self.state.borrow().clone() };
         SnapshotBuilder { store: self.store.clone(), snapshot }
     }
 
     async fn install_snapshot(&mut self, meta: &SnapshotMeta, state: State) -> io::Result<()> {
         self.store.save_snapshot(meta, &state).await?;
-        (self.applied, self.members) = (meta.last_log_id, meta.last_membership.clone());
+        self.applied = meta.clone();
         self.state.send_replace(state);
         Ok(())
     }

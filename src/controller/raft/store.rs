@@ -3,7 +3,6 @@
 use std::io;
 use std::sync::{Arc, OnceLock};
 
-use futures_util::future::BoxFuture;
 use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
@@ -79,6 +78,7 @@ struct Owner {
 #[derive(Clone)]
 pub struct Store(Arc<Inner>);
 
+#[derive(Default)]
 struct Inner {
     id: StoreId,
     number: NodeNumber,
@@ -86,7 +86,8 @@ struct Inner {
     group_id: OnceLock<GroupId>,
     /// Never ahead of the disk.
     rows: Mutex<Rows>,
-    disk: tokio::sync::Mutex<Box<dyn Disk>>,
+    /// `None` if the store did not open.
+    disk: Option<tokio::sync::Mutex<Box<dyn Disk>>>,
 }
 
 impl Store {
@@ -125,21 +126,14 @@ impl Store {
             founders,
             group_id: rows.get::<GroupId>(GROUP_ID)?.map_or_else(OnceLock::new, OnceLock::from),
             rows: Mutex::new(rows),
-            disk: tokio::sync::Mutex::new(disk),
+            disk: Some(tokio::sync::Mutex::new(disk)),
         })))
     }
 
     /// Stands in for a store that did not open, so that the stopped node can still say what is wrong.
     pub fn unusable() -> Self {
-        struct NoDisk;
-        impl Disk for NoDisk {
-            fn write(&self, _: Arc<[Change]>) -> BoxFuture<'_, io::Result<()>> {
-                Box::pin(async { Err(io::Error::other("the store is not open")) })
-            }
-        }
-        let (id, disk) = (random_id(), tokio::sync::Mutex::new(Box::new(NoDisk) as _));
-        let (founders, group_id, rows) = Default::default();
-        Self(Arc::new(Inner { id, number: id, founders, group_id, rows, disk }))
+        let id = random_id();
+        Self(Arc::new(Inner { id, number: id, ..Inner::default() }))
     }
 
     pub fn id(&self) -> StoreId {
@@ -184,7 +178,8 @@ impl Store {
 
     /// `plan` sees every earlier write. A disk error stops the node.
     pub(super) async fn write(&self, plan: impl FnOnce(&Rows) -> io::Result<Vec<Change>>) -> io::Result<()> {
-        let disk = self.0.disk.lock().await;
+        let Some(disk) = &self.0.disk else { return Err(io::Error::other("the store is not open")) };
+        let disk = disk.lock().await;
         let changes: Arc<[Change]> = plan(&self.rows())?.into();
         disk.write(Arc::clone(&changes))
             .await
