@@ -14,7 +14,6 @@ pub struct PeerList {
     pub own_name: String,
     /// By name, which upstream calls the id. An address is as written, for brokers and peers to dial.
     pub addresses: BTreeMap<String, String>,
-    pub style: ControllerType,
 }
 
 impl PeerList {
@@ -43,12 +42,7 @@ impl PeerList {
         if !addresses.contains_key(own_name) {
             return Err(format!("{own_key} is {own_name:?}, and must be one of {:?}", addresses.keys()));
         }
-        Ok(Self {
-            group: group.into(),
-            own_name: own_name.into(),
-            addresses,
-            style: settings.controller_type,
-        })
+        Ok(Self { group: group.into(), own_name: own_name.into(), addresses })
     }
 
     pub fn names(&self) -> Vec<String> {

@@ -12,8 +12,7 @@ use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout};
 
-use super::sender::Sender;
-use super::{PORT_NAME, Port, opening, requests};
+use super::{PORT_NAME, Port, Sender, opening, requests};
 use crate::controller::{raft, tasks};
 use crate::net::budget::{Charge, Held};
 use crate::net::{CloseReason, IncomingRequest, Peer};

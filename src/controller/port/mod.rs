@@ -6,11 +6,11 @@ pub mod fuzz;
 mod opening;
 mod peer_hosts;
 mod requests;
-mod sender;
 
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::net::TcpListener;
 
 use self::connection::Connection;
@@ -35,6 +35,20 @@ pub struct Port {
     connections: Budget,
     spare_connections: Budget,
     buffered_bytes: Budget,
+}
+
+/// What handlers know of the connection that a request came on. The request has its address.
+pub struct Sender {
+    /// Never reused.
+    pub connection: u64,
+    /// The other node whose address this connection is known to have.
+    pub verified_peer: Mutex<Option<String>>,
+}
+
+impl Sender {
+    pub fn is_verified_peer(&self) -> bool {
+        self.verified_peer.lock().is_some()
+    }
 }
 
 impl Port {

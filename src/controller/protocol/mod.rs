@@ -2,11 +2,7 @@
 
 pub mod body;
 
-use std::collections::BTreeMap;
-
 use self::body::{Elected, ReplicaInfo, ReplicasInfo, SyncStateData, SyncStateSet};
-use crate::config::ControllerType;
-use crate::controller::peer_list::PeerList;
 use crate::controller::rules::{Alive, Command, Decision, FIRST_ID, Group, Refusal, Replica};
 use crate::net::remoting;
 use crate::net::reply::{Body, Reply};
@@ -73,28 +69,6 @@ fn master_fields(group: &Group) -> Vec<Field> {
 
 fn role_fields(group: &Group) -> Vec<Field> {
     [master_fields(group), vec![("syncStateSetEpoch", group.in_sync_epoch.to_string())]].concat()
-}
-
-/// `members` gives the address of each by its name.
-pub fn metadata(
-    list: &PeerList,
-    members: &BTreeMap<String, String>,
-    leader: Option<(String, String)>,
-) -> Reply {
-    let entry = |(name, address)| match list.style {
-        ControllerType::DLedger => format!("{name}:{address};"),
-        ControllerType::JRaft => format!("{address};"),
-    };
-    let is_leader = leader.as_ref().is_some_and(|(name, _)| *name == list.own_name);
-    let mut fields =
-        vec![("isLeader", is_leader.to_string()), ("peers", members.iter().map(entry).collect())];
-    if !list.group.is_empty() {
-        fields.push(("group", list.group.clone()));
-    }
-    if let Some((name, address)) = leader {
-        fields.extend([("controllerLeaderId", name), ("controllerLeaderAddress", address)]);
-    }
-    Reply::success().fields(fields)
 }
 
 pub fn describe_groups<'a>(groups: impl Iterator<Item = (&'a String, &'a Group, Alive)>) -> Reply {

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{execute, parse_body};
-use crate::controller::port::Port;
-use crate::controller::port::sender::Sender;
+use crate::controller::port::{Port, Sender};
 use crate::controller::protocol;
 use crate::controller::rules::{BrokerId, Command, Election};
 use crate::net::reply::{Body, Outcome, Reply};

@@ -4,8 +4,7 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use super::{execute, parse_body};
-use crate::controller::port::Port;
-use crate::controller::port::sender::Sender;
+use crate::controller::port::{Port, Sender};
 use crate::controller::protocol::body::SyncStateSet;
 use crate::controller::rules::{Command, Heartbeat, Identity, Rank};
 use crate::net::IncomingRequest;

@@ -10,8 +10,7 @@ use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
 
 use self::Handler::{Always, UnlessBusy};
-use super::Port;
-use super::sender::Sender;
+use super::{Port, Sender};
 use crate::controller::node::Undecided;
 use crate::controller::protocol;
 use crate::controller::rules::Command;

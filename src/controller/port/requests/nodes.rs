@@ -2,12 +2,13 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::config::ControllerType;
 use crate::controller::node::Undecided;
-use crate::controller::port::Port;
-use crate::controller::port::sender::Sender;
+use crate::controller::peer_calls;
+use crate::controller::peer_list::PeerList;
+use crate::controller::port::{Port, Sender};
 use crate::controller::raft::Envelope;
 use crate::controller::status::{self, Overview};
-use crate::controller::{peer_calls, protocol};
 use crate::net::IncomingRequest;
 use crate::net::reply::{Body, Outcome, Reply};
 use crate::util::throttled;
@@ -17,7 +18,22 @@ use crate::wire::code::response::NO_PERMISSION;
 pub async fn metadata(Port { node, .. }: &Port, request: &IncomingRequest<'_>, _: &Sender) -> Outcome {
     node.has_remote_callers.fetch_or(!request.peer.socket.ip().is_loopback(), Relaxed);
     let leader = node.leadership.leader().and_then(|name| Some(name.clone()).zip(node.peers.address(&name)));
-    Ok(protocol::metadata(&node.peers.list, &node.peers.group_addresses(), leader))
+    let PeerList { own_name, group, .. } = &node.peers.list;
+    let entry = |(name, address)| match node.config.current().controller_type {
+        ControllerType::DLedger => format!("{name}:{address};"),
+        ControllerType::JRaft => format!("{address};"),
+    };
+    let mut fields = vec![
+        ("isLeader", leader.as_ref().is_some_and(|(name, _)| name == own_name).to_string()),
+        ("peers", node.peers.group_addresses().iter().map(entry).collect()),
+    ];
+    if !group.is_empty() {
+        fields.push(("group", group.clone()));
+    }
+    if let Some((name, address)) = leader {
+        fields.extend([("controllerLeaderId", name), ("controllerLeaderAddress", address)]);
+    }
+    Ok(Reply::success().fields(fields))
 }
 
 pub async fn message(port: &Port, request: &IncomingRequest<'_>, sender: &Sender) -> Outcome {
