@@ -77,12 +77,8 @@ impl Liveness {
         }
         self.losses.retain(|_, (_, at)| now < *at + Heartbeat::DEFAULT_TIMEOUT);
         let listening_since = self.listening_since();
-        self.end_leases(
-            Loss::Expired,
-            now,
-            |lease| lease.deadline <= now,
-            |lease| lease.last_heard >= listening_since,
-        )
+        let is_evidence = |lease: &Lease| lease.last_heard >= listening_since;
+        self.end_leases(Loss::Expired, now, |lease| lease.deadline <= now, is_evidence)
     }
 
     pub fn hear(
@@ -116,12 +112,8 @@ impl Liveness {
         self.notice_pause(now);
         let is_settled = self.last_outage.is_none_or(|outage| now >= outage + Heartbeat::DEFAULT_TIMEOUT);
         let is_steady = |lease: &Lease| lease.first_heard.is_some_and(|first| now >= first + STEADY_AFTER);
-        self.end_leases(
-            Loss::Closed,
-            now,
-            |lease| lease.connection == connection,
-            |lease| is_settled || is_steady(lease),
-        )
+        let is_evidence = |lease: &Lease| is_settled || is_steady(lease);
+        self.end_leases(Loss::Closed, now, |lease| lease.connection == connection, is_evidence)
     }
 
     pub fn next_deadline(&self) -> Option<Instant> {

@@ -1,6 +1,6 @@
 //! Replicas joining a group, moving, and being forgotten.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::{BrokerId, Conditions, FIRST_ID, Group, Refusal, Replica};
 
@@ -19,15 +19,7 @@ pub(super) fn apply_id(
         _ if conditions.is_full => return Err(Refusal::Full),
         _ => {}
     }
-    let group = slot.get_or_insert_with(|| Group {
-        cluster: cluster.to_owned(),
-        replicas: BTreeMap::new(),
-        next_id: FIRST_ID,
-        master: None,
-        master_epoch: 0,
-        in_sync: BTreeSet::new(),
-        in_sync_epoch: 0,
-    });
+    let group = slot.get_or_insert_with(|| Group { cluster: cluster.into(), ..Group::default() });
     let address = check_code.split_once(';').map_or(check_code, |(address, _)| address);
     group.replicas.insert(id, Replica { address: address.into(), check_code: Some(check_code.into()) });
     group.next_id = group.next_id.max(id).saturating_add(1);

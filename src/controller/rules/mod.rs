@@ -43,7 +43,7 @@ pub struct Rank {
 pub type Alive = BTreeMap<BrokerId, Rank>;
 
 /// All that is replicated about one broker name. Its JSON is part of the store, peer and export formats.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Group {
     pub cluster: String,
