@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 const MAX_BYTES: u64 = 50 << 20;
 /// `FILE.1` is the newest of them.
@@ -19,17 +19,10 @@ impl LogFile {
         Self { path, max_bytes: MAX_BYTES, has_failed: false }
     }
 
-    /// It opens the file for each line, so anyone may move or delete it at any time.
-    fn append(&self, line: &[u8]) -> io::Result<()> {
-        match fs::metadata(&self.path) {
-            Ok(file) if file.is_file() && file.len() >= self.max_bytes => self.rotate()?,
-            Ok(_) => {}
-            Err(_) => self.path.parent().map_or(Ok(()), fs::create_dir_all)?,
+    fn rotate_if_full(&self) -> io::Result<()> {
+        if !fs::metadata(&self.path).is_ok_and(|file| file.is_file() && file.len() >= self.max_bytes) {
+            return Ok(());
         }
-        File::options().create(true).append(true).open(&self.path)?.write_all(line)
-    }
-
-    fn rotate(&self) -> io::Result<()> {
         let old = |number: u32| self.path.with_added_extension(number.to_string());
         for number in (1..OLD_FILES).rev().filter(|&number| old(number).exists()) {
             fs::rename(old(number), old(number + 1))?;
@@ -40,7 +33,7 @@ impl LogFile {
 
 impl Write for LogFile {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let outcome = self.append(line);
+        let outcome = self.rotate_if_full().and_then(|()| append(&self.path, line));
         if let (false, Err(cause)) = (std::mem::replace(&mut self.has_failed, outcome.is_err()), &outcome) {
             tracing::warn!("cannot write the log to {:?}: {cause}", self.path);
         }
@@ -50,6 +43,12 @@ impl Write for LogFile {
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
+}
+
+/// It opens the file for each line, so anyone may move or delete it at any time.
+pub fn append(path: &Path, line: &[u8]) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    File::options().create(true).append(true).open(path)?.write_all(line)
 }
 
 #[cfg(test)]

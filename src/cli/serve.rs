@@ -1,8 +1,7 @@
 //! Serving, with the flags and the output of `mqnamesrv` (`NamesrvStartup`).
 
-use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{process, thread};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -10,6 +9,7 @@ use signal_hook::iterator::Signals;
 use tracing::{info, warn};
 
 use super::log::Log;
+use super::log_file;
 use super::servers::Outcome;
 use super::settings::Overrides;
 use crate::config::Config;
@@ -63,7 +63,7 @@ fn serve(config: Config, log: &Log) -> Outcome<()> {
     };
     log.line_in_file(boot_line.trim_end());
     if let Some(path) = &settings.boot_log_path
-        && let Err(cause) = append(path, &boot_line)
+        && let Err(cause) = log_file::append(path, boot_line.as_bytes())
     {
         warn!("cannot write the boot line to {path:?}, so a health check will not find it there: {cause}");
     }
@@ -88,11 +88,6 @@ fn wait_for_stop(signals: &mut Signals) -> i32 {
         }
     });
     signals.find(|&signal| signal != SIGHUP).unwrap_or(SIGTERM)
-}
-
-fn append(path: &Path, line: &str) -> io::Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    File::options().create(true).append(true).open(path)?.write_all(line.as_bytes())
 }
 
 /// `print!` would panic on a closed pipe, which is no reason to stop serving.
