@@ -146,22 +146,12 @@ fn nodes(node: &Node, contacts: &BTreeMap<String, Contact>, leader: Option<&str>
             true => Role::Follower,
             false => Role::Learner,
         };
-        let problem = if reachable {
-            warnings::problem(node, &members, &name, &contact, role)
-        } else {
-            Some(format!(
-                "is out of reach: {}",
-                contact.error.as_deref().unwrap_or("it has not answered lately")
-            ))
+        let problem = match contact.error.as_deref() {
+            _ if reachable => warnings::problem(node, &members, &name, &contact, role),
+            error => Some(format!("is out of reach: {}", error.unwrap_or("it has not answered lately"))),
         };
-        NodeStatus {
-            lag: length(&name).map(|length| longest - length),
-            id: name,
-            address,
-            role,
-            reachable,
-            problem,
-        }
+        let lag = length(&name).map(|length| longest - length);
+        NodeStatus { id: name, address, role, reachable, lag, problem }
     };
     addresses.into_iter().map(describe).collect()
 }
