@@ -38,12 +38,10 @@ pub struct Connection {
 }
 
 impl World {
-    /// Gives the broker's number.
-    pub fn add_broker(&self, group: &'static str, id: BrokerId, balanced_to: Option<usize>) -> usize {
+    pub fn add_broker(&self, group: &'static str, id: BrokerId, balanced_to: Option<usize>) {
         self.brokers.lock().push(Broker { group, id, balanced_to, ..Broker::default() });
         let broker = self.brokers.lock().len() - 1;
         self.start_broker(broker);
-        broker
     }
 
     pub fn broker(&self, group: &str, id: BrokerId) -> MappedMutexGuard<'_, Broker> {

@@ -7,18 +7,13 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use tokio::time::sleep;
 
-use super::world::World;
+use super::world::Hardware;
 use crate::controller::raft::rows::{Change, Disk};
 
 /// A disk error hits the next write of a kind.
 pub type WriteFilter = fn(&Change) -> bool;
 
-pub struct SimulatedDisk {
-    pub world: World,
-    pub node: usize,
-}
-
-impl Disk for SimulatedDisk {
+impl Disk for Hardware {
     fn write(&self, changes: Arc<[Change]>) -> BoxFuture<'_, io::Result<()>> {
         Box::pin(async move {
             for change in &*changes {

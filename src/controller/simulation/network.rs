@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -9,7 +10,8 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::executor::NETWORK;
-use super::world::World;
+use super::world::{Hardware, World};
+use crate::controller::node::Node;
 use crate::controller::peer_calls;
 use crate::controller::raft::Transport;
 use crate::controller::raft::format::{Ballot, encode};
@@ -81,16 +83,12 @@ impl World {
     }
 
     /// Has a node do something, as a request over the network would.
-    pub async fn ask<T, Work>(
+    pub async fn ask<T: Send + 'static, Work: Future<Output = T> + Send + 'static>(
         &self,
         from: Host,
         node: usize,
-        work: impl FnOnce(std::sync::Arc<crate::controller::node::Node>) -> Work + Send + 'static,
-    ) -> Option<T>
-    where
-        T: Send + 'static,
-        Work: Future<Output = T> + Send + 'static,
-    {
+        work: impl FnOnce(Arc<Node>) -> Work + Send + 'static,
+    ) -> Option<T> {
         let (world, (sender, answer)) = (self.clone(), oneshot::channel());
         self.spawn(NETWORK, async move {
             world.carry(from, Host::Node(node)).await?;
@@ -108,12 +106,7 @@ impl World {
     }
 }
 
-pub struct SimulatedTransport {
-    pub world: World,
-    pub node: usize,
-}
-
-impl Transport for SimulatedTransport {
+impl Transport for Hardware {
     fn call<'a>(&'a self, address: &'a str, request: Request) -> BoxFuture<'a, Result<Response, Error>> {
         Box::pin(async move {
             let to = address.trim_start_matches("node-").trim_end_matches(":1").parse().unwrap();

@@ -16,6 +16,7 @@ use super::world::{MACHINES, Options, World, seconds};
 const GROUPS: [(&str, i64); 2] = [("broker-a", 2), ("broker-b", 3)];
 
 /// Keeps the faults within what Raft can survive: a majority of the voters never loses its disks.
+#[derive(Default)]
 struct Operator {
     /// The nodes that are members, or were asked to be.
     wanted: BTreeSet<usize>,
@@ -34,9 +35,9 @@ fn run(seed: u64, options: Options) -> Result<usize, String> {
         let wanted = BTreeSet::from_iter(0..[3, 3, 3, 5, 5, 1][fastrand::usize(..6)]);
         wanted.iter().for_each(|&node| world.start_among(node, wanted.clone()));
         for (group, replicas) in GROUPS {
-            (1..=replicas).for_each(|id| {
-                _ = world.add_broker(group, id, (fastrand::u8(..4) == 0).then(|| fastrand::usize(..MACHINES)))
-            });
+            for id in 1..=replicas {
+                world.add_broker(group, id, (fastrand::u8(..4) == 0).then(|| fastrand::usize(..MACHINES)));
+            }
         }
         let (writer, process) = (world.clone(), world.next_serial());
         world.spawn(process, async move {
@@ -47,8 +48,7 @@ fn run(seed: u64, options: Options) -> Result<usize, String> {
         });
         // Some runs begin their faults while the group is being founded.
         sleep(Duration::from_millis(fastrand::u64(..[50, 12_000][fastrand::usize(..2)]))).await;
-        let mut operator =
-            Operator { wanted, voters: BTreeSet::new(), wiped: BTreeSet::new(), changing: None };
+        let mut operator = Operator { wanted, ..Operator::default() };
         for _ in 0..fastrand::u8(3..=8) {
             operator.follow_up(world).await;
             operator.do_harm(world).await;

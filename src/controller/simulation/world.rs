@@ -13,10 +13,10 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::time::{Instant, sleep};
 
 use super::broker::Broker;
-use super::disk::{SimulatedDisk, WriteFilter};
+use super::disk::WriteFilter;
 use super::executor::{Executor, ProcessId};
 use super::history::History;
-use super::network::{Host, Links, SimulatedTransport};
+use super::network::{Host, Links};
 use crate::config::{Config, LiveConfig};
 use crate::controller::leadership::Import;
 use crate::controller::node::{Node, Undecided};
@@ -74,6 +74,12 @@ pub struct Machine {
     /// Since its start or its last pause. `None` while it does not run.
     pub running_since: Option<Instant>,
     node: Option<Arc<Node>>,
+}
+
+/// The disk and the network of one node.
+pub struct Hardware {
+    pub world: World,
+    pub node: usize,
 }
 
 impl Deref for World {
@@ -153,7 +159,7 @@ impl World {
         tasks.spawn(async move {
             let list = PeerList::new(config.settings()).unwrap();
             let store = world.open_store(node, &list).await;
-            let transport = Arc::new(SimulatedTransport { world: world.clone(), node });
+            let transport = Arc::new(Hardware { world: world.clone(), node });
             let peers = Peers::new(list, store, transport, world.options.election_timeout);
             let log = world.clone();
             let log = Box::new(move |line| log.history.lock().elections.push(line));
@@ -175,7 +181,7 @@ impl World {
 
     pub async fn open_store(&self, node: usize, list: &PeerList) -> Store {
         let rows = self.machine(node, |machine| machine.disk.clone());
-        Store::open(rows, Box::new(SimulatedDisk { world: self.clone(), node }), list).await.unwrap()
+        Store::open(rows, Box::new(Hardware { world: self.clone(), node }), list).await.unwrap()
     }
 
     pub fn crash(&self, node: usize) {

@@ -31,9 +31,7 @@ fn a_node_that_is_half_refilled_does_not_vote_after_a_restart() {
     story(async |world| {
         let [leader, wiped, behind] = world.found().await;
         world.crash(behind);
-        for _ in 0..5 {
-            assert!(world.write().await);
-        }
+        world.commit_changes(5).await;
         world.replace_disk(wiped);
         world.start(behind);
         world.cut(Host::Node(leader), Host::Node(behind));

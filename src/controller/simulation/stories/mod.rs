@@ -61,6 +61,16 @@ impl World {
         self.until("the slave is in sync", || size() == Some(2)).await;
     }
 
+    async fn until_the_leader_warns(&self, words: &str) {
+        self.until(words, || self.leader().is_some_and(|leader| self.warns(leader, words))).await;
+    }
+
+    async fn commit_changes(&self, count: usize) {
+        for _ in 0..count {
+            assert!(self.write().await);
+        }
+    }
+
     /// Its id and its epoch.
     fn master(&self) -> Option<(BrokerId, i32)> {
         let group = self.group(GROUP)?;

@@ -16,11 +16,7 @@ fn a_state_from_a_backup_issues_no_epoch_twice() {
         world.history.lock().forget_states();
         world.restore(restored, backup);
         world.start(lagging);
-        world
-            .until("it warns", || {
-                world.leader().is_some_and(|leader| world.warns(leader, "behind the brokers"))
-            })
-            .await;
+        world.until_the_leader_warns("behind the brokers").await;
 
         seconds(10).await;
         let elect = Command::Elect(Election { broker: Some(2), designated: true });
@@ -29,9 +25,7 @@ fn a_state_from_a_backup_issues_no_epoch_twice() {
 
         // The node that has the lost entries does not take the others' on top of them.
         world.links().heal();
-        world
-            .until("it warns", || world.leader().is_some_and(|leader| world.warns(leader, "from a backup")))
-            .await;
+        world.until_the_leader_warns("from a backup").await;
         world.replace_disk(complete);
         world.until_voters(0..3).await;
     });
@@ -82,9 +76,7 @@ fn two_empty_nodes_do_not_overwrite_the_survivor() {
 fn the_store_of_another_cluster_is_neither_served_nor_touched() {
     let other_cluster = World::run(99, Options::default(), async |world| {
         world.found::<3>().await;
-        for _ in 0..30 {
-            assert!(world.write().await);
-        }
+        world.commit_changes(30).await;
         world.disk(0)
     });
     let foreign = other_cluster.unwrap();
@@ -123,9 +115,7 @@ fn a_disk_error_while_a_snapshot_is_installed_stops_the_node_and_says_why() {
     story(async |world| {
         let [leader, follower, _] = world.found().await;
         world.crash(follower);
-        for _ in 0..30 {
-            assert!(world.write().await);
-        }
+        world.commit_changes(30).await;
         world.start(follower);
         world.machine(follower, |machine| {
             machine.failing_writes = Some(|change| matches!(change, Change::Put("snapshot", _)))
