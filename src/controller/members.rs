@@ -4,7 +4,6 @@
 //! name is a voter: a new store is added as a learner, and once it has caught up it takes the old one's place.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
 use openraft::{ChangeMembers, Precondition};
@@ -12,12 +11,11 @@ use tokio::time::timeout;
 use tracing::{info, warn};
 
 use super::leadership::Leadership;
+use super::node::{DECISION_TIME, Undecided};
 use super::peer_list::is_node;
 use super::raft::format::{LogId, Member, Members, NodeNumber, random_id};
 use super::raft::message::NodeReport;
 use super::raft::recovery;
-
-const CHANGE_TIME: Duration = Duration::from_secs(5);
 
 type Change = ChangeMembers<NodeNumber, Member>;
 
@@ -179,19 +177,14 @@ impl Leadership {
     /// Fails if the members are not those of the entry `since`.
     async fn commit(&self, since: Option<LogId>, change: Change) -> Result<(), String> {
         let unchanged = Precondition::LastMembershipLogId { last_membership_log_id: since };
-        let committed = timeout(CHANGE_TIME, async {
+        let committed = timeout(DECISION_TIME, async {
             let entry = self.raft.change_membership_if(change, false, [unchanged]).await?.log_id;
             // The next step is planned from the metrics, which lag.
             let mut metrics = self.metrics.clone();
             let _ = metrics.wait_until(|metrics| *metrics.membership_config.log_id() >= Some(entry)).await;
             Ok::<_, super::Failure>(())
         });
-        match committed.await {
-            Ok(outcome) => outcome.map_err(|error| format!("Raft did not take the change: {error}")),
-            Err(_) => Err(format!(
-                "no majority confirmed it within {} s; it may still take effect",
-                CHANGE_TIME.as_secs()
-            )),
-        }
+        let outcome = committed.await.map_err(|_| Undecided::TimedOut.to_string())?;
+        outcome.map_err(|error| format!("Raft did not take the change: {error}"))
     }
 }

@@ -21,7 +21,7 @@ use crate::config::LiveConfig;
 use crate::util::throttled;
 
 /// Upstream's limit for a request.
-const DECISION_TIME: Duration = Duration::from_secs(5);
+pub const DECISION_TIME: Duration = Duration::from_secs(5);
 
 /// Why there is no decision.
 #[derive(Debug, thiserror::Error)]
