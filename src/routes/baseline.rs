@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::changes::Changes;
 use super::group::Group;
-use super::packer::Packer;
+use super::query::TopicEntries;
 use super::store::{Edit, RouteStore};
 use super::{AddressMap, RouteQuery, TopicFilter};
 use crate::wire::body::{BrokerData, QueueMapping};
@@ -87,13 +87,9 @@ impl Tables {
         true
     }
 
-    pub(super) fn topics(&self, filter: &TopicFilter) -> impl Iterator<Item = &str> {
+    pub(super) fn routes(&self, filter: &TopicFilter) -> impl Iterator<Item = (&str, impl TopicEntries<'_>)> {
         let admitted = self.topics.iter().filter(|(_, entries)| filter.admits(self.resolve(entries)));
-        admitted.map(|(name, _)| name.as_str())
-    }
-
-    pub(super) fn pack(&self, packer: &mut Packer) {
-        self.topics.iter().for_each(|(topic, entries)| packer.add(topic, self.resolve(entries)));
+        admitted.map(|(name, entries)| (name.as_str(), self.resolve(entries)))
     }
 
     pub(super) fn static_topics(&self) -> impl Iterator<Item = &str> {
@@ -104,7 +100,7 @@ impl Tables {
         self.topics.get(topic).into_iter().flat_map(Entries::keys).map(|name| &**name)
     }
 
-    fn resolve<'a>(&'a self, entries: &'a Entries) -> impl Iterator<Item = (&'a Group, QueueConfig)> {
+    fn resolve<'a>(&'a self, entries: &'a Entries) -> impl TopicEntries<'a> {
         entries.iter().map(|(name, &queues)| (&*self.groups[&**name], queues))
     }
 

@@ -19,7 +19,6 @@ mod group;
 mod lease;
 mod limits;
 mod overlay;
-mod packer;
 mod query;
 mod reader;
 mod registry;

@@ -47,6 +47,11 @@ impl<'a> RouteQuery<'a> {
     }
 }
 
+/// The groups that have a topic, in name order, each with its queues.
+pub(super) trait TopicEntries<'a>: Iterator<Item = (&'a Group, QueueConfig)> {}
+
+impl<'a, T: Iterator<Item = (&'a Group, QueueConfig)>> TopicEntries<'a> for T {}
+
 /// Which topics a list has.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum TopicFilter {
@@ -59,7 +64,7 @@ pub enum TopicFilter {
 
 impl TopicFilter {
     /// Judges a topic by its entries. Upstream reads the flags of an arbitrary one; here it is the first.
-    pub(super) fn admits<'a>(&self, mut entries: impl Iterator<Item = (&'a Group, QueueConfig)>) -> bool {
+    pub(super) fn admits<'a>(&self, mut entries: impl TopicEntries<'a>) -> bool {
         let (mask, wanted) = match self {
             Self::InCluster(cluster) => return entries.any(|(group, _)| group.clusters.contains(cluster)),
             Self::All => (0, 0),

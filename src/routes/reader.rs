@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::sync::{Arc, RwLock};
 
 use arc_swap::{ArcSwap, Guard};
+use hashbrown::HashMap;
 
 use super::baseline::{Tables, read};
 use super::group::Group;
-use super::packer::Packer;
+use super::query::TopicEntries;
 use super::snapshot::{FoundTopic, FoundTopics, Snapshot};
 use super::{AddressMap, ClientAddress, RouteQuery, TopicFilter};
 use crate::config::Settings;
@@ -84,12 +85,12 @@ impl View<'_> {
 
     /// Visits topics in no particular order.
     pub fn for_each_topic(&self, filter: &TopicFilter, visit: impl FnMut(&str)) {
-        on_store!(self, |store| store.topics(filter).for_each(visit))
+        on_store!(self, |store| store.routes(filter).map(|(topic, _)| topic).for_each(visit))
     }
 
     /// In no particular order.
     pub fn topics(&self, filter: &TopicFilter) -> Vec<String> {
-        on_store!(self, |store| store.topics(filter).map(str::to_owned).collect())
+        on_store!(self, |store| store.routes(filter).map(|(topic, _)| topic.to_owned()).collect())
     }
 
     /// In name order.
@@ -112,19 +113,18 @@ impl View<'_> {
         on_store!(self, |store| store.groups_of(topic).for_each(visit))
     }
 
+    /// All routes, for another server's warm start.
     pub fn pack(&self, settings: &Settings) -> PackedRoutes {
-        let mut packer = Packer::default();
-        let static_topics: Vec<_> = on_store!(self, |store| {
-            store.pack(&mut packer);
-            store.static_topics().map(str::to_owned).collect()
+        let (mut packed, static_topics): (_, Vec<_>) = on_store!(self, |store| {
+            (pack(store.routes(&TopicFilter::All)), store.static_topics().map(str::to_owned).collect())
         });
         // A snapshot has mappings only in encoded form.
         for topic in static_topics {
             if let Some(route) = self.route(&RouteQuery::new(&topic, JsonForm::Standard, settings)) {
-                packer.routes.mappings.insert(topic, route.topic_queue_mapping_by_broker);
+                packed.mappings.insert(topic, route.topic_queue_mapping_by_broker);
             }
         }
-        packer.routes
+        packed
     }
 
     pub fn has_route(&self, topic: &str) -> bool {
@@ -159,4 +159,18 @@ impl View<'_> {
     pub fn generation(&self) -> u64 {
         on_store!(self, |store| store.generation)
     }
+}
+
+fn pack<'a>(routes: impl Iterator<Item = (&'a str, impl TopicEntries<'a>)>) -> PackedRoutes {
+    let (mut packed, mut indexes, mut own) = (PackedRoutes::default(), HashMap::new(), Vec::new());
+    for (topic, entries) in routes {
+        own.clear();
+        for (group, queues) in entries {
+            let add = || packed.add_placement(queues.on(group.name()));
+            // A group is known by its address in memory, which is quicker to hash than its name.
+            own.push(*indexes.entry((std::ptr::from_ref(group), queues)).or_insert_with(add));
+        }
+        packed.push(topic, &own);
+    }
+    packed
 }

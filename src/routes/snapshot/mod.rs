@@ -36,9 +36,8 @@ pub(super) use self::store::SnapshotStore;
 pub(super) use self::topics::SHARD_BITS;
 use self::topics::Topics;
 use super::group::Group;
-use super::packer::Packer;
+use super::query::TopicEntries;
 use super::{AddressMap, TopicFilter};
-use crate::wire::registration::QueueConfig;
 
 #[derive(Clone)]
 pub struct Snapshot {
@@ -66,31 +65,21 @@ impl Snapshot {
         self.topics[shard].ids(key)
     }
 
-    fn entries<'a>(&'a self, ids: &'a [PlacementId]) -> impl Iterator<Item = (&'a Group, QueueConfig)> {
+    fn entries<'a>(&'a self, ids: &'a [PlacementId]) -> impl TopicEntries<'a> {
         ids.iter().filter_map(|&id| self.groups.of(id).map(|encoded| (&*encoded.group, encoded.queues(id))))
     }
 
-    pub(super) fn topics(&self, filter: &TopicFilter) -> impl Iterator<Item = &str> {
+    pub(super) fn routes(&self, filter: &TopicFilter) -> impl Iterator<Item = (&str, impl TopicEntries<'_>)> {
         let records = self.topics.shards().flat_map(|shard| shard.records());
-        let admitted = records.filter(move |record| filter.admits(self.entries(record.ids)));
-        admitted.map(|record| str::from_utf8(record.key.name).expect("names are stored from strings"))
-    }
-
-    pub(super) fn pack(&self, packer: &mut Packer) {
-        for record in self.topics.shards().flat_map(|shard| shard.records()) {
-            packer.add(
-                str::from_utf8(record.key.name).expect("names are stored from strings"),
-                self.entries(record.ids),
-            );
-        }
+        records.filter(move |record| filter.admits(self.entries(record.ids))).map(|record| {
+            let name = str::from_utf8(record.key.name).expect("names are stored from strings");
+            (name, self.entries(record.ids))
+        })
     }
 
     pub(super) fn static_topics(&self) -> impl Iterator<Item = &str> {
-        self.topics
-            .shards()
-            .flat_map(|shard| &shard.mappings)
-            .flat_map(|by_topic| by_topic.keys())
-            .map(|name| &**name)
+        let by_shard = self.topics.shards().flat_map(|shard| &shard.mappings);
+        by_shard.flat_map(|by_topic| by_topic.keys()).map(|name| &**name)
     }
 
     /// In name order.
