@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 
-use crate::routes::snapshot::{SHARD_BITS, Snapshot, SnapshotStore};
+use crate::routes::snapshot::{Snapshot, SnapshotStore};
 use crate::routes::store::{Edit, RouteStore};
 use crate::routes::{Broker, Cause, CopiedMember, Drains, Event, Group, PermEdit};
 use crate::wire::body::QueueMapping;
@@ -54,7 +54,7 @@ impl Overlay {
         drains: &Drains,
         now: Duration,
     ) -> (Self, SnapshotStore) {
-        let (mut shown, mut mappings) = (SnapshotStore::new(SHARD_BITS), BTreeMap::<_, BTreeSet<_>>::new());
+        let (mut shown, mut mappings) = (SnapshotStore::default(), BTreeMap::<_, BTreeSet<_>>::new());
         shown.apply(copy.groups.iter().map(|group| Edit::PutGroup(Arc::new(group.clone()))).collect());
         for (routes, names) in copy.routes {
             shown.load(&routes, |name, queues| {
@@ -72,7 +72,7 @@ impl Overlay {
             .groups
             .into_iter()
             .map(|copied| (copied.name().to_owned(), Layers { copied, registered: None }));
-        let (registered, ends) = (SnapshotStore::new(SHARD_BITS), now + COPY_LIFETIME);
+        let (registered, ends) = (SnapshotStore::default(), now + COPY_LIFETIME);
         (Self { registered, ends, next_expiry: now, readers, groups: groups.collect(), mappings }, shown)
     }
 

@@ -44,7 +44,7 @@ impl Registry {
 
     /// The snapshot engine with `2^bits` shards. Tests use few, so that topics share them.
     pub fn with_shard_bits(bits: u32) -> Self {
-        let store = SnapshotStore::new(bits);
+        let store = SnapshotStore::with_shard_bits(bits);
         Self::over(Reader::Snapshots(Arc::clone(&store.published)), store)
     }
 

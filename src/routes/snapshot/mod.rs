@@ -39,7 +39,7 @@ use super::group::Group;
 use super::query::TopicEntries;
 use super::{AddressMap, TopicFilter};
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Snapshot {
     pub(super) generation: u64,
     /// The last generation in which a group came, went or changed.
@@ -50,16 +50,6 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    fn empty(shard_bits: u32) -> Self {
-        Self {
-            generation: 0,
-            group_generation: 0,
-            address_map: Arc::default(),
-            topics: Topics::new(shard_bits),
-            groups: Groups::default(),
-        }
-    }
-
     fn ids(&self, topic: &str) -> &[PlacementId] {
         let (shard, key) = self.topics.locate(topic);
         self.topics[shard].ids(key)

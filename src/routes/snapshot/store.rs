@@ -20,6 +20,7 @@ use crate::wire::registration::{QueueConfig, TopicTable};
 /// One step of a sweep reads about this much of the table.
 const SWEEP_STEP_BYTES: usize = 256 << 10;
 
+#[derive(Default)]
 pub(in crate::routes) struct SnapshotStore {
     draft: Snapshot,
     groups: GroupTable,
@@ -36,20 +37,10 @@ pub(in crate::routes) struct SnapshotStore {
 }
 
 impl SnapshotStore {
-    pub fn new(shard_bits: u32) -> Self {
-        let draft = Snapshot::empty(shard_bits);
-        Self {
-            published: Arc::new(ArcSwap::from_pointee(draft.clone())),
-            draft,
-            groups: GroupTable::default(),
-            record_count: 0,
-            unpublished: false,
-            changes: Changes::default(),
-            unswept: 0,
-            swept: SweptTopics::default(),
-            scratch: Scratch::default(),
-            retired: Vec::new(),
-        }
+    pub fn with_shard_bits(bits: u32) -> Self {
+        let mut store = Self::default();
+        store.draft.topics.shard_count = 1 << bits;
+        store
     }
 
     /// Publishes to the readers of another store from now on.

@@ -24,14 +24,16 @@ pub(super) struct Topics {
     rows: [Arc<[Shard; ROW]>; ROW],
 }
 
-impl Topics {
-    pub fn new(shard_bits: u32) -> Self {
+impl Default for Topics {
+    fn default() -> Self {
         let empty = Shard::empty();
         let row = Arc::new(array::from_fn(|_| empty.clone()));
         let rows = array::from_fn(|_| Arc::clone(&row));
-        Self { hasher: RandomState::default(), shard_count: 1 << shard_bits, rows }
+        Self { hasher: RandomState::default(), shard_count: 1 << SHARD_BITS, rows }
     }
+}
 
+impl Topics {
     pub fn shards(&self) -> impl Iterator<Item = &Shard> {
         (0..self.shard_count).map(|shard| &self[shard])
     }
