@@ -8,9 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
-
-use crate::routes::snapshot::{Snapshot, SnapshotStore};
+use crate::routes::snapshot::SnapshotStore;
 use crate::routes::store::{Edit, RouteStore};
 use crate::routes::{Broker, Cause, CopiedMember, Drains, Event, Group, PermEdit};
 use crate::wire::body::QueueMapping;
@@ -32,7 +30,6 @@ pub struct Overlay {
     pub registered: SnapshotStore,
     pub ends: Duration,
     next_expiry: Duration,
-    readers: Arc<ArcSwap<Snapshot>>,
     /// By broker name.
     groups: BTreeMap<String, Layers>,
     /// By topic, the broker names of the copied mappings that no registered one has replaced.
@@ -47,13 +44,8 @@ struct Layers {
 
 /// Each method gives the edits for the shown store.
 impl Overlay {
-    /// Also gives the shown store, which takes over the readers.
-    pub fn new(
-        copy: RouteCopy,
-        readers: Arc<ArcSwap<Snapshot>>,
-        drains: &Drains,
-        now: Duration,
-    ) -> (Self, SnapshotStore) {
+    /// Also gives the shown store.
+    pub fn new(copy: RouteCopy, drains: &Drains, now: Duration) -> (Self, SnapshotStore) {
         let (mut shown, mut mappings) = (SnapshotStore::default(), BTreeMap::<_, BTreeSet<_>>::new());
         shown.apply(copy.groups.iter().map(|group| Edit::PutGroup(Arc::new(group.clone()))).collect());
         for (routes, names) in copy.routes {
@@ -67,19 +59,12 @@ impl Overlay {
                 }
             }
         }
-        shown.take_over(Arc::clone(&readers));
         let groups = copy
             .groups
             .into_iter()
             .map(|copied| (copied.name().to_owned(), Layers { copied, registered: None }));
         let (registered, ends) = (SnapshotStore::default(), now + COPY_LIFETIME);
-        (Self { registered, ends, next_expiry: now, readers, groups: groups.collect(), mappings }, shown)
-    }
-
-    /// The store that goes on from here.
-    pub fn end(mut self) -> SnapshotStore {
-        self.registered.take_over(self.readers);
-        self.registered
+        (Self { registered, ends, next_expiry: now, groups: groups.collect(), mappings }, shown)
     }
 
     /// Takes the broker table's edits.

@@ -78,9 +78,9 @@ impl Registry {
 
     /// Shows copied routes in a new registry of the snapshot engine, for [`COPY_LIFETIME`](super::COPY_LIFETIME).
     pub fn start_warm(&mut self, copy: RouteCopy, now: Duration) {
-        let Reader::Snapshots(readers) = &self.reader else { panic!("the baseline cannot start warm") };
-        let (overlay, shown) = Overlay::new(copy, Arc::clone(readers), &self.drains, now);
-        (self.overlay, self.store) = (Some(overlay), Box::new(shown));
+        let (overlay, shown) = Overlay::new(copy, &self.drains, now);
+        self.overlay = Some(overlay);
+        self.switch_to(shown);
         self.store.publish();
     }
 
@@ -88,7 +88,7 @@ impl Registry {
     pub fn expire_copy(&mut self, now: Duration) {
         self.change_copy(|overlay, events| overlay.expire(now, events));
         if let Some(overlay) = self.overlay.take_if(|overlay| now >= overlay.ends) {
-            self.store = Box::new(overlay.end());
+            self.switch_to(overlay.registered);
             self.brokers.events.push(Event::CopyEnded);
         }
     }
@@ -232,6 +232,12 @@ impl Registry {
 
     pub fn take_events(&mut self) -> Vec<Event> {
         std::mem::take(&mut self.brokers.events)
+    }
+
+    fn switch_to(&mut self, mut store: SnapshotStore) {
+        let Reader::Snapshots(readers) = &self.reader else { panic!("the baseline cannot start warm") };
+        store.take_over(Arc::clone(readers));
+        self.store = Box::new(store);
     }
 
     fn change<T>(&mut self, rule: impl FnOnce(&mut BrokerTable) -> T) -> T {
