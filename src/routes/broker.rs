@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::ConnectionId;
 
 /// The header of a registration.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Broker {
     pub cluster: String,
     pub name: String,

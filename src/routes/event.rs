@@ -1,18 +1,12 @@
 //! What the rules report beside their replies, for the server to log or act on.
 
-use std::fmt;
 use std::sync::Arc;
 
-use super::{ConnectionId, LeaseKey};
+use super::{Broker, ConnectionId, LeaseKey};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event {
-    Joined {
-        cluster: String,
-        name: String,
-        id: i64,
-        address: String,
-    },
+    Joined(Broker),
     Left {
         name: String,
         id: i64,
@@ -20,11 +14,7 @@ pub enum Event {
         cause: Cause,
     },
     /// A claim to an id was ignored, since its holder has the higher state version.
-    Outranked {
-        name: String,
-        id: i64,
-        address: String,
-    },
+    Outranked(Broker),
     /// A claim took an id from a broker that still has its lease, and not by a higher state version.
     Displaced {
         name: String,
@@ -54,25 +44,18 @@ pub struct Claim {
     pub connection: ConnectionId,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Cause {
+    #[error("it unregistered")]
     Unregistered,
+    #[error("its connection closed")]
     Disconnected,
+    #[error("its lease expired")]
     Expired,
+    #[error("it was copied from a peer, which has dropped it")]
     DroppedByPeer,
+    #[error("it was copied from a peer, and never registered here")]
     NeverRegistered,
-}
-
-impl fmt::Display for Cause {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Unregistered => "it unregistered",
-            Self::Disconnected => "its connection closed",
-            Self::Expired => "its lease expired",
-            Self::DroppedByPeer => "it was copied from a peer, which has dropped it",
-            Self::NeverRegistered => "it was copied from a peer, and never registered here",
-        })
-    }
 }
 
 /// The content and the recipients of request 905.

@@ -124,8 +124,7 @@ impl Registry {
         }
         if let Some(overlay) = &self.overlay {
             if overlay.outranks(broker, body.data_version.state_version) {
-                let Broker { name, id, address, .. } = broker.clone();
-                self.brokers.events.push(Event::Outranked { name, id, address });
+                self.brokers.events.push(Event::Outranked(broker.clone()));
                 return Ok(Accepted::default());
             }
             // It gets no lease, so the broker's next check of its data version leads to a full registration.

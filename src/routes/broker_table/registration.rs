@@ -25,8 +25,7 @@ impl BrokerTable {
         }
         if self.is_outranked(broker, body.data_version.state_version) {
             self.drop_lease_if_unused(&broker.into());
-            let Broker { name, id, address, .. } = broker.clone();
-            self.events.push(Event::Outranked { name, id, address });
+            self.events.push(Event::Outranked(broker.clone()));
             return Ok(Accepted::default());
         }
         let first = holder.is_none();
@@ -129,8 +128,7 @@ impl BrokerTable {
             }
             self.groups_by_lease.insert(key.clone(), broker.name.clone());
             state.members.insert(broker.id, key);
-            let Broker { cluster, name, id, address, .. } = broker.clone();
-            self.events.push(Event::Joined { cluster, name, id, address });
+            self.events.push(Event::Joined(broker.clone()));
         }
         if broker.id < lowest_before {
             self.events.extend(state.lowest_id_notice(None, broker.ha_address.clone()));

@@ -2,14 +2,14 @@
 
 use super::context::WriterContext;
 use super::job::TaskSenders;
-use crate::routes::{Cause, Event};
+use crate::routes::{Broker, Cause, Event};
 use crate::server::journal::{ChangeKind, record_change};
 use crate::server::mailbox::{Mailboxes, WorkerMessage};
 
 pub fn handle(event: Event, context: &WriterContext, tasks: &TaskSenders, mailboxes: &Mailboxes) {
     let WriterContext { registry, config, journal, problems, metrics, .. } = context;
     match event {
-        Event::Joined { cluster, name, id, address } => {
+        Event::Joined(Broker { cluster, name, id, address, .. }) => {
             problems.note_join(&name);
             let message = format!("broker {address:?} joined {name:?} of cluster {cluster:?} with id {id}");
             record_change!(journal, INFO, ChangeKind::Joined, "{message}");
@@ -30,7 +30,7 @@ pub fn handle(event: Event, context: &WriterContext, tasks: &TaskSenders, mailbo
                 record_change!(journal, WARN, ChangeKind::NameClash, "{clash}");
             }
         }
-        Event::Outranked { name, id, address } => record_change!(
+        Event::Outranked(Broker { name, id, address, .. }) => record_change!(
             journal,
             WARN,
             ChangeKind::Outranked,
