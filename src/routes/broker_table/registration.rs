@@ -60,7 +60,9 @@ impl BrokerTable {
             self.groups_by_lease.get(&broker.into()).iter().for_each(|name| self.emit_group(name));
         }
         if supplies_topics {
-            self.place_topics(broker, body, digest, overwrite, settings);
+            let state = self.groups.get_mut(&broker.name).expect("the broker was admitted");
+            state.last_applied = digest.map(|digest| AppliedBody::new(digest, settings));
+            self.place_topics(&broker.name, body, overwrite, settings);
         }
         Ok(self.accepted(broker))
     }
@@ -136,30 +138,21 @@ impl BrokerTable {
         self.emit_group(&broker.name);
     }
 
-    fn place_topics(
-        &mut self,
-        broker: &Broker,
-        body: RegistrationBody,
-        digest: Option<BodyDigest>,
-        overwrite: bool,
-        settings: &Settings,
-    ) {
+    fn place_topics(&mut self, group: &str, body: RegistrationBody, overwrite: bool, settings: &Settings) {
         let RegistrationBody { topics, mappings, .. } = body;
-        let state = self.groups.get_mut(&broker.name).expect("the broker was admitted");
-        state.last_applied = digest.map(|digest| AppliedBody::new(digest, settings));
         // A body with one topic is incremental, and says nothing of the others.
         let remove_others =
             settings.delete_topic_with_broker_registration && mappings.is_empty() && topics.count() != 1;
 
-        let mapped = if remove_others { self.mappings.topics(&broker.name) } else { Vec::new() };
+        let mapped = if remove_others { self.mappings.topics(group) } else { Vec::new() };
         if !mapped.is_empty() {
             let kept: hashbrown::HashSet<&str> = topics.iter().map(|(name, _)| name).collect();
             for topic in mapped.iter().filter(|topic| !kept.contains(topic.as_str())) {
-                self.mappings.remove(&broker.name, topic, &mut self.edits);
+                self.mappings.remove(group, topic, &mut self.edits);
             }
         }
-        self.mappings.put(&broker.name, mappings, overwrite, &mut self.edits);
-        self.edits.push(Edit::PlaceTopics { group: broker.name.clone(), topics, overwrite, remove_others });
+        self.mappings.put(group, mappings, overwrite, &mut self.edits);
+        self.edits.push(Edit::PlaceTopics { group: group.to_owned(), topics, overwrite, remove_others });
     }
 
     fn accepted(&self, broker: &Broker) -> Accepted {
