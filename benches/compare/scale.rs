@@ -109,8 +109,7 @@ fn check_some_routes(stage: &Stage) -> Result<(), Failure> {
 
 /// From closing a group's connections until look-ups of its first and its last topic do not name it.
 fn removal(stage: &Stage, group: usize) -> Result<Duration, Failure> {
-    let (topics, name) =
-        (stage.fleet.topics_of(group), format!("\"{}\"", Workload::group(group).broker_name));
+    let (topics, name) = (&stage.fleet.topics[group], format!("\"{}\"", Workload::group(group).broker_name));
     let probes = [topics[0], topics[topics.len() - 1]].map(|topic| Workload::topic_name(topic as usize));
     let mut connection = BlockingConnection::open(stage.process.address)?;
     let mut is_routed = |topic| {

@@ -1,12 +1,12 @@
 //! Made-up brokers: each has its own connection, registers as a 5.x broker does, and sends heartbeats.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{RecvTimeoutError, Sender, bounded};
+use crossbeam_channel::{RecvTimeoutError, bounded};
 use parking_lot::Mutex;
 
 use super::requests::BrokerRequests;
@@ -25,13 +25,13 @@ pub struct Fleet {
     pub workload: Workload,
     pub server: SocketAddr,
     pub(super) requests: BrokerRequests,
-    topics: Vec<Vec<u32>>,
+    /// By group.
+    pub topics: Vec<Vec<u32>>,
     /// By group. It rises with each change to the group's topics.
     revisions: Vec<AtomicU64>,
     /// By group and id.
     brokers: Arc<[[Broker; 2]]>,
     born: Instant,
-    _heartbeats: Sender<()>,
 }
 
 struct Broker {
@@ -52,24 +52,11 @@ impl Fleet {
         let requests = BrokerRequests { credentials };
         let pair = |group| [MASTER_ID, SLAVE_ID].map(|id| Broker { group, id, connection: Mutex::default() });
         let brokers: Arc<[_]> = (0..workload.groups).map(pair).collect();
-        let (alive, dropped) = bounded::<()>(0);
         let (beating, heartbeats) = (Arc::downgrade(&brokers), requests.clone());
-        thread::spawn(move || {
-            while dropped.recv_timeout(HEARTBEAT_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                beating.upgrade().iter().for_each(|brokers| send_heartbeats(brokers, &heartbeats));
-            }
-        });
+        thread::spawn(move || send_heartbeats(&beating, &heartbeats));
+        let topics = workload.topics_by_group();
         let revisions = (0..workload.groups).map(|_| AtomicU64::new(0)).collect();
-        Self {
-            workload,
-            server,
-            requests,
-            topics: workload.topics_by_group(),
-            revisions,
-            brokers,
-            born: Instant::now(),
-            _heartbeats: alive,
-        }
+        Self { workload, server, requests, topics, revisions, brokers, born: Instant::now() }
     }
 
     /// The broker names that the server has now.
@@ -78,11 +65,6 @@ impl Fleet {
             BlockingConnection::frame(Head::request(request::GET_BROKER_CLUSTER_INFO, 0, &[]), &[]);
         let body = BlockingConnection::open(self.server)?.call(&question)?.unwrap_or_default();
         Ok(json::parse::<ClusterInfo>(&body)?.broker_addr_table.into_keys().collect())
-    }
-
-    #[cfg(feature = "internals")]
-    pub fn topics_of(&self, group: usize) -> &[u32] {
-        &self.topics[group]
     }
 
     /// Registers a group's master and then its slave, each in full.
@@ -164,11 +146,16 @@ impl Fleet {
     }
 }
 
-fn send_heartbeats(brokers: &[[Broker; 2]], requests: &BrokerRequests) {
-    for Broker { group, id, connection } in brokers.as_flattened() {
-        // A broker that is busy registering needs no heartbeat, and a lost one shows as a wrong route.
-        if let Some(Some(connection)) = connection.try_lock().as_deref_mut() {
-            let _ = connection.call(&requests.plain(request::BROKER_HEARTBEAT, *group, *id));
+/// Ends in the first round after the fleet is dropped.
+fn send_heartbeats(brokers: &Weak<[[Broker; 2]]>, requests: &BrokerRequests) {
+    loop {
+        thread::sleep(HEARTBEAT_INTERVAL);
+        let Some(brokers) = brokers.upgrade() else { return };
+        for Broker { group, id, connection } in brokers.as_flattened() {
+            // A broker that is busy registering needs no heartbeat, and a lost one shows as a wrong route.
+            if let Some(Some(connection)) = connection.try_lock().as_deref_mut() {
+                let _ = connection.call(&requests.plain(request::BROKER_HEARTBEAT, *group, *id));
+            }
         }
     }
 }
