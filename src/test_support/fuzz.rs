@@ -12,7 +12,7 @@ use rustls::server::danger::ClientCertVerifier;
 use x509_cert::certificate::{CertificateInner, Raw};
 use x509_cert::der::{Decode, Reader, SliceReader};
 
-use super::model;
+pub use super::model::check as engine;
 use crate::config::{EngineKind, Settings};
 #[cfg(feature = "controller")]
 pub use crate::controller::fuzz as controller;
@@ -129,11 +129,6 @@ pub fn registrations(input: &[u8]) {
         Some(routes)
     });
     assert_eq!(routes[0], routes[1]);
-}
-
-/// The snapshot engine agrees with the baseline after each request of a sequence.
-pub fn engine(input: &[u8]) {
-    model::check(input);
 }
 
 /// A client is trusted only if the CA of `tests/fixtures/tls` has signed what its certificate says.
