@@ -130,13 +130,10 @@ impl Dispatcher<'_> {
         }
         let (row, opaque) = (row_of(header.code), (!header.is_oneway()).then_some(header.opaque));
         let request_bytes = size + FIELD_BYTES * header.fields.iter().count();
-        let outcome = match self.first_step(header, body, owner) {
-            Ok(None) => Ok(()),
-            Ok(Some(JobStep::Reply(reply))) | Err(reply) => Err(reply),
+        match self.first_step(header, body, owner) {
+            Ok(None) => {}
+            Ok(Some(JobStep::Reply(reply))) | Err(reply) => self.send(row, opaque, reply),
             Ok(Some(step)) => self.enqueue(row, step, opaque, request_bytes),
-        };
-        if let Err(reply) = outcome {
-            self.send(row, opaque, reply);
         }
     }
 
@@ -204,13 +201,8 @@ impl Dispatcher<'_> {
 
     #[cold]
     fn forward(&mut self, lookup: &Lookup, opaque: i32) {
-        let (row, step) = (
-            row_of(request::GET_ROUTEINFO_BY_TOPIC),
-            JobStep::Forward(Box::new(lookup.clone().into_owned())),
-        );
-        if let Err(busy) = self.enqueue(row, step, Some(opaque), lookup.text_bytes()) {
-            self.send(row, Some(opaque), busy);
-        }
+        let step = JobStep::Forward(Box::new(lookup.clone().into_owned()));
+        self.enqueue(row_of(request::GET_ROUTEINFO_BY_TOPIC), step, Some(opaque), lookup.text_bytes());
     }
 
     /// `None`: the request needs nothing more from this turn.
@@ -250,9 +242,8 @@ impl Dispatcher<'_> {
             Handler::Lookup if !lifecycle.is_ready(self.settings) => return Err(Reply::not_ready()),
             // `serve` has taken all look-ups but the malformed and the oneway.
             Handler::Lookup => {
-                return Ok(
-                    Lookup::parse(&request.header.to_lookup(), &self.peer, self.settings).map(|_| None)?
-                );
+                Lookup::parse(&request.header.to_lookup(), &self.peer, self.settings)?;
+                return Ok(None);
             }
             Handler::Watch => return Ok(self.answer_or_park(&request.header)?.map(JobStep::Reply)),
             Handler::Worker(run) => {
@@ -305,23 +296,16 @@ impl Dispatcher<'_> {
         Ok(None)
     }
 
-    fn enqueue(
-        &mut self,
-        row: usize,
-        step: JobStep,
-        opaque: Option<i32>,
-        request_bytes: usize,
-    ) -> Result<(), Reply> {
+    fn enqueue(&mut self, row: usize, step: JobStep, opaque: Option<i32>, request_bytes: usize) {
         // Anyone may send queries and leave them waiting, so those stop early enough to leave room for writes.
         let (services, share) = (self.services, if step.is_query() { 4 } else { 2 });
         if services.budgets.queued_bytes.used() > self.settings.max_buffered_bytes / share {
             throttled!(WARN, "refused a request of {}: the queues are full (maxBufferedBytes)", self.peer);
             services.metrics.refuse(RefusalReason::BufferLimit);
             let remark = "[OVERLOAD]system busy, start flow control for a while (maxBufferedBytes)";
-            return Err(Reply::new(response::SYSTEM_BUSY, remark));
+            return self.send(row, opaque, Reply::new(response::SYSTEM_BUSY, remark));
         }
         self.jobs().push(step, opaque, Some(RequestTimer::start(row)), request_bytes, services);
-        Ok(())
     }
 
     fn send(&mut self, row: usize, opaque: Option<i32>, reply: Reply) {
