@@ -32,6 +32,8 @@ const SHED_LAST: Duration = Duration::from_secs(365 * 86_400);
 
 pub struct Connection {
     pub id: ConnectionId,
+    /// Its place among its worker's connections.
+    pub token: Token,
     pub transport: Transport,
     input: InputBuffer,
     large_frame: Option<Box<LargeFrame>>,
@@ -51,12 +53,11 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn new(
-        NewConnection { id, socket, peer, share, charge }: NewConnection,
-        context: &WorkerContext,
-    ) -> Self {
+    pub fn new(new: NewConnection, token: Token, context: &WorkerContext) -> Self {
+        let NewConnection { id, socket, peer, share, charge } = new;
         Self {
             id,
+            token,
             transport: Transport::new(socket, peer),
             input: InputBuffer::new(&context.services.budgets.buffered_bytes),
             large_frame: None,
@@ -74,17 +75,17 @@ impl Connection {
     }
 
     /// Reads once, answers what it can in one write, and says whether it could go on at once.
-    pub fn take_turn(&mut self, token: Token, context: &mut WorkerContext) -> Result<bool, CloseReason> {
+    pub fn take_turn(&mut self, context: &mut WorkerContext) -> Result<bool, CloseReason> {
         if self.input.is_empty() && self.output.is_empty() && !self.transport.is_half_open() {
             self.last_progress = context.now;
         }
         if self.output.flush(&mut self.transport)? {
             (self.last_active, self.last_progress) = (context.now, context.now);
-            self.hold_back_or_release(token, context);
+            self.hold_back_or_release(context);
         }
         if self.has_due_lookups(context.uptime) {
             (self.last_active, self.last_progress) = (context.now, context.now);
-            self.with_dispatcher(token, context, |dispatcher, _| dispatcher.run_slowed())?;
+            self.with_dispatcher(context, |dispatcher, _| dispatcher.run_slowed())?;
         }
         if self.pacer.is_full() && self.transport.is_ending() {
             return Err(CloseReason::Closed);
@@ -100,7 +101,7 @@ impl Connection {
             };
             if has_frame || count > 0 {
                 self.last_active = context.now;
-                self.dispatch(count, token, context)?;
+                self.dispatch(count, context)?;
             }
         }
         self.transport.flush()?;
@@ -112,7 +113,7 @@ impl Connection {
                     && self.output.is_empty()
                     && self.answer_watches(context)?;
             }
-            self.hold_back_or_release(token, context);
+            self.hold_back_or_release(context);
         }
         Ok(has_more
             || self.has_due_lookups(context.uptime)
@@ -126,12 +127,7 @@ impl Connection {
     }
 
     /// Handles the buffered input and the `count` bytes just read. As a rule none is buffered, and nothing is copied.
-    fn dispatch(
-        &mut self,
-        count: usize,
-        token: Token,
-        context: &mut WorkerContext,
-    ) -> Result<(), CloseReason> {
+    fn dispatch(&mut self, count: usize, context: &mut WorkerContext) -> Result<(), CloseReason> {
         let services = context.services;
         let (mut held, mut parsed) = (None, None);
         if let Some(header) = self.large_header.take() {
@@ -148,14 +144,15 @@ impl Connection {
             }
             let input = self.input.take();
             if LargeHeader::is_first_in(&input) {
-                let handle = || ConnectionHandle::new(self.id, self.transport.peer, token, context.mailbox);
+                let handle =
+                    || ConnectionHandle::new(self.id, self.transport.peer, self.token, context.mailbox);
                 let jobs = self.jobs.get_or_insert_with(|| Box::new(PendingJobs::new(handle())));
                 self.large_header = Some(Box::new(LargeHeader::parse(input, jobs, services)));
                 return Ok(());
             }
             held = Some(input);
         }
-        let used = self.with_dispatcher(token, context, |dispatcher, read| match (parsed, &held) {
+        let used = self.with_dispatcher(context, |dispatcher, read| match (parsed, &held) {
             (Some(header), Some(input)) => dispatcher.run_parsed(header?, input),
             _ => dispatcher.run(held.as_deref().unwrap_or(&read[..count]), held.as_ref()),
         })??;
@@ -176,12 +173,11 @@ impl Connection {
     #[inline]
     fn with_dispatcher<T>(
         &mut self,
-        token: Token,
         context: &mut WorkerContext,
         run: impl FnOnce(&mut Dispatcher, &[u8]) -> T,
     ) -> Result<T, CloseReason> {
         let &mut WorkerContext { services, mailbox, metrics, uptime, .. } = context;
-        let (id, peer, was_due) = (self.id, self.transport.peer, self.pacer.due());
+        let (id, token, peer, was_due) = (self.id, self.token, self.transport.peer, self.pacer.due());
         context.write_buffer.clear();
         let mut dispatcher = Dispatcher {
             services,
@@ -206,13 +202,14 @@ impl Connection {
     }
 
     /// Decides whether the next turn may read: not while a large frame waits, nor while the connection's jobs are full.
-    fn hold_back_or_release(&mut self, token: Token, context: &mut WorkerContext) {
+    fn hold_back_or_release(&mut self, context: &mut WorkerContext) {
         context.update_read_limit();
         let size = self.input.announced_size();
         if size > context.read_limit.max(self.input.len()) && self.large_frame.is_none() {
             self.large_frame = Some(Box::new(LargeFrame::new(size, (context.now, self.id), context)));
         }
         let is_writing = self.jobs.as_ref().is_some_and(|jobs| jobs.is_writing());
+        let token = self.token;
         self.update_large_frame(context, |frame, received, context| {
             frame.advance(received, is_writing, token, context)
         });

@@ -133,9 +133,9 @@ impl<'a> Worker<'a> {
         }
     }
 
-    fn connections(&self) -> impl Iterator<Item = (Token, &Connection)> {
-        self.slots.iter().filter_map(|(key, slot)| match slot {
-            ConnectionSlot::Open(connection) => Some((Token(key), connection)),
+    fn connections(&self) -> impl Iterator<Item = &Connection> {
+        self.slots.iter().filter_map(|(_, slot)| match slot {
+            ConnectionSlot::Open(connection) => Some(connection),
             ConnectionSlot::Closing(_) => None,
         })
     }
@@ -156,7 +156,7 @@ impl<'a> Worker<'a> {
     #[inline]
     fn run_turn(&mut self, token: Token) {
         let Some(ConnectionSlot::Open(connection)) = self.slots.get_mut(token.0) else { return };
-        match connection.take_turn(token, &mut self.context) {
+        match connection.take_turn(&mut self.context) {
             Ok(has_more) => {
                 if has_more {
                     connection.is_scheduled = true;
@@ -252,7 +252,7 @@ impl<'a> Worker<'a> {
                 ConnectionSlot::Closing(jobs) => jobs.release_permit(),
             },
             WorkerMessage::ReportClients(asker) => {
-                let open = self.connections().map(|(_, connection)| connection.summary()).collect();
+                let open = self.connections().map(Connection::summary).collect();
                 drop(asker.send(self.context.clients.report(open)));
             }
             WorkerMessage::ShedOldest => self.shed_over_budget(),
@@ -267,7 +267,7 @@ impl<'a> Worker<'a> {
         {
             return throttled!(WARN, "cannot serve {}: {error}", new.peer);
         }
-        self.slots.insert(ConnectionSlot::Open(Connection::new(new, &self.context)));
+        self.slots.insert(ConnectionSlot::Open(Connection::new(new, token, &self.context)));
     }
 
     /// A slot outlives its jobs, so the token still names the connection that asked.
@@ -326,19 +326,16 @@ impl<'a> Worker<'a> {
 
     fn close_expired(&mut self, ids: &[ConnectionId]) {
         // A registration that is under way brings the broker back.
-        let is_expired = |(_, connection): &(_, &Connection)| {
-            ids.binary_search(&connection.id).is_ok() && !connection.is_registering()
-        };
-        for token in self.connections().filter(is_expired).map(|(token, _)| token).collect::<Vec<_>>() {
+        let is_expired = |one: &&Connection| ids.binary_search(&one.id).is_ok() && !one.is_registering();
+        for token in self.connections().filter(is_expired).map(|one| one.token).collect::<Vec<_>>() {
             self.close(token, &CloseReason::LeaseExpired);
         }
     }
 
     fn close_overdue(&mut self) {
         let settings = self.context.services.config.current();
-        let overdue = |(token, connection): (_, &Connection)| {
-            Some((token, connection.check_timeouts(&self.context, &settings).err()?))
-        };
+        let overdue =
+            |one: &Connection| Some((one.token, one.check_timeouts(&self.context, &settings).err()?));
         for (token, reason) in self.connections().filter_map(overdue).collect::<Vec<_>>() {
             self.close(token, &reason);
         }
@@ -351,10 +348,7 @@ impl<'a> Worker<'a> {
     fn shed_over_budget(&mut self) {
         let services = self.context.services;
         while services.budgets.buffered_bytes.used() > services.config.current().max_buffered_bytes / 2 {
-            let holders = self
-                .connections()
-                .filter_map(|(token, connection)| Some((connection.holding_since()?, token)));
-            let oldest = holders.min();
+            let oldest = self.connections().filter_map(|one| Some((one.holding_since()?, one.token))).min();
             let since = oldest.map(|(since, _)| since);
             if let Some(worker) = services.buffer_ages.older_elsewhere(self.index, since) {
                 return services.mailboxes[worker].send(WorkerMessage::ShedOldest);
