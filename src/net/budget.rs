@@ -46,6 +46,12 @@ impl Charge {
             self.amount = amount;
         }
     }
+
+    pub fn move_to(&mut self, budget: &Budget) {
+        if !Arc::ptr_eq(&self.total, &budget.0) {
+            *self = budget.charge(self.amount);
+        }
+    }
 }
 
 impl Drop for Charge {

@@ -18,6 +18,7 @@ use crate::net::CloseReason;
 use crate::net::budget::Charge;
 use crate::net::reply::Reply;
 use crate::routes::ConnectionId;
+use crate::server::budgets::Budgets;
 use crate::server::client_activity::{ClientActivity, ConnectionSummary};
 use crate::server::fair_share::LookupPacer;
 use crate::server::held_back::HeldBackGuard;
@@ -157,7 +158,7 @@ impl Connection {
             _ => dispatcher.run(held.as_deref().unwrap_or(&read[..count]), held.as_ref()),
         })??;
         if let Some(frame) = self.large_frame.take() {
-            self.input.count_against(&services.budgets.buffered_bytes);
+            self.charge_input(&services.budgets);
             if let Some(jobs) = &mut self.jobs {
                 jobs.keep_for_decoding(frame.into_permit());
             }
@@ -208,11 +209,11 @@ impl Connection {
         if size > context.read_limit.max(self.input.len()) && self.large_frame.is_none() {
             self.large_frame = Some(Box::new(LargeFrame::new(size, (context.now, self.id), context)));
         }
-        let is_writing = self.jobs.as_ref().is_some_and(|jobs| jobs.is_writing());
-        let token = self.token;
-        self.update_large_frame(context, |frame, received, context| {
-            frame.advance(received, is_writing, token, context)
-        });
+        if let Some(frame) = &mut self.large_frame {
+            let is_writing = self.jobs.as_ref().is_some_and(|jobs| jobs.is_writing());
+            frame.advance(self.input.len(), is_writing, self.token, context);
+            self.charge_input(&context.services.budgets);
+        }
 
         let frame_limit = context.services.config.current().frame_max_length;
         // A peer that has closed is read to its end, so that its routes go at once.
@@ -231,27 +232,17 @@ impl Connection {
     }
 
     /// Takes the permit from a large frame whose sender is slow.
-    pub fn check_pace(&mut self, context: &mut WorkerContext) {
-        if !self.is_scheduled && self.large_header.is_none() {
-            self.update_large_frame(context, |frame, received, context| frame.check_pace(received, context));
+    pub fn check_pace(&mut self, context: &WorkerContext) {
+        let has_read_all = !self.is_scheduled && self.large_header.is_none();
+        if has_read_all && let Some(frame) = &mut self.large_frame {
+            frame.check_pace(self.input.len(), context);
+            self.charge_input(&context.services.budgets);
         }
     }
 
-    fn update_large_frame(
-        &mut self,
-        context: &mut WorkerContext,
-        update: impl FnOnce(&mut LargeFrame, usize, &mut WorkerContext),
-    ) {
-        let Some(frame) = &mut self.large_frame else { return };
-        let (was_admitted, budgets) = (frame.is_admitted(), &context.services.budgets);
-        update(frame, self.input.len(), context);
-        if frame.is_admitted() != was_admitted {
-            self.input.count_against(if was_admitted {
-                &budgets.buffered_bytes
-            } else {
-                &budgets.admitted_bytes
-            });
-        }
+    /// Call it when a frame may have got or lost its permit.
+    fn charge_input(&mut self, Budgets { admitted_bytes, buffered_bytes, .. }: &Budgets) {
+        self.input.charge.move_to(if self.is_admitted() { admitted_bytes } else { buffered_bytes });
     }
 
     /// It has a write under way, or is sending what is most likely a large registration.

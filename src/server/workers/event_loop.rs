@@ -228,7 +228,7 @@ impl<'a> Worker<'a> {
     fn check_paces(&mut self) {
         for token in std::mem::take(&mut self.context.admitted) {
             let Some(ConnectionSlot::Open(connection)) = self.slots.get_mut(token.0) else { continue };
-            connection.check_pace(&mut self.context);
+            connection.check_pace(&self.context);
             if connection.is_admitted() {
                 self.context.admitted.insert(token);
             } else if let Some(since) = connection.holding_since() {

@@ -11,7 +11,7 @@ const GROWTH: usize = 16;
 
 pub struct InputBuffer {
     bytes: BytesMut,
-    charge: Charge,
+    pub charge: Charge,
 }
 
 impl InputBuffer {
@@ -53,10 +53,6 @@ impl InputBuffer {
         }
         self.bytes.extend_from_slice(input);
         self.charge.set(needed);
-    }
-
-    pub fn count_against(&mut self, budget: &Budget) {
-        self.charge = budget.charge(self.bytes.len());
     }
 
     /// Leaves it empty and without a buffer.
