@@ -9,7 +9,7 @@ use regex_lite::Regex;
 const CRATE: &str = "util wire config net controller routes kv client server bench cli test_support";
 const SERVER: &str = "lifecycle threads budgets metrics journal group_problems held_back held_drains warm_start lookup watch \
                       fair_share client_activity mailbox client_report tasks requests workers http running startup";
-const TASKS: &str = "cached_body topic_lists memory_trim context job runner route_events writer watch_table watcher disk files outgoing";
+const TASKS: &str = "cached_body topic_lists memory_trim context job runner route_events writer watch_table watcher files outgoing";
 const WORKERS: &str = "buffer_ages admission context acceptor tls_session transport large_frame output_queue pending_jobs \
                        large_header input_buffer dispatch connection event_loop";
 

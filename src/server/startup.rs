@@ -27,7 +27,7 @@ use super::tasks::files::FollowedFiles;
 use super::tasks::outgoing::OutgoingCalls;
 use super::tasks::watcher::Watcher;
 use super::tasks::writer::Writer;
-use super::tasks::{CachedBody, TopicListCache, disk, job, run_jobs};
+use super::tasks::{CachedBody, TopicListCache, job, run_disk_jobs, run_jobs};
 use super::threads::Threads;
 use super::warm_start::WarmStart;
 use super::workers::{Acceptor, BufferAges, LargeFrameAdmission, Worker, WorkerServices};
@@ -191,7 +191,7 @@ fn start(config: Config) -> Result<Server, Box<dyn Error>> {
 
     let (context, disk_tasks) =
         (DiskContext { config: config.clone(), kv: kv.clone(), held_drains }, tasks.clone());
-    threads.spawn("disk", move |lifecycle| disk::run(context, &queues.disk, &disk_tasks, lifecycle))?;
+    threads.spawn("disk", move |lifecycle| run_disk_jobs(context, &queues.disk, &disk_tasks, lifecycle))?;
     let (origin, order_topics) = (Origin::default(), CachedBody::new(&budgets.buffered_bytes));
     let context = WriterContext {
         registry,

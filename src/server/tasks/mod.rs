@@ -5,7 +5,6 @@
 
 mod cached_body;
 pub mod context;
-pub mod disk;
 pub mod files;
 pub mod job;
 mod memory_trim;
@@ -19,5 +18,5 @@ pub mod writer;
 
 pub use self::cached_body::CachedBody;
 pub use self::memory_trim::TRIM_MEMORY;
-pub use self::runner::run_jobs;
+pub use self::runner::{run_disk_jobs, run_jobs};
 pub use self::topic_lists::TopicListCache;
