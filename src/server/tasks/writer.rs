@@ -94,7 +94,7 @@ impl Writer {
             if !Arc::ptr_eq(&address_map, &self.routes.view().address_map()) {
                 self.context.registry.set_address_map(address_map);
             }
-            self.peer_news.try_iter().for_each(|news| news.apply(&mut self.context.registry));
+            self.peer_news.try_iter().for_each(|change| change(&mut self.context.registry));
             self.context.registry.expire_copy(lifecycle.uptime());
             for job in writes.try_iter().take(writes.len()) {
                 self.apply(job, lifecycle.uptime());

@@ -18,45 +18,31 @@ type BrokerKey = (String, String);
 /// Each broker's id and state.
 type MemberStates = BTreeMap<BrokerKey, (i64, MemberState)>;
 
-pub enum PeerNews {
-    /// The broker's id has changed, as it does in a fail-over.
-    NewId {
-        broker: BrokerKey,
-        id: i64,
-        state_version: i64,
-    },
-    Dropped(BrokerKey),
-}
-
-impl PeerNews {
-    pub fn apply(self, registry: &mut Registry) {
-        match self {
-            Self::NewId { broker: (name, address), id, state_version } => {
-                registry.renumber_copied(&name, &address, id, state_version);
-            }
-            Self::Dropped((name, address)) => registry.drop_copied(&name, &address),
-        }
-    }
-}
+/// A change of the copy, which the writer applies.
+pub type PeerNews = Box<dyn FnOnce(&mut Registry) + Send>;
 
 /// A broker is dropped once a peer has lost it, and no peer that answers has its registration.
 pub async fn run(peers: &mut [ServerDump], news: &Sender<PeerNews>) {
+    let tell = |change: PeerNews| drop(news.send(change));
     let mut lost = BTreeSet::new();
     loop {
         tokio::time::sleep(INTERVAL).await;
         let mut registered = BTreeSet::new();
         for (mut before, now) in join_all(peers.iter_mut().map(ask_again)).await.into_iter().flatten() {
             for (broker, (id, MemberState { state_version, copy_age_millis, .. })) in now {
-                if before.remove(&broker).is_none_or(|(old_id, _)| old_id != id) && copy_age_millis.is_none()
-                {
-                    let _ = news.send(PeerNews::NewId { broker: broker.clone(), id, state_version });
+                // An id changes in a fail-over.
+                let has_new_id = before.remove(&broker).is_none_or(|(old_id, _)| old_id != id);
+                let is_registered = copy_age_millis.is_none();
+                if has_new_id && is_registered {
+                    let (name, address) = broker.clone();
+                    tell(Box::new(move |routes| routes.renumber_copied(&name, &address, id, state_version)));
                 }
-                registered.extend(copy_age_millis.is_none().then_some(broker));
+                registered.extend(is_registered.then_some(broker));
             }
             lost.extend(before.into_keys());
         }
-        for broker in lost.extract_if(.., |broker| !registered.contains(broker)) {
-            let _ = news.send(PeerNews::Dropped(broker));
+        for (name, address) in lost.extract_if(.., |broker| !registered.contains(broker)) {
+            tell(Box::new(move |routes| routes.drop_copied(&name, &address)));
         }
     }
 }
