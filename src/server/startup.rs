@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpListener};
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use super::client_report::ClientReportCollector;
 use super::group_problems::GroupProblems;
 use super::held_back::HeldBackTimes;
 use super::held_drains::HeldDrains;
-use super::http::{HttpContext, HttpPort};
+use super::http::{self, HttpContext};
 use super::journal::Journal;
 use super::lifecycle::{Lifecycle, PortOpened};
 use super::lookup::LookupTables;
@@ -66,7 +66,7 @@ fn start(config: Config) -> Result<Server, Box<dyn Error>> {
     let worker_count = if settings.worker_threads == 0 { cores } else { settings.worker_threads };
 
     // Files and settings are checked before the warm start, which takes time. The port opens after it.
-    let http = HttpPort::open(&settings)?;
+    let http_listener = http::listen(&settings)?;
     let (mailboxes, receivers): (Vec<_>, Vec<_>) =
         (0..worker_count).map(|_| Mailbox::open()).collect::<Result<_, _>>()?;
     let mut registry = Registry::new(settings.route_engine);
@@ -153,8 +153,8 @@ fn start(config: Config) -> Result<Server, Box<dyn Error>> {
     threads.spawn("files", move |lifecycle| files.follow(&tls, lifecycle))?;
     threads.spawn("outgoing", |lifecycle| outgoing.run(queues.calls, lifecycle))?;
 
-    let http_address = http.as_ref().map(|http| http.address);
-    if let Some(http) = http {
+    let http_address = http_listener.as_ref().map(TcpListener::local_addr).transpose()?;
+    if let Some(listener) = http_listener {
         let context = HttpContext {
             config: config.clone(),
             lifecycle: threads.lifecycle.clone(),
@@ -173,7 +173,7 @@ fn start(config: Config) -> Result<Server, Box<dyn Error>> {
             #[cfg(feature = "controller")]
             controller: controller.as_ref().map(|controller| Arc::clone(&controller.monitor)),
         };
-        threads.spawn("http", |_| http.run(context))?;
+        threads.spawn("http", |_| http::run(listener, context))?;
     }
 
     // HTTP answers meanwhile.

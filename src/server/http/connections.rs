@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::time::Duration;
 
 use hyper::server::conn::http1;
@@ -20,7 +19,7 @@ const REQUEST_BYTES_MAX: usize = 16 << 10;
 /// For its one request and the response.
 const CONNECTION_TIME: Duration = Duration::from_secs(10);
 
-pub async fn serve(listener: TcpListener, router: Arc<Router>) {
+pub async fn serve(listener: TcpListener, router: Router) {
     let mut oldest_first = VecDeque::<JoinHandle<()>>::new();
     loop {
         match listener.accept().await {
@@ -31,7 +30,7 @@ pub async fn serve(listener: TcpListener, router: Arc<Router>) {
                     throttled!(WARN, "closed the oldest of {CONNECTIONS_MAX} HTTP connections");
                     oldest_first.pop_front().inspect(|oldest| oldest.abort());
                 }
-                oldest_first.push_back(tokio::spawn(serve_one(stream, Arc::clone(&router))));
+                oldest_first.push_back(tokio::spawn(serve_one(stream, router.clone())));
                 // A burst must not push out connections that have had no turn yet.
                 tokio::task::yield_now().await;
             }
@@ -43,9 +42,9 @@ pub async fn serve(listener: TcpListener, router: Arc<Router>) {
     }
 }
 
-async fn serve_one(stream: TcpStream, router: Arc<Router>) {
+async fn serve_one(stream: TcpStream, router: Router) {
     let service = service_fn(|request: hyper::Request<_>| {
-        let (router, (head, _body)) = (Arc::clone(&router), request.into_parts());
+        let (router, (head, _body)) = (router.clone(), request.into_parts());
         async move { Ok::<_, Infallible>(router.respond(&head.method, head.uri).await) }
     });
     let connection = http1::Builder::new()

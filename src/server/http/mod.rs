@@ -13,44 +13,30 @@ mod status;
 mod topics;
 
 use std::error::Error;
-use std::net::SocketAddr;
+use std::net::TcpListener;
 use std::sync::Arc;
 
-use tokio::net::TcpListener;
 use tokio::runtime::Builder;
 
 pub use self::context::HttpContext;
 use self::router::Router;
 use crate::config::Settings;
 
-pub(crate) struct HttpPort {
-    pub address: SocketAddr,
-    listener: std::net::TcpListener,
+/// `None` without `httpListenAddress`.
+pub fn listen(settings: &Settings) -> Result<Option<TcpListener>, Box<dyn Error>> {
+    let Some(wanted) = settings.http_address() else { return Ok(None) };
+    let listener = TcpListener::bind((&*wanted.host, wanted.port))
+        .map_err(|error| format!("cannot listen on httpListenAddress {wanted}: {error}"))?;
+    listener.set_nonblocking(true)?;
+    Ok(Some(listener))
 }
 
-impl HttpPort {
-    /// `None` without `httpListenAddress`.
-    pub fn open(settings: &Settings) -> Result<Option<Self>, Box<dyn Error>> {
-        let Some(wanted) = settings.http_address() else { return Ok(None) };
-        let listener = std::net::TcpListener::bind((&*wanted.host, wanted.port))
-            .map_err(|error| format!("cannot listen on httpListenAddress {wanted}: {error}"))?;
-        listener.set_nonblocking(true)?;
-        Ok(Some(Self { address: listener.local_addr()?, listener }))
-    }
-
-    /// Serves until the server stops.
-    pub fn run(self, context: HttpContext) {
-        let Self { address, listener } = self;
-        let runtime = Builder::new_current_thread()
-            .thread_name("http-helper")
-            .enable_all()
-            .build()
-            .expect("a runtime starts");
-        let lifecycle = Arc::clone(&context.lifecycle);
-        lifecycle.run_until_stopped(runtime, async {
-            let listener = TcpListener::from_std(listener).expect("a listener can be polled");
-            tracing::info!("serving HTTP on {address}");
-            connections::serve(listener, Arc::new(Router::new(Arc::new(context)))).await;
-        });
-    }
+/// Serves until the server stops.
+pub fn run(listener: TcpListener, context: HttpContext) {
+    let runtime = Builder::new_current_thread().thread_name("http-helper").enable_all().build();
+    Arc::clone(&context.lifecycle).run_until_stopped(runtime.expect("a runtime starts"), async {
+        let listener = tokio::net::TcpListener::from_std(listener).expect("a listener can be polled");
+        tracing::info!("serving HTTP on {}", listener.local_addr().expect("it is bound"));
+        connections::serve(listener, Router::new(context)).await;
+    });
 }

@@ -34,6 +34,7 @@ const PAGE_FILES: [(&str, &str, &str); 7] = [
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
      img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'";
 
+#[derive(Clone)]
 pub struct Router {
     context: Arc<HttpContext>,
     /// Its lock also lets only one request at a time use the helper thread.
@@ -41,11 +42,11 @@ pub struct Router {
 }
 
 impl Router {
-    pub fn new(context: Arc<HttpContext>) -> Self {
-        Self { context, topic_count: Arc::default() }
+    pub fn new(context: HttpContext) -> Self {
+        Self { context: context.into(), topic_count: Arc::default() }
     }
 
-    pub async fn respond(&self, method: &Method, uri: Uri) -> HttpResponse {
+    pub async fn respond(self, method: &Method, uri: Uri) -> HttpResponse {
         if !matches!(*method, Method::GET | Method::HEAD) {
             let mut refusal = response(StatusCode::METHOD_NOT_ALLOWED, TEXT, "this port is read-only\n");
             refusal.headers_mut().insert(header::ALLOW, header::HeaderValue::from_static("GET, HEAD"));
@@ -54,62 +55,49 @@ impl Router {
         match uri.path() {
             "/healthz" => health_response(health::liveness(&self.context)),
             "/readyz" => health_response(health::readiness(&self.context)),
-            "/metrics" => {
-                self.on_helper_thread(|context, count| {
-                    let text = metrics::render(context, count.of(&context.tables.routes.view()));
-                    response(StatusCode::OK, exposition::CONTENT_TYPE, text)
-                })
-                .await
+            path if path == "/metrics" || path.starts_with("/api/") => {
+                self.report_on_helper_thread(uri).await
             }
-            "/api/v1/status" => {
-                self.on_helper_thread(|context, count| {
-                    json(&status::status(context, count.of(&context.tables.routes.view())))
-                })
-                .await
-            }
-            "/api/v1/changes" => self.on_helper_thread(|context, _| json(&status::changes(context))).await,
-            "/api/v1/clients" => {
-                self.on_helper_thread(|context, _| match context.clients.collect() {
-                    Ok(report) => json(&report),
-                    Err(cause) => health_response(Err(cause)),
-                })
-                .await
-            }
-            "/api/v1/topics" => {
-                let text = parameter(&uri, "search").unwrap_or_default();
-                self.on_helper_thread(move |context, _| {
-                    json(&topics::search(&context.tables.routes.view(), &text))
-                })
-                .await
-            }
-            "/api/v1/route" => match parameter(&uri, "topic") {
-                Some(topic) => self.on_helper_thread(move |context, _| route(context, &topic)).await,
-                None => response(StatusCode::BAD_REQUEST, TEXT, "the parameter topic is missing\n"),
-            },
             // The rest of the path is the client's subgroup and unit.
             path if path.starts_with("/rocketmq/") => match &**self.context.name_servers.load() {
-                list if list.is_empty() => {
-                    response(StatusCode::NOT_FOUND, TEXT, "addressServerFile is not set\n")
-                }
+                list if list.is_empty() => not_found("addressServerFile is not set"),
                 list => response(StatusCode::OK, TEXT, list.clone()),
             },
             path => match PAGE_FILES.iter().find(|(file, ..)| *file == path) {
                 Some(&(_, content_type, content)) => response(StatusCode::OK, content_type, content),
-                None => response(StatusCode::NOT_FOUND, TEXT, "there is no such page\n"),
+                None => not_found("there is no such page"),
             },
         }
     }
 
     /// A request whose connection ends while it waits its turn leaves no work behind.
-    async fn on_helper_thread(
-        &self,
-        work: impl FnOnce(&HttpContext, &mut CachedTopicCount) -> HttpResponse + Send + 'static,
-    ) -> HttpResponse {
-        let (context, mut count) =
-            (Arc::clone(&self.context), Arc::clone(&self.topic_count).lock_owned().await);
-        let outcome = tokio::task::spawn_blocking(move || work(&context, &mut count)).await;
+    async fn report_on_helper_thread(self, uri: Uri) -> HttpResponse {
+        let mut count = self.topic_count.lock_owned().await;
+        let outcome = tokio::task::spawn_blocking(move || report(&uri, &self.context, &mut count)).await;
         outcome
             .unwrap_or_else(|error| response(StatusCode::INTERNAL_SERVER_ERROR, TEXT, format!("{error}\n")))
+    }
+}
+
+/// The answers that grow with the tables.
+fn report(uri: &Uri, context: &HttpContext, topic_count: &mut CachedTopicCount) -> HttpResponse {
+    let routes = &context.tables.routes;
+    match uri.path() {
+        "/metrics" => {
+            let text = metrics::render(context, topic_count.of(&routes.view()));
+            response(StatusCode::OK, exposition::CONTENT_TYPE, text)
+        }
+        "/api/v1/status" => json(&status::status(context, topic_count.of(&routes.view()))),
+        "/api/v1/changes" => json(&status::changes(context)),
+        "/api/v1/clients" => context.clients.collect().map_or_else(unavailable, |report| json(&report)),
+        "/api/v1/topics" => {
+            json(&topics::search(&routes.view(), &parameter(uri, "search").unwrap_or_default()))
+        }
+        "/api/v1/route" => match parameter(uri, "topic") {
+            Some(topic) => route(context, &topic),
+            None => response(StatusCode::BAD_REQUEST, TEXT, "the parameter topic is missing\n"),
+        },
+        _ => not_found("there is no such page"),
     }
 }
 
@@ -124,14 +112,19 @@ fn route(context: &HttpContext, topic: &str) -> HttpResponse {
     if context.tables.view(&context.config.current()).write_route(&Lookup::of(topic), &mut body) {
         return response(StatusCode::OK, JSON, body);
     }
-    response(StatusCode::NOT_FOUND, TEXT, "the topic has no route\n")
+    not_found("the topic has no route")
 }
 
 fn health_response(check: Result<(), String>) -> HttpResponse {
-    match check {
-        Ok(()) => response(StatusCode::OK, TEXT, "ok\n"),
-        Err(reason) => response(StatusCode::SERVICE_UNAVAILABLE, TEXT, reason + "\n"),
-    }
+    check.map_or_else(unavailable, |()| response(StatusCode::OK, TEXT, "ok\n"))
+}
+
+fn unavailable(reason: String) -> HttpResponse {
+    response(StatusCode::SERVICE_UNAVAILABLE, TEXT, reason + "\n")
+}
+
+fn not_found(reason: &str) -> HttpResponse {
+    response(StatusCode::NOT_FOUND, TEXT, format!("{reason}\n"))
 }
 
 fn json(value: &impl Serialize) -> HttpResponse {
