@@ -203,7 +203,7 @@ fn start(config: Config) -> Result<Server, Box<dyn Error>> {
         problems,
         metrics,
     };
-    let writer = Writer::new(context, tasks, mailboxes, held_back, address_map, warm_start.news);
+    let writer = Writer { context, tasks, mailboxes, held_back, address_map, peer_news: warm_start.news };
     threads.spawn("writer", move |lifecycle| writer.run(&queues.writes, &queues.registrations, lifecycle))?;
 
     let address = match () {

@@ -11,7 +11,7 @@ use super::job::{Job, JobStep, TaskSenders};
 use super::memory_trim::MemoryTrimmer;
 use super::route_events;
 use super::runner::lower_priority;
-use crate::routes::{AddressMap, Origin, Reader};
+use crate::routes::{AddressMap, Origin};
 use crate::server::held_back::HeldBackTimes;
 use crate::server::lifecycle::Lifecycle;
 use crate::server::mailbox::{Mailboxes, Responder};
@@ -22,41 +22,18 @@ use crate::util::PauseDetector;
 const TIDY_INTERVAL: Duration = Duration::from_millis(2);
 
 pub struct Writer {
-    context: WriterContext,
-    routes: Reader,
-    tasks: TaskSenders,
-    mailboxes: Mailboxes,
-    held_back: HeldBackTimes,
-    address_map: Arc<ArcSwap<AddressMap>>,
-    peer_news: Receiver<PeerNews>,
-    /// Jobs whose next step waits until their changes are published.
-    unpublished: Vec<(JobStep, Responder)>,
-    /// Of the routes that the watcher was last told of.
-    generation: u64,
+    pub context: WriterContext,
+    pub tasks: TaskSenders,
+    pub mailboxes: Mailboxes,
+    pub held_back: HeldBackTimes,
+    pub address_map: Arc<ArcSwap<AddressMap>>,
+    pub peer_news: Receiver<PeerNews>,
 }
 
-impl Writer {
-    pub fn new(
-        context: WriterContext,
-        tasks: TaskSenders,
-        mailboxes: Mailboxes,
-        held_back: HeldBackTimes,
-        address_map: Arc<ArcSwap<AddressMap>>,
-        peer_news: Receiver<PeerNews>,
-    ) -> Self {
-        Self {
-            peer_news,
-            address_map,
-            routes: context.registry.reader(),
-            generation: context.registry.reader().view().generation(),
-            context,
-            tasks,
-            mailboxes,
-            held_back,
-            unpublished: Vec::new(),
-        }
-    }
+/// A job whose next step waits until its change is published.
+type AppliedJob = (JobStep, Responder);
 
+impl Writer {
     pub fn run(
         mut self,
         writes: &Receiver<Job<WriterContext>>,
@@ -69,6 +46,8 @@ impl Writer {
         work.recv(writes);
         work.recv(registrations);
 
+        let routes = self.context.registry.reader();
+        let mut announced = routes.view().generation();
         let mut last_scan = Instant::now();
         let (mut next_tidy, mut trimmer) = (None, MemoryTrimmer::default());
         let mut pauses = PauseDetector::new(last_scan);
@@ -91,19 +70,18 @@ impl Writer {
                 self.expire(uptime);
             }
             let address_map = self.address_map.load_full();
-            if !Arc::ptr_eq(&address_map, &self.routes.view().address_map()) {
+            if !Arc::ptr_eq(&address_map, &routes.view().address_map()) {
                 self.context.registry.set_address_map(address_map);
             }
             self.peer_news.try_iter().for_each(|change| change(&mut self.context.registry));
             self.context.registry.expire_copy(lifecycle.uptime());
-            for job in writes.try_iter().take(writes.len()) {
-                self.apply(job, lifecycle.uptime());
-            }
-            self.publish(now);
+            let waiting = writes.try_iter().take(writes.len());
+            let applied = waiting.map(|job| self.apply(job, lifecycle.uptime())).collect();
+            self.publish(applied, now, &mut announced);
             if let Ok(job) = registrations.try_recv() {
                 let began = Instant::now();
-                self.apply(job, lifecycle.uptime());
-                self.publish(began);
+                let applied = self.apply(job, lifecycle.uptime());
+                self.publish(vec![applied], began, &mut announced);
                 trimmer.note_work(began);
             }
             trimmer.trim_if_due(now);
@@ -124,20 +102,21 @@ impl Writer {
         registry.expire(now);
     }
 
-    fn apply(&mut self, Job { action, responder }: Job<WriterContext>, now: Duration) {
+    fn apply(&mut self, Job { action, responder }: Job<WriterContext>, now: Duration) -> AppliedJob {
         let connection = &responder.connection;
         self.context.origin = Origin { connection: connection.id, closed: connection.is_closed(), now };
-        self.unpublished.push((action(&mut self.context).unwrap_or_else(JobStep::Reply), responder));
+        (action(&mut self.context).unwrap_or_else(JobStep::Reply), responder)
     }
 
-    fn publish(&mut self, began: Instant) {
+    /// `announced` is the generation of the routes that the watcher was last told of.
+    fn publish(&mut self, jobs: Vec<AppliedJob>, began: Instant, announced: &mut u64) {
         self.context.registry.publish();
-        let generation = self.routes.view().generation();
-        if std::mem::replace(&mut self.generation, generation) != generation {
+        let generation = self.context.registry.reader().view().generation();
+        if std::mem::replace(announced, generation) != generation {
             self.context.metrics.writer.publications.record(began.elapsed());
             self.tasks.wake_watcher();
         }
-        for (step, responder) in self.unpublished.drain(..) {
+        for (step, responder) in jobs {
             self.tasks.submit(step, responder);
         }
         for event in self.context.registry.take_events() {
