@@ -209,7 +209,7 @@ fn start(config: Config) -> Result<Server, Box<dyn Error>> {
     let address = match () {
         #[cfg(feature = "controller")]
         () if settings.controller_only => controller.as_ref().expect("the setting starts it").address,
-        () => open_ports(&mut acceptor, &settings)?,
+        () => acceptor.listen(&settings)?,
     };
     threads.lifecycle.opened.get_or_init(|| PortOpened { at: Instant::now(), has_whole_copy });
     threads.spawn("acceptor", move |_| acceptor.run(&services))?;
@@ -222,13 +222,6 @@ fn start(config: Config) -> Result<Server, Box<dyn Error>> {
         #[cfg(feature = "controller")]
         _controller: controller,
     })
-}
-
-/// Gives the address of `listenPort`.
-fn open_ports(acceptor: &mut Acceptor, settings: &Settings) -> Result<SocketAddr, Box<dyn Error>> {
-    let address = acceptor.listen(settings.listen_port, settings)?;
-    settings.extra_listen_ports.iter().try_for_each(|&port| acceptor.listen(port, settings).map(drop))?;
-    Ok(address)
 }
 
 fn warn_of_doubtful_settings(settings: &Settings, address: SocketAddr) {

@@ -18,8 +18,7 @@ use crate::server::metrics::RefusalReason;
 use crate::util::throttled;
 
 pub struct Acceptor {
-    /// Each with its port.
-    listeners: Vec<(TcpListener, u16)>,
+    listeners: Vec<(TcpListener, SocketAddr)>,
     shares: AddressShares,
     poll: Poll,
 }
@@ -32,12 +31,15 @@ impl Acceptor {
         Ok((Self { listeners: Vec::new(), shares: AddressShares::default(), poll }, waker))
     }
 
-    pub fn listen(&mut self, port: u16, settings: &Settings) -> Result<SocketAddr, Box<dyn Error>> {
-        let (listener, address) = listen(port, settings)?;
-        let mut listener = TcpListener::from_std(listener);
-        self.poll.registry().register(&mut listener, Token(0), Interest::READABLE)?;
-        self.listeners.push((listener, address.port()));
-        Ok(address)
+    /// Opens all ports, and gives the address of `listenPort`.
+    pub fn listen(&mut self, settings: &Settings) -> Result<SocketAddr, Box<dyn Error>> {
+        for &port in [&settings.listen_port].into_iter().chain(settings.extra_listen_ports.iter()) {
+            let (listener, address) = listen(port, settings)?;
+            let mut listener = TcpListener::from_std(listener);
+            self.poll.registry().register(&mut listener, Token(0), Interest::READABLE)?;
+            self.listeners.push((listener, address));
+        }
+        Ok(self.listeners[0].1)
     }
 
     pub fn run(mut self, services: &WorkerServices) {
@@ -62,9 +64,9 @@ impl Acceptor {
 
     fn accept(&mut self, index: usize, services: &WorkerServices) -> io::Result<()> {
         let WorkerServices { config, lifecycle, budgets, metrics, mailboxes, .. } = services;
-        let (listener, port) = &self.listeners[index];
+        let (listener, dialled) = &self.listeners[index];
         let (socket, address) = listener.accept()?;
-        let (peer, settings) = (Peer::accepted(address, *port), config.current());
+        let (peer, settings) = (Peer::accepted(address, dialled.port()), config.current());
         if budgets.connections.used() >= settings.max_connections {
             CloseReason::ConnectionLimit(settings.max_connections).log(peer, None);
             metrics.refuse(RefusalReason::ConnectionLimit);
