@@ -72,10 +72,7 @@ impl Lifecycle {
     /// Whether routes may be given out yet.
     #[inline]
     pub fn is_ready(&self, settings: &Settings) -> bool {
-        let Settings { need_wait_for_service, wait_seconds_for_service, cluster_test, .. } = *settings;
-        !need_wait_for_service
-            || cluster_test
-            || self.time_open() >= Duration::from_secs(wait_seconds_for_service)
+        !settings.need_wait_for_service || settings.cluster_test || self.seconds_to_register(settings) == 0
     }
 
     /// Begins a graceful shutdown: clients that understand `GO_AWAY` get it from now on.

@@ -13,28 +13,21 @@ use rustls::pki_types::PrivateKeyDer;
 const RC4_128: ObjectIdentifier = pkcs12::PKCS_12_PBE_WITH_SHAAND128_BIT_RC4;
 const TRIPLE_DES: ObjectIdentifier = pkcs12::PKCS_12_PBE_WITH_SHAAND3_KEY_TRIPLE_DES_CBC;
 
-#[derive(Debug, thiserror::Error)]
-pub(super) enum DecryptError {
-    #[error(
-        "it is damaged, or encrypted in an unsupported way; convert it with `openssl pkcs8 -topk8 -v2 aes256`"
-    )]
-    Unsupported,
-    #[error("keyPassword does not decrypt it")]
-    WrongPassword,
-}
+const UNSUPPORTED: &str =
+    "it is damaged, or encrypted in an unsupported way; convert it with `openssl pkcs8 -topk8 -v2 aes256`";
 
-pub(super) fn decrypt(der: &[u8], password: &str) -> Result<PrivateKeyDer<'static>, DecryptError> {
-    let info = EncryptedPrivateKeyInfo::from_der(der).map_err(|_| DecryptError::Unsupported)?;
+pub(super) fn decrypt(der: &[u8], password: &str) -> Result<PrivateKeyDer<'static>, &'static str> {
+    let info = EncryptedPrivateKeyInfo::from_der(der).map_err(|_| UNSUPPORTED)?;
     let plain = if [RC4_128, TRIPLE_DES].contains(&info.encryption_algorithm.oid) {
         decrypt_pkcs12(&info, password)
     } else {
         let info = EncryptedPrivateKeyInfoRef::from_der(der).ok();
         let info = info.filter(|info| info.encryption_algorithm.pbes2().is_some());
-        info.ok_or(DecryptError::Unsupported)?.decrypt(password).ok().map(|plain| plain.as_bytes().to_vec())
+        info.ok_or(UNSUPPORTED)?.decrypt(password).ok().map(|plain| plain.as_bytes().to_vec())
     };
     // None of the schemes is authenticated: a wrong password gives noise.
     let plain = plain.filter(|plain| PrivateKeyInfoRef::from_der(plain).is_ok());
-    Ok(PrivateKeyDer::Pkcs8(plain.ok_or(DecryptError::WrongPassword)?.into()))
+    Ok(PrivateKeyDer::Pkcs8(plain.ok_or("keyPassword does not decrypt it")?.into()))
 }
 
 /// RFC 7292, appendices B and C.

@@ -7,7 +7,8 @@ use crate::config::Settings;
 use crate::net::IncomingRequest;
 use crate::net::reply::{Body, Outcome, Reply};
 use crate::routes::TopicFilter;
-use crate::server::journal::{ChangeKind, record_change};
+use crate::server::journal::ChangeKind::{TopicDeleted, TopicRegistered};
+use crate::server::journal::record_change;
 use crate::server::lookup::client_address;
 use crate::server::tasks::context::{QueryContext, WriterContext};
 use crate::server::tasks::job::JobStep;
@@ -29,12 +30,7 @@ pub fn register(request: &IncomingRequest, _: &Settings) -> Result<JobStep, Repl
                 throttled!(WARN, "refused the topic {topic:?} from {peer}: {refusal}");
                 count_refusal(writer, &refusal)
             })?;
-            record_change!(
-                writer.journal,
-                INFO,
-                ChangeKind::TopicRegistered,
-                "{peer} registered the topic {topic:?}"
-            );
+            record_change!(writer.journal, INFO, TopicRegistered, "{peer} registered the topic {topic:?}");
             Ok(JobStep::Reply(Reply::success()))
         })))
     })))
@@ -55,12 +51,7 @@ pub fn delete(writer: &mut WriterContext, request: &IncomingRequest) -> Outcome 
     let cluster = has_cluster.then(|| request.name("clusterName")).transpose()?;
     writer.registry.delete_topic(topic, cluster);
     let scope = cluster.map(|cluster| format!(" from cluster {cluster:?}")).unwrap_or_default();
-    record_change!(
-        writer.journal,
-        INFO,
-        ChangeKind::TopicDeleted,
-        "{peer} deleted the topic {topic:?}{scope}"
-    );
+    record_change!(writer.journal, INFO, TopicDeleted, "{peer} deleted the topic {topic:?}{scope}");
     Ok(Reply::success())
 }
 
@@ -74,7 +65,7 @@ pub fn explain(writer: &mut WriterContext, request: &IncomingRequest) -> Outcome
             message: format!("{name:?} served it, until {loss}"),
         })
     });
-    let deletion = writer.journal.latest(ChangeKind::TopicDeleted, &format!("deleted the topic {topic:?}"));
+    let deletion = writer.journal.latest(TopicDeleted, &format!("deleted the topic {topic:?}"));
     Ok(Reply::success().json(&Vec::from_iter(losses.take(MAX_LOSSES_TOLD).chain(deletion))))
 }
 
