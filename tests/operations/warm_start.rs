@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use crate::common::{Broker, Request, TestServer, eventually};
 use crate::peers;
+use crate::process::Home;
 use crate::web::{HTTP, api, get};
 
 const ORDER: &str = "ORDER_TOPIC_CONFIG";
@@ -212,6 +213,18 @@ fn a_copy_that_breaks_off_is_served_but_not_trusted() {
     let server = start_from(&[stalling], &[]);
     assert_eq!(server.connect().groups_of("t"), ["a"]);
     assert_eq!(get(&server, "/readyz").0, 503);
+}
+
+#[test]
+fn a_count_of_one_is_logged_without_a_plural() {
+    let (peer, a, home) = (filled_peer(), Broker::master("a", ["t"]), Home::new());
+    let (_a, address) = (peer.join(&a), peer.address());
+    let stalling = peers::relay(move |request| (request.field("topic") != Some("a")).then_some(address));
+    let server = home.serve(home.waypost().arg(format!("-DwarmStartPeers={stalling}")));
+    server.connect().call(a.request(205)).assert_success();
+    for count in ["(routes: 1)", "(broker groups: 1)", "(topics: 1)"] {
+        eventually(count, || home.read("stderr").contains(count));
+    }
 }
 
 #[test]

@@ -69,7 +69,7 @@ fn apply(writer: &mut WriterContext, name: &str, edit: PermEdit, peer: Peer) -> 
         writer.journal,
         INFO,
         kind,
-        "{peer} {verb} the write permission of {name:?} on {count} topics"
+        "{peer} {verb} the write permission of {name:?} (topics: {count})"
     );
     JobStep::Reply(Reply::success().fields([(field, count.to_string())]))
 }

@@ -121,7 +121,7 @@ impl WarmStart {
             journal,
             INFO,
             ChangeKind::WarmStart,
-            "copied the routes of {groups} broker groups from {sources:?} in {millis} ms"
+            "copied the routes of {sources:?} in {millis} ms (broker groups: {groups})"
         );
         is_whole
     }

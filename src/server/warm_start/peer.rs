@@ -33,7 +33,7 @@ pub async fn copy(dump: &mut ServerDump, settings: &Settings) -> PeerCopy {
         (Ok(_), _) => {}
         // The list usually has this server's own address.
         (Err(error), 0) => info!("copied nothing from {}: {error}", dump.address),
-        (Err(error), count) => warn!("copied only {count} routes from {}: {error}", dump.address),
+        (Err(error), count) => warn!("copied only in part from {} (routes: {count}): {error}", dump.address),
     }
     let state = state(dump);
     PeerCopy {
