@@ -47,8 +47,12 @@ impl Drains {
         match table.get(group) {
             Some(Drain::Held) => topics.make_read_only(),
             Some(Drain::Wiped) if *overwrite && topics.iter().any(|(_, queues)| queues.is_writable()) => {
-                table.remove(group);
-                events.push(Event::DrainUndone { name: group.clone() });
+                // A body with one topic is incremental, and leaves the others drained.
+                let only_topic = (topics.count() == 1).then(|| topics.get(0).0.to_owned());
+                if only_topic.is_none() {
+                    table.remove(group);
+                }
+                events.push(Event::DrainUndone { name: group.clone(), only_topic });
             }
             _ => {}
         }

@@ -28,6 +28,7 @@ pub enum Event {
     /// A registration gave a group the write permission that an admin had wiped.
     DrainUndone {
         name: String,
+        only_topic: Option<String>,
     },
     /// A registration has a topic that an admin had deleted.
     TopicReturned {

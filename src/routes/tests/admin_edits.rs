@@ -10,7 +10,8 @@ fn has_event(sim: &mut Sim, event: &Event) -> bool {
 
 #[test]
 fn a_plain_drain_is_undone_by_the_next_change_and_says_so() {
-    let (a, undone) = (member("a", 0, &["t", "u"]), Event::DrainUndone { name: "a".into() });
+    let (a, undone) =
+        (member("a", 0, &["t", "u"]), Event::DrainUndone { name: "a".into(), only_topic: None });
     let mut sim = Sim::with(&[&a]);
     sim.registry.edit_perm("a", PermEdit::WipeWrite);
     sim.register(&a).unwrap();
@@ -21,6 +22,18 @@ fn a_plain_drain_is_undone_by_the_next_change_and_says_so() {
     assert_eq!(sim.show("t"), "0=a0 (4 queues, perm 6)");
     assert!(has_event(&mut sim, &undone));
     assert!(sim.registry.drains().list().is_empty());
+}
+
+/// `mqadmin updateTopic` makes a broker send that topic alone, and its next full body has the same data version.
+#[test]
+fn a_plain_drain_stays_listed_while_only_one_topic_has_escaped_it() {
+    let mut sim = Sim::with(&[&member("a", 0, &["t", "u"])]);
+    sim.registry.edit_perm("a", PermEdit::WipeWrite);
+    sim.register(&member("a", 0, &["new"]).version(2)).unwrap();
+    sim.register(&member("a", 0, &["t", "u", "new"]).version(2)).unwrap();
+    assert_eq!([sim.show("t"), sim.show("new")], ["0=a0 (4 queues, perm 4)", "0=a0 (4 queues, perm 6)"]);
+    assert_eq!(sim.registry.drains().list().get("a"), Some(&Drain::Wiped));
+    assert!(has_event(&mut sim, &Event::DrainUndone { name: "a".into(), only_topic: Some("new".into()) }));
 }
 
 #[test]

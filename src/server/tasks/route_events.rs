@@ -36,11 +36,12 @@ pub fn handle(event: Event, context: &WriterContext, tasks: &TaskSenders, mailbo
             ChangeKind::Outranked,
             "ignored the claim of {address:?} to id {id} of {name:?}: its state version is older"
         ),
-        Event::DrainUndone { name } => record_change!(
+        Event::DrainUndone { name, only_topic } => record_change!(
             journal,
             WARN,
             ChangeKind::DrainUndone,
-            "a registration made the drained {name:?} writable again; holdWipedWritePerm=true prevents that"
+            "a registration made the drained {name:?} writable {}; holdWipedWritePerm=true prevents that",
+            only_topic.as_ref().map_or("again".to_owned(), |topic| format!("for the topic {topic:?} alone"))
         ),
         Event::TopicReturned { topic, name } => record_change!(
             journal,
