@@ -138,6 +138,18 @@ fn a_bad_request_is_named_and_the_connection_goes_on() {
     assert_eq!(cluster.master(), (1, 1));
 }
 
+/// Its refusal would count as its silence, and depose it.
+#[test]
+fn a_replica_is_heard_even_if_strangers_fill_the_table() {
+    let cluster = Cluster::start(1, &[("maxBrokers", "2")]);
+    cluster.call(apply_id(NAME, 1, "broker-1:1")).assert_success();
+    let _strangers = [8, 9].map(|id| cluster.keep_alive(&heartbeat(id)));
+    let _replica = cluster.keep_alive(&heartbeat(1));
+    cluster.call(heartbeat(1).field("clusterName", "other")).assert_refused(1, "maxBrokers");
+    cluster.call(elect(1));
+    assert_eq!(cluster.master(), (1, 1));
+}
+
 #[test]
 fn a_connection_is_closed_at_each_limit() {
     let frame = metadata().body(vec![0; 100_000]).frame();

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{execute, parse_body};
 use crate::controller::port::{Port, Sender};
 use crate::controller::protocol::body::SyncStateSet;
-use crate::controller::rules::{Command, Heartbeat, Identity, Rank};
+use crate::controller::rules::{Command, Group, Heartbeat, Identity, Rank};
 use crate::net::IncomingRequest;
 use crate::net::reply::{Outcome, Reply};
 use crate::util::throttled;
@@ -16,8 +16,13 @@ use crate::wire::code::response::SUCCESS;
 const SET_BYTES_MAX: usize = 16 << 10;
 
 pub async fn heartbeat(port: &Port, request: &IncomingRequest<'_>, sender: &Sender) -> Outcome {
-    let (beat, max_brokers) = (parse_heartbeat(request)?, port.node.config.current().max_brokers);
-    port.node.view.hear(beat, sender.connection, max_brokers).map_err(|refusal| {
+    let (beat, Port { node, .. }) = (parse_heartbeat(request)?, port);
+    let Identity { cluster, name, id } = &beat.broker;
+    let has_it = |group: &Group| group.cluster == *cluster && group.replicas.contains_key(id);
+    // To refuse a replica would make it seem dead.
+    let is_replica = node.state.borrow().groups.get(name).is_some_and(has_it);
+    let limit = if is_replica { usize::MAX } else { node.config.current().max_brokers };
+    node.view.hear(beat, sender.connection, limit).map_err(|refusal| {
         throttled!(WARN, "the Controller ignored a heartbeat from {}: {refusal}", request.peer);
         Reply::new(refusal.code(), refusal)
     })?;
