@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
 use super::format::{GroupId, NodeNumber, StoreId, random_id};
 use super::rows::{Change, Disk, Rows};
@@ -88,6 +89,7 @@ struct Inner {
     rows: Mutex<Rows>,
     /// `None` if the store did not open.
     disk: Option<tokio::sync::Mutex<Box<dyn Disk>>>,
+    last_write_began: Mutex<Option<Instant>>,
 }
 
 impl Store {
@@ -127,6 +129,7 @@ impl Store {
             group_id: rows.get::<GroupId>(GROUP_ID)?.map_or_else(OnceLock::new, OnceLock::from),
             rows: Mutex::new(rows),
             disk: Some(tokio::sync::Mutex::new(disk)),
+            last_write_began: Mutex::default(),
         })))
     }
 
@@ -172,6 +175,12 @@ impl Store {
         Ok(*self.0.group_id.get_or_init(|| stored))
     }
 
+    /// When the write began that the disk has not finished.
+    pub fn writing_since(&self) -> Option<Instant> {
+        let is_writing = self.0.disk.as_ref()?.try_lock().is_err();
+        self.0.last_write_began.lock().filter(|_| is_writing)
+    }
+
     pub(super) fn rows(&self) -> MutexGuard<'_, Rows> {
         self.0.rows.lock()
     }
@@ -180,6 +189,7 @@ impl Store {
     pub(super) async fn write(&self, plan: impl FnOnce(&Rows) -> io::Result<Vec<Change>>) -> io::Result<()> {
         let Some(disk) = &self.0.disk else { return Err(io::Error::other("the store is not open")) };
         let disk = disk.lock().await;
+        *self.0.last_write_began.lock() = Some(Instant::now());
         let changes: Arc<[Change]> = plan(&self.rows())?.into();
         disk.write(Arc::clone(&changes))
             .await

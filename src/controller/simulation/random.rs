@@ -181,7 +181,10 @@ impl Operator {
             return;
         }
         for node in (0..MACHINES).filter(|&node| world.node(node).is_some()) {
-            info!("{}", serde_json::json!([world.status(node), *world.node(node).unwrap().state.borrow()]));
+            info!(
+                "{}",
+                serde_json::json!([world.monitor(node).status(), *world.node(node).unwrap().state.borrow()])
+            );
         }
         let violation = format!("after the faults, {}", trouble().unwrap_or_default());
         world.history.lock().violation.get_or_insert(violation);

@@ -25,7 +25,7 @@ use crate::controller::raft::rows::{Change, Rows};
 use crate::controller::raft::{Peers, Store};
 use crate::controller::rules::{Command, Decision, Group};
 use crate::controller::start;
-use crate::controller::status::{self, Status};
+use crate::controller::status::Monitor;
 use crate::controller::tasks::Tasks;
 
 pub const MACHINES: usize = 5;
@@ -140,8 +140,8 @@ impl World {
         self.machine(node, |machine| machine.node.clone())
     }
 
-    pub fn status(&self, node: usize) -> Status {
-        status::status(&self.node(node).unwrap())
+    pub fn monitor(&self, node: usize) -> Monitor {
+        Monitor(self.node(node).unwrap())
     }
 
     /// With a new peer list.

@@ -29,8 +29,7 @@ impl Monitor {
     pub fn liveness(&self) -> Result<(), String> {
         match self.0.leadership.tasks.failure() {
             Some(cause) => Err(format!("the Controller has stopped: {cause}")),
-            None if warnings::is_stuck(&self.0) => Err("the Controller's thread is stuck".to_owned()),
-            None => Ok(()),
+            None => warnings::of_progress(&self.0).map_or(Ok(()), Err),
         }
     }
 

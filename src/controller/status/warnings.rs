@@ -13,8 +13,13 @@ use crate::util::warning_about;
 
 const STUCK_AFTER: Duration = Duration::from_secs(10);
 
-pub fn is_stuck(node: &Node) -> bool {
-    node.view.liveness.lock().last_tick().elapsed() > STUCK_AFTER
+pub fn of_progress(node: &Node) -> Option<String> {
+    if node.view.liveness.lock().last_tick().elapsed() > STUCK_AFTER {
+        return Some("the Controller's thread is stuck".into());
+    }
+    // An operator whose disks are slow raises the election time-out.
+    let patience = STUCK_AFTER.max(node.peers.election_timeout);
+    (node.peers.store.writing_since()?.elapsed() > patience).then(|| "the Controller's disk is stuck".into())
 }
 
 /// What is wrong with a node that is in reach.
@@ -77,9 +82,7 @@ pub fn of_group(node: &Node, status: &Status, is_left_out: bool) -> Vec<String> 
     } else if !status.votes() {
         warnings.push("this Controller does not vote yet".into());
     }
-    if is_stuck(node) {
-        warnings.push("the Controller's thread is stuck".into());
-    }
+    warnings.extend(of_progress(node));
     if status.leader.is_none() {
         warnings.push("the Controller has no leader with a majority, so no master can be replaced".into());
     }

@@ -7,7 +7,7 @@ fn a_follower_that_was_cut_off_changes_nothing() {
     story(async |world| {
         let [leader, follower, _] = world.found().await;
         world.start_pair(None).await;
-        let term = world.status(leader).term;
+        let term = world.monitor(leader).status().term;
         for outage in [5, 15] {
             world.isolate(follower);
             seconds(outage).await;
@@ -15,11 +15,11 @@ fn a_follower_that_was_cut_off_changes_nothing() {
             world.links().heal();
             seconds(8).await;
             assert_eq!(
-                (world.leader(), world.status(leader).term, world.master()),
+                (world.leader(), world.monitor(leader).status().term, world.master()),
                 (Some(leader), term, Some((1, 1)))
             );
         }
-        assert_eq!(world.status(follower).warnings, [""; 0]);
+        assert_eq!(world.monitor(follower).status().warnings, [""; 0]);
     });
 }
 

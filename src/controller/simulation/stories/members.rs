@@ -190,7 +190,7 @@ fn a_new_node_can_take_over_as_soon_as_it_shows_as_a_voter() {
         world.start_among(1, 0..2);
         world.links().disturb(0.0, 50);
         world.change_members(1, true).await.unwrap().unwrap();
-        while world.status(0).nodes[1].role == Role::Learner {
+        while world.monitor(0).status().nodes[1].role == Role::Learner {
             sleep(Duration::from_millis(1)).await;
         }
         assert_eq!(world.hand_over(0, 1).await, Ok(name(1)));

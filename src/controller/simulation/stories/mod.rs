@@ -100,7 +100,7 @@ impl World {
     }
 
     fn warns(&self, node: usize, words: &str) -> bool {
-        self.status(node).warnings.iter().any(|warning| warning.contains(words))
+        self.monitor(node).status().warnings.iter().any(|warning| warning.contains(words))
     }
 
     fn disk(&self, node: usize) -> Rows {

@@ -55,6 +55,20 @@ fn a_follower_that_answers_but_stores_nothing_is_a_warning() {
 }
 
 #[test]
+fn a_node_whose_disk_hangs_says_so_and_is_unhealthy() {
+    story(async |world| {
+        let [node] = world.found().await;
+        seconds(60).await;
+        assert_eq!(world.monitor(node).liveness(), Ok(()));
+        world.machine(node, |machine| machine.is_disk_hung = true);
+        assert!(!world.write().await);
+        seconds(10).await;
+        assert!(world.warns(node, "disk"));
+        assert!(world.monitor(node).liveness().unwrap_err().contains("disk"));
+    });
+}
+
+#[test]
 fn two_empty_nodes_do_not_overwrite_the_survivor() {
     story(async |world| {
         let [survivor, first, second] = world.found().await;
@@ -68,7 +82,7 @@ fn two_empty_nodes_do_not_overwrite_the_survivor() {
         seconds(30).await;
         assert_eq!(world.disk(survivor), before);
         assert!((0..3).all(|node| world.warns(node, "a store of another group")));
-        assert_eq!(world.status(survivor).leader, None);
+        assert_eq!(world.monitor(survivor).status().leader, None);
     });
 }
 
@@ -121,7 +135,7 @@ fn a_disk_error_while_a_snapshot_is_installed_stops_the_node_and_says_why() {
             machine.failing_writes = Some(|change| matches!(change, Change::Put("snapshot", _)))
         });
         seconds(3).await;
-        let status = world.status(follower);
+        let status = world.monitor(follower).status();
         assert!(status.stopped && status.leader.is_none());
         assert!(world.warns(follower, "the disk is broken") && world.warns(leader, "the disk is broken"));
     });
@@ -133,7 +147,7 @@ fn a_panic_stops_the_node_and_the_others_go_on() {
         let [leader, ..] = world.found::<3>().await;
         world.node(leader).unwrap().leadership.tasks.spawn(async { panic!("a bug") });
         seconds(5).await;
-        assert!(world.warns(leader, "it panicked: a bug") && world.status(leader).leader.is_none());
+        assert!(world.warns(leader, "it panicked: a bug") && world.monitor(leader).status().leader.is_none());
         assert!(world.write().await);
     });
     assert!(outcome.unwrap_err().contains("stopped: it panicked"));
