@@ -193,3 +193,37 @@ fn a_pause_of_the_server_is_nobodys_silence() {
     }
     assert_eq!(clients[0].groups_of("orders").len(), brokers.len());
 }
+
+/// Each worker leaves its own pauses out of its clock, so the clocks of two drift apart.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_past_pause_of_one_worker_does_not_make_its_brokers_the_first_to_be_shed() {
+    use nix::sys::ptrace;
+
+    for worker in ["worker-0\n", "worker-1\n"] {
+        let home = Home::new();
+        let server = home.serve(home.waypost().args(["-DworkerThreads=2", "-DmaxBufferedBytes=40000"]));
+        let broker = Broker::master("a", (0..200).map(|number| format!("topic-{number}")));
+        // They are dealt to different workers.
+        let [mut hoarder, mut client] = [(); 2].map(|()| server.connect());
+        hoarder.call(Request::route("any"));
+        client.call(Request::route("any"));
+
+        let mut threads = fs::read_dir(format!("/proc/{}/task", server.process.0.id())).unwrap().flatten();
+        let thread = threads.find(|one| fs::read_to_string(one.path().join("comm")).unwrap() == worker);
+        let thread =
+            nix::unistd::Pid::from_raw(thread.unwrap().file_name().to_str().unwrap().parse().unwrap());
+        ptrace::seize(thread, ptrace::Options::empty()).and_then(|()| ptrace::interrupt(thread)).unwrap();
+        thread::sleep(Duration::from_secs(2));
+        ptrace::detach(thread, None).unwrap();
+
+        let frame = broker.registration().frame();
+        let (start, rest) = frame.split_at(11_000);
+        hoarder.send_bytes(start);
+        thread::sleep(Duration::from_millis(500));
+        client.send_bytes(start);
+        hoarder.assert_closed();
+        client.send_bytes(rest);
+        client.receive().assert_success();
+    }
+}

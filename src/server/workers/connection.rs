@@ -207,7 +207,8 @@ impl Connection {
         context.update_read_limit();
         let size = self.input.announced_size();
         if size > context.read_limit.max(self.input.len()) && self.large_frame.is_none() {
-            self.large_frame = Some(Box::new(LargeFrame::new(size, (context.now, self.id), context)));
+            let seniority = (context.now + context.paused, self.id);
+            self.large_frame = Some(Box::new(LargeFrame::new(size, seniority, context)));
         }
         if let Some(frame) = &mut self.large_frame {
             let is_writing = self.jobs.as_ref().is_some_and(|jobs| jobs.is_writing());
@@ -324,9 +325,9 @@ impl Connection {
     }
 
     /// Since when it has held buffers without progress.
-    pub fn holding_since(&self) -> Option<Instant> {
+    pub fn holding_since(&self, context: &WorkerContext) -> Option<Instant> {
         let delay = if self.waits_for_server() { SHED_LAST } else { Duration::ZERO };
-        self.holds_buffers().then(|| self.last_progress + delay)
+        self.holds_buffers().then(|| self.last_progress + context.paused + delay)
     }
 
     fn waits_for_server(&self) -> bool {

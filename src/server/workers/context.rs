@@ -58,7 +58,9 @@ pub struct WorkerContext<'a> {
     pub admitted: HashSet<Token>,
     /// Read once for each round of events. It leaves out the times when the worker did not run.
     pub now: Instant,
-    /// Read with it. It is the same on all workers.
+    /// Those times together. Add it to compare a time with another worker's.
+    pub paused: Duration,
+    /// Read with `now`. It is the same on all workers.
     pub uptime: Duration,
     pub clients: WorkerClientTable,
     /// When each connection that waits for its address's rate is due, the earliest on top.

@@ -62,6 +62,7 @@ impl<'a> Worker<'a> {
             read_limit: TURN_INPUT_BYTES,
             admitted: HashSet::new(),
             now: Instant::now(),
+            paused: Duration::ZERO,
             uptime: Duration::ZERO,
             clients: WorkerClientTable::default(),
             slowed: BinaryHeap::new(),
@@ -75,14 +76,14 @@ impl<'a> Worker<'a> {
         let mut events = Events::with_capacity(EVENTS_PER_POLL);
         let mut next_check = self.context.now;
         let mut timer = RoundTimer::new(self.context.metrics, self.context.now);
-        let (mut pauses, mut paused) = (PauseDetector::new(self.context.now), Duration::ZERO);
+        let mut pauses = PauseDetector::new(self.context.now);
         let lifecycle = &self.context.services.lifecycle;
         while !lifecycle.is_stopped() {
             let timeout = if messages.is_empty() { self.poll_timeout() } else { Duration::ZERO };
             wait(&mut self.poll, &mut events, Some(timeout));
             let woke = Instant::now();
-            paused += pauses.check(woke);
-            (self.context.now, self.context.uptime) = (woke - paused, woke - lifecycle.started);
+            self.context.paused += pauses.check(woke);
+            (self.context.now, self.context.uptime) = (woke - self.context.paused, woke - lifecycle.started);
             timer.begin(woke);
 
             let left_over = self.scheduled.len();
@@ -162,7 +163,7 @@ impl<'a> Worker<'a> {
                     connection.is_scheduled = true;
                     self.scheduled.push(token);
                 }
-                if let Some(since) = connection.holding_since() {
+                if let Some(since) = connection.holding_since(&self.context) {
                     self.context.services.buffer_ages.record(self.index, since);
                     self.shed_over_budget();
                 }
@@ -231,7 +232,7 @@ impl<'a> Worker<'a> {
             connection.check_pace(&self.context);
             if connection.is_admitted() {
                 self.context.admitted.insert(token);
-            } else if let Some(since) = connection.holding_since() {
+            } else if let Some(since) = connection.holding_since(&self.context) {
                 self.context.services.buffer_ages.record(self.index, since);
                 self.shed_over_budget();
             }
@@ -348,7 +349,10 @@ impl<'a> Worker<'a> {
     fn shed_over_budget(&mut self) {
         let services = self.context.services;
         while services.budgets.buffered_bytes.used() > services.config.current().max_buffered_bytes / 2 {
-            let oldest = self.connections().filter_map(|one| Some((one.holding_since()?, one.token))).min();
+            let oldest = self
+                .connections()
+                .filter_map(|one| Some((one.holding_since(&self.context)?, one.token)))
+                .min();
             let since = oldest.map(|(since, _)| since);
             if let Some(worker) = services.buffer_ages.older_elsewhere(self.index, since) {
                 return services.mailboxes[worker].send(WorkerMessage::ShedOldest);
