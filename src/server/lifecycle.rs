@@ -30,6 +30,7 @@ pub struct Lifecycle {
 /// When the port opened, which a warm start delays.
 pub struct PortOpened {
     pub at: Instant,
+    pub has_copy: bool,
     /// A warm start has read all routes of a peer that was no longer waiting for its brokers to register.
     pub has_whole_copy: bool,
 }

@@ -119,8 +119,8 @@ fn start(config: Config) -> Result<Server, Box<dyn Error>> {
     let decoders =
         (0..cores.min(MAX_DECODERS)).map(|index| (format!("decoder-{index}"), queues.decodes.clone()));
     for (name, jobs) in decoders.chain([("inflater".to_owned(), queues.inflations.clone())]) {
-        let context = DecoderContext { config: config.clone(), leases: leases.clone() };
-        let tasks = tasks.clone();
+        let (tasks, lifecycle) = (tasks.clone(), threads.lifecycle.clone());
+        let context = DecoderContext { config: config.clone(), leases: leases.clone(), lifecycle };
         threads.spawn(&name, move |lifecycle| run_jobs(context, &jobs, &tasks, lifecycle))?;
     }
     let clients = ClientReportCollector {
@@ -188,6 +188,7 @@ fn start(config: Config) -> Result<Server, Box<dyn Error>> {
         warm_start.apply(&mut registry, &kv, &journal, &settings, threads.lifecycle.uptime());
     registry.set_address_map(address_map.load_full());
     registry.publish();
+    let has_copy = !registry.reader().view().groups().is_empty();
 
     let (context, disk_tasks) =
         (DiskContext { config: config.clone(), kv: kv.clone(), held_drains }, tasks.clone());
@@ -211,7 +212,7 @@ fn start(config: Config) -> Result<Server, Box<dyn Error>> {
         () if settings.controller_only => controller.as_ref().expect("the setting starts it").address,
         () => acceptor.listen(&settings)?,
     };
-    threads.lifecycle.opened.get_or_init(|| PortOpened { at: Instant::now(), has_whole_copy });
+    threads.lifecycle.opened.get_or_init(|| PortOpened { at: Instant::now(), has_copy, has_whole_copy });
     threads.spawn("acceptor", move |_| acceptor.run(&services))?;
     warn_of_doubtful_settings(&settings, address);
     Ok(Server {

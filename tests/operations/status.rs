@@ -136,3 +136,12 @@ fn a_group_without_a_master_and_a_lost_one_are_warnings_until_they_are_back() {
     let _back = server.join(&a);
     warns(json!([]));
 }
+
+#[test]
+fn a_server_that_takes_no_more_connections_warns() {
+    let server = TestServer::start(&[HTTP, ("waitSecondsForService", "0"), ("maxConnections", "2")]);
+    let _broker = server.join(&Broker::master("a", ["t"]));
+    assert_eq!(api(&server, "status")["warnings"], json!([]));
+    let _last = server.join(&Broker::master("b", ["t"]));
+    assert!(api(&server, "status")["warnings"][0].to_string().contains("maxConnections"));
+}

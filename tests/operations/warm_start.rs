@@ -150,6 +150,8 @@ fn a_copy_hides_neither_a_lost_group_nor_a_cold_peer_nor_that_nobody_registers()
     let server = start_from(&[peer.address()], &[]);
     assert_eq!(api(&server, "status")["lostGroups"], api(&peer, "status")["lostGroups"]);
     assert_eq!(get(&server, "/readyz").0, 503);
+    server.connect().call(Request::new(318).body("waitSecondsForService=0")).assert_success();
+    assert!(get(&server, "/readyz").1.contains("none has registered here"));
 
     peer.connect().call(Request::new(318).body("waitSecondsForService=0")).assert_success();
     let server = start_from(&[peer.address()], &[("waitSecondsForService", "0")]);

@@ -57,6 +57,27 @@ fn pairs_queue_counts_and_mappings_are_bounded_and_a_full_table_still_takes_repe
 }
 
 #[test]
+fn a_broker_whose_registrations_are_refused_keeps_the_routes_that_it_has() {
+    let server = TestServer::start(&[("maxTopics", "3"), ("scanNotActiveBrokerInterval", "10")]);
+    let (grown, silent) =
+        (Broker::master("a", ["orders", "more", "still-more"]), Broker::master("b", ["orders"]));
+    let refused =
+        [(grown.registration(), "maxTopics"), (grown.registration().body("{"), "RegisterBrokerBody")];
+    let mut client = server.connect();
+    for (registration, cause) in refused {
+        // The silent one's lease starts later, so it would be the second to expire.
+        for broker in [&Broker::master("a", ["orders"]), &silent] {
+            client.call(broker.registration().field("heartbeatTimeoutMillis", 2000)).assert_success();
+        }
+        eventually("the silent one expires", || {
+            client.call(registration.clone()).assert_refused(1, cause);
+            !client.groups_of("orders").contains(&silent.name)
+        });
+        assert_eq!(client.groups_of("orders"), ["a"]);
+    }
+}
+
+#[test]
 fn the_frame_limit_can_be_raised() {
     let padded = Broker::master("a", ["orders"]).registration();
     let padded = padded.clone().body([padded.body, vec![b' '; 17 << 20]].concat());

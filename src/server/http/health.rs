@@ -36,7 +36,7 @@ pub fn readiness(context: &HttpContext) -> Result<(), String> {
         return Err(format!("brokers have {remaining} s more to register (waitSecondsForService)"));
     }
     // A rollout must stop here, or it would leave every server without routes when the copies end.
-    if remaining == 0 && opened.has_whole_copy && !context.problems.has_had_a_broker() {
+    if remaining == 0 && opened.has_copy && !context.problems.has_had_a_broker() {
         return Err(
             "the peers have brokers, but none has registered here: see the log for refusals".to_owned()
         );

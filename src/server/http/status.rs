@@ -68,9 +68,12 @@ pub fn status(context: &HttpContext, topics: usize) -> Status {
     let (lost_groups, controller_only) =
         (context.problems.losses(), context.config.current().controller_only);
     let is_empty = groups.is_empty() && lost_groups.is_empty() && readiness.is_ok() && !controller_only;
+    let connections = context.budgets.connections.used();
+    let is_full = connections >= context.config.current().max_connections;
     let masterless = groups.iter().filter(|group| !group.has_master()).map(|group| group.name());
     let problems = (context.problems.clashes(&context.tables.routes.view(), &context.leases).into_iter())
         .chain(is_empty.then(|| "no broker is registered".to_owned()))
+        .chain(is_full.then(|| "maxConnections is reached, so no broker or client can connect".to_owned()))
         .chain(warning_about(lost_groups.keys(), "no broker is left"))
         .chain(warning_about(masterless, "no master is registered"));
     #[cfg(feature = "controller")]
@@ -82,7 +85,7 @@ pub fn status(context: &HttpContext, topics: usize) -> Status {
         uptime_seconds: context.lifecycle.time_open().as_secs(),
         ready: readiness.is_ok(),
         warnings: readiness.err().into_iter().chain(problems).collect(),
-        connections: context.budgets.connections.used(),
+        connections,
         topics,
         generation: context.tables.routes.view().generation(),
         controller_only,

@@ -100,6 +100,8 @@ struct UnparsedRegistration {
 impl UnparsedRegistration {
     /// A body that is the same as this broker's last goes to the writer unparsed, and ahead of the parsed ones.
     fn check(self, decoder: &DecoderContext, expected_checksum: Option<i32>) -> Result<JobStep, Reply> {
+        // The broker is alive even if its body is refused, and may send no other heartbeat.
+        decoder.leases.renew(&self.broker.cluster, &self.broker.address, decoder.lifecycle.uptime());
         if expected_checksum.is_some_and(|expected| checksum(&self.body) != expected) {
             let reply = Reply::error("crc32 not match").fields([]);
             return Err(log_refusal(&self.broker.name, &self.broker.address, self.peer, reply));

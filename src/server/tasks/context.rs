@@ -23,6 +23,7 @@ use crate::wire::state::DrainChanges;
 pub struct DecoderContext {
     pub config: Arc<LiveConfig>,
     pub leases: Arc<Leases>,
+    pub lifecycle: Arc<Lifecycle>,
 }
 
 /// The writer alone changes routes. A handler's reply is sent once look-ups show its change.
