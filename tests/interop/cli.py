@@ -11,7 +11,7 @@ from contextlib import redirect_stdout
 from functools import partial
 
 from harness.isolation import is_isolated, isolate, take_own_network
-from harness.jvm import lower_java_priority
+from harness.jvm import archive_classes, lower_java_priority
 from harness.nameserver import JavaNameServer, Waypost
 from harness.sandbox import open_sandbox
 from harness.toolchain import (
@@ -44,6 +44,8 @@ def main() -> int:
     if not is_isolated():
         _prepare(options)
     isolate()
+    for release in RELEASES:
+        archive_classes(release)
     if options.record:
         print(f"wrote {record_corpus()}")
         return 0

@@ -6,7 +6,7 @@ import socket
 from collections.abc import Mapping
 from pathlib import Path
 
-from harness.sandbox import LOOPBACK
+from harness.sandbox import LOOPBACK, open_sandbox
 from harness.toolchain import INTEROP, JavaProgram, Release
 
 Settings = Mapping[str, str | int | bool]
@@ -15,11 +15,13 @@ Settings = Mapping[str, str | int | bool]
 NO_TLS: Settings = {"tls.server.mode": "disabled"}
 STOCK_TLS: Settings = {"tls.server.mode": "permissive"}
 
+_MQADMIN = "org.apache.rocketmq.tools.command.MQAdminStartup"
 _LOGGING = INTEROP / "java" / "logback.xml"
 
 _SMALL_AND_QUICK = (
     *("-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"),
     *("-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote"),
+    "-Xlog:disable",
 )
 
 # The message store unmaps its files through JDK internals.
@@ -51,10 +53,28 @@ def java_command(
     return [
         *_launcher,
         *_SMALL_AND_QUICK,
+        f"-XX:SharedArchiveFile={_class_archive(release)}",
         *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in _OPENED_PACKAGES),
         *property_flags({**confinement, **properties}),
         *("-cp", f"{release.classpath}{os.pathsep}{release.drivers}", main),
     ]
+
+
+def archive_classes(release: Release) -> None:
+    """Keeps the classes that `mqadmin` loads, with which every program starts a third sooner."""
+    archive = _class_archive(release)
+    if archive.exists():
+        return
+    with open_sandbox("archive") as sandbox:
+        folder = sandbox.folder("mqadmin")
+        java = java_command(release, folder, _MQADMIN, {})
+        java[java.index(f"-XX:SharedArchiveFile={archive}")] = f"-XX:ArchiveClassesAtExit={archive}"
+        sandbox.start([*java, "topicList", "-n", f"{LOOPBACK}:{sandbox.port()}"], folder).finish()
+
+
+def _class_archive(release: Release | JavaProgram) -> Path:
+    """Java does without one that is missing or out of date."""
+    return release.drivers.with_name("classes.jsa")
 
 
 def property_flags(properties: Settings) -> list[str]:
