@@ -1,6 +1,6 @@
 //! The JSON header form.
 //!
-//! Every known client writes compact JSON without escapes, which [`scan`] reads in one pass with no allocation.
+//! Every known client writes compact JSON without escapes, which `scan` reads in one pass with no allocation.
 //! It gives up on anything else, and [`parse`] then decides. Tests and a fuzzer hold the two equal.
 
 use std::borrow::Cow;
