@@ -79,6 +79,9 @@ def _run_scenarios(options: argparse.Namespace) -> Score:
             for score, report in pool.imap_unordered(partial(_run_apart, options), names):
                 print(report, end="")
                 scores.append(score)
+            # Leaving the block sends SIGTERM, which a worker about to wait can miss for good.
+            pool.close()
+            pool.join()
     return Score(sum(score.passed for score in scores), sum(score.failed for score in scores))
 
 
