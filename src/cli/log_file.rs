@@ -47,7 +47,9 @@ impl Write for LogFile {
 
 /// It opens the file for each line, so anyone may move or delete it at any time.
 pub fn append(path: &Path, line: &[u8]) -> io::Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    if !path.exists() {
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    }
     File::options().create(true).append(true).open(path)?.write_all(line)
 }
 
