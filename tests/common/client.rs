@@ -1,9 +1,9 @@
 //! A blocking client, over TCP or any other stream.
 
 use std::io::{ErrorKind, Read, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 
-use super::{PATIENCE, Reply, Request};
+use super::{PATIENCE, Reply, Request, eventually};
 
 pub struct Client<Stream = TcpStream> {
     pub stream: Stream,
@@ -15,6 +15,20 @@ impl Client {
         stream.set_nodelay(true).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream.set_write_timeout(Some(PATIENCE)).unwrap();
+        Self { stream }
+    }
+
+    /// The next caller. The test fails if none comes.
+    pub fn accept(listener: &TcpListener) -> Self {
+        listener.set_nonblocking(true).unwrap();
+        let mut accepted = None;
+        eventually("the listener is called", || {
+            accepted = listener.accept().ok();
+            accepted.is_some()
+        });
+        let (stream, _) = accepted.unwrap();
+        stream.set_nonblocking(false).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
         Self { stream }
     }
 }

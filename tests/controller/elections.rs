@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 
 use crate::cluster::Cluster;
-use crate::common::{Client, PATIENCE, Request, eventually};
+use crate::common::{Client, Request, eventually};
 use crate::requests::*;
 
 #[test]
@@ -16,15 +16,7 @@ fn a_closed_connection_fails_over_and_the_slave_is_told() {
     cluster.call(update_config("notifyBrokerRoleChanged=true")).assert_success();
     drop(master);
 
-    slave_port.set_nonblocking(true).unwrap();
-    let mut call = None;
-    eventually("the slave is called", || {
-        call = slave_port.accept().ok();
-        call.is_some()
-    });
-    let (stream, _) = call.unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
-    let notice = Client { stream }.receive();
+    let notice = Client::accept(&slave_port).receive();
     assert_eq!((notice.code(), &notice.header["flag"]), (1008, &2.into()));
     let fields = ["masterBrokerId", "masterAddress", "masterEpoch", "syncStateSetEpoch"];
     assert_eq!(fields.map(|name| notice.field(name).unwrap()), ["2", &address, "2", "3"]);

@@ -14,14 +14,7 @@ fn a_slave_hears_when_its_master_leaves_and_returns() {
     brokers.call(slave.registration().field("enableActingMaster", true)).assert_success();
 
     brokers.call(master.request(104)).assert_success();
-    listener.set_nonblocking(true).unwrap();
-    let mut accepted = None;
-    eventually("the server dials", || {
-        accepted = listener.accept().ok();
-        accepted.is_some()
-    });
-    let mut notices = Client { stream: accepted.unwrap().0 };
-    notices.stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    let mut notices = Client::accept(&listener);
     let left = notices.receive().header;
     assert_eq!((&left["code"], &left["flag"]), (&json!(905), &json!(2)));
     assert_eq!(

@@ -7,7 +7,7 @@ use std::thread;
 use serde_json::{Value, json};
 use socket2::{Domain, Socket, Type};
 
-use crate::common::{Broker, Client, PATIENCE, Request, TestServer, eventually};
+use crate::common::{Broker, Client, PATIENCE, Request, TestServer};
 
 fn waypost(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_waypost"));
@@ -152,16 +152,8 @@ fn watching_signs_its_requests() {
     let mut command = waypost(&format!("route orders --watch -n {}", listener.local_addr().unwrap()));
     command.envs([("WAYPOST_ACCESS_KEY", "ops"), ("WAYPOST_SECRET_KEY", "hush")]);
     let _running = Running(command.spawn().unwrap());
-    listener.set_nonblocking(true).unwrap();
-    let mut accepted = None;
-    eventually("it dials", || {
-        accepted = listener.accept().ok();
-        accepted.is_some()
-    });
-    let (stream, _) = accepted.unwrap();
-    stream.set_nonblocking(false).and_then(|()| stream.set_read_timeout(Some(PATIENCE))).unwrap();
 
-    let sent = Client { stream }.receive().header;
+    let sent = Client::accept(&listener).receive().header;
     let expected = Request::new(22105).field("topic", "orders").signed("ops", "hush").header;
     assert_eq!((&sent["code"], &sent["extFields"]), (&expected["code"], &expected["extFields"]));
 }
