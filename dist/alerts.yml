@@ -17,6 +17,14 @@ groups:
         annotations:
           summary: "{{ $labels.job }} has no servers left"
 
+      - alert: WaypostHasProblems
+        # This catches every kind. The rules below are quicker or louder for some.
+        expr: waypost_problems > 0
+        for: 3m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has a problem of the kind {{ $labels.kind }}; waypost status says what to do"
+
       - alert: WaypostRegistrationsRefused
         expr: increase(waypost_requests_total{code="103", result="forbidden"}[5m]) > 0
         labels: { severity: warning }

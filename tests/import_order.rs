@@ -7,17 +7,18 @@ use regex_lite::Regex;
 
 /// So `net` knows no routes, KV or producer, and the Controller knows nothing of the name server.
 const CRATE: &str = "util wire config net controller routes kv client server bench cli test_support";
-const SERVER: &str = "lifecycle threads budgets metrics journal group_problems held_back held_drains warm_start lookup watch \
-                      fair_share client_activity mailbox client_report tasks requests workers http running startup";
-const TASKS: &str = "cached_body topic_lists memory_trim context job runner route_events writer watch_table watcher files outgoing";
-const WORKERS: &str = "buffer_ages admission context acceptor tls_session transport large_frame output_queue pending_jobs \
-                       large_header input_buffer dispatch connection event_loop";
+const SERVER: &str = "lifecycle memory_trim threads metrics broker_history events held_back held_drains files lookup watch \
+                      fair_share client_activity mailbox budget pool shared_bodies outgoing name_server client_report \
+                      health problems background warm_start requests workers http running startup";
+const BACKGROUND: &str = "expiry route_events writer watch_table watcher";
+const WORKERS: &str = "context acceptor tls_session transport large_frame output_queue jobs input_buffer dispatch \
+                       connection event_loop";
 
 #[test]
 fn each_module_uses_only_those_before_it() {
     let sources = sources(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), &[]);
     for (parent, order) in
-        [("", CRATE), ("server", SERVER), ("server tasks", TASKS), ("server workers", WORKERS)]
+        [("", CRATE), ("server", SERVER), ("server background", BACKGROUND), ("server workers", WORKERS)]
     {
         let (parent, order): (Vec<_>, Vec<_>) =
             (parent.split_whitespace().collect(), order.split(' ').collect());

@@ -19,8 +19,8 @@ use super::log_file::LogFile;
 use super::table::count;
 
 /// Together these bound the queue at 2 MiB. It holds no text while the writer keeps up.
-const LINES_MAX: usize = 1024;
-const LINE_BYTES_MAX: usize = 2048;
+const MAX_LINES: usize = 1024;
+const MAX_LINE_BYTES: usize = 2048;
 /// How long a blocked log may delay the exit.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 /// What Rust exits with when the main thread panics.
@@ -106,7 +106,7 @@ impl Log {
 
 impl Output {
     fn new(output: impl Write + Send + 'static) -> Self {
-        let ((queue, messages), dropped) = (bounded(LINES_MAX), Arc::<AtomicU64>::default());
+        let ((queue, messages), dropped) = (bounded(MAX_LINES), Arc::<AtomicU64>::default());
         let (writer, count) = (thread::Builder::new().name("log".to_owned()), Arc::clone(&dropped));
         writer.spawn(move || write_out(&messages, &count, output)).expect("cannot start the log thread");
         Self { queue, dropped }
@@ -158,7 +158,7 @@ fn write_out(messages: &Receiver<Message>, dropped: &AtomicU64, mut output: impl
 fn one_line(text: &str) -> String {
     let mut line = String::new();
     for character in text.chars() {
-        if line.len() >= LINE_BYTES_MAX {
+        if line.len() >= MAX_LINE_BYTES {
             line.push('…');
             break;
         } else if character.is_control() || matches!(character, '\u{2028}' | '\u{2029}') {
@@ -185,7 +185,7 @@ mod tests {
             one_line("a\r\nWARN 世\u{1b}[2J\u{85}\u{2028}"),
             "a\\r\\nWARN 世\\u{1b}[2J\\u{85}\\u{2028}\n"
         );
-        assert!(one_line(&"\0".repeat(100_000)).len() < LINE_BYTES_MAX + 16);
+        assert!(one_line(&"\0".repeat(100_000)).len() < MAX_LINE_BYTES + 16);
     }
 
     #[test]

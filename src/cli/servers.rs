@@ -17,7 +17,7 @@ use crate::net::{AccessKeys, Role, client_tls};
 use crate::util::followed_file::read_text;
 use crate::wire::body::Route;
 use crate::wire::code::request;
-use crate::wire::state::ServerState;
+use crate::wire::state::{Problem, ServerState};
 
 pub type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
 
@@ -76,6 +76,11 @@ impl ServerLink {
 
     pub async fn route(&self, topic: &str) -> Outcome<Option<Route>> {
         Ok(read_route(self.call(Request::new(request::GET_ROUTEINFO_BY_TOPIC).field("topic", topic)).await?)?)
+    }
+
+    pub async fn problems(&self) -> Outcome<Vec<Problem>> {
+        let problems = self.call(Request::new(request::GET_PROBLEMS)).await?.if_supported()?;
+        Ok(problems.ok_or("it keeps no list of problems: it is a Java server, or an earlier release")?)
     }
 
     /// That of a Java server is empty.

@@ -5,7 +5,7 @@ use crate::net::remoting::Credentials;
 
 /// Timers faster than this would be a busy loop.
 const INTERVAL_MIN: Duration = Duration::from_millis(10);
-const INTERVAL_MAX: Duration = Duration::from_secs(24 * 60 * 60);
+const MAX_INTERVAL: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// How a [`Client`](super::Client) finds the name servers and talks to its peers.
 ///
@@ -64,11 +64,11 @@ impl ClientConfig {
 
     /// How often a route is fetched when nothing announces a change: 30 s by default, 10 ms to a day.
     pub fn poll_interval(self, interval: Duration) -> Self {
-        Self { poll_interval: interval.clamp(INTERVAL_MIN, INTERVAL_MAX), ..self }
+        Self { poll_interval: interval.clamp(INTERVAL_MIN, MAX_INTERVAL), ..self }
     }
 
     /// How often brokers hear of the producers: 30 s by default, 10 ms to a day. They forget after 120 s.
     pub fn heartbeat_interval(self, interval: Duration) -> Self {
-        Self { heartbeat_interval: interval.clamp(INTERVAL_MIN, INTERVAL_MAX), ..self }
+        Self { heartbeat_interval: interval.clamp(INTERVAL_MIN, MAX_INTERVAL), ..self }
     }
 }

@@ -14,7 +14,7 @@ use crate::net::{host_and_port, parse_list};
 use crate::util::Task;
 
 const FETCH_TIME: Duration = Duration::from_secs(3);
-const ANSWER_BYTES_MAX: usize = 64 << 10;
+const MAX_ANSWER_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Discovery {
@@ -98,7 +98,7 @@ impl AddressServer {
         if response.status() != StatusCode::OK {
             return Err(format!("it answered {}", response.status()).into());
         }
-        let body = Limited::new(response.into_body(), ANSWER_BYTES_MAX).collect().await?.to_bytes();
+        let body = Limited::new(response.into_body(), MAX_ANSWER_BYTES).collect().await?.to_bytes();
         let (text, ..) = encoding_rs::UTF_8.decode(&body);
         Ok(parse_list(text.trim().lines().next().unwrap_or_default())?)
     }

@@ -7,7 +7,7 @@ use super::{Error, names};
 const NAME_END: char = '\u{1}';
 const VALUE_END: char = '\u{2}';
 /// A broker stores the length as an `i16`.
-const PROPERTY_BYTES_MAX: usize = i16::MAX as usize;
+const MAX_PROPERTY_BYTES: usize = i16::MAX as usize;
 /// The producer writes the first four. The last would store a half message that nobody commits.
 const RESERVED_PROPERTIES: [&str; 5] = ["UNIQ_KEY", "WAIT", "TAGS", "KEYS", "TRAN_MSG"];
 
@@ -89,9 +89,9 @@ impl Message {
             }
             encoded += &format!("{name}{NAME_END}{value}{VALUE_END}");
         }
-        if encoded.len() > PROPERTY_BYTES_MAX {
+        if encoded.len() > MAX_PROPERTY_BYTES {
             let cause =
-                format!("its properties take {} bytes of at most {PROPERTY_BYTES_MAX}", encoded.len());
+                format!("its properties take {} bytes of at most {MAX_PROPERTY_BYTES}", encoded.len());
             return Err(Error::InvalidMessage(cause));
         }
         Ok(encoded)

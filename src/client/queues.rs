@@ -9,7 +9,7 @@ use tracing::warn;
 use crate::wire::body::{MASTER_ID, QueueMapping, Route, perm};
 
 /// A route gives counts, so a few bytes of it could otherwise ask for gigabytes.
-const QUEUES_MAX: usize = 1 << 16;
+const MAX_QUEUES: usize = 1 << 16;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Master {
@@ -37,14 +37,14 @@ impl PublishQueues {
     pub fn new(route: &Route) -> Self {
         let masters = Masters::new(route);
         let places: Vec<_> = match route.order_topic_conf.as_deref() {
-            Some(conf) if !conf.is_empty() => ordered(conf, &masters).take(QUEUES_MAX).collect(),
+            Some(conf) if !conf.is_empty() => ordered(conf, &masters).take(MAX_QUEUES).collect(),
             None if !route.topic_queue_mapping_by_broker.is_empty() => {
                 logical(&route.topic_queue_mapping_by_broker, &masters).collect()
             }
-            _ => plain(route, &masters).take(QUEUES_MAX).collect(),
+            _ => plain(route, &masters).take(MAX_QUEUES).collect(),
         };
         let writable = places.iter().flatten().cloned().collect();
-        Self { places, writable, turn: AtomicUsize::new(fastrand::usize(..QUEUES_MAX)) }
+        Self { places, writable, turn: AtomicUsize::new(fastrand::usize(..MAX_QUEUES)) }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -110,7 +110,7 @@ fn logical(
     let scopes: BTreeSet<_> = mappings.values().map(|mapping| &mapping.scope).collect();
     let total = mappings.values().map(|mapping| mapping.total_queues).max().unwrap_or(0);
     let places = (0..total).flat_map(move |id| scopes.clone().into_iter().map(move |scope| (id, scope)));
-    places.take(QUEUES_MAX).filter_map(move |(id, scope)| {
+    places.take(MAX_QUEUES).filter_map(move |(id, scope)| {
         let in_scope = || mappings.values().filter(|mapping| mapping.scope == *scope);
         in_scope().any(|mapping| id < mapping.total_queues).then(|| {
             let claims = in_scope().filter(|mapping| mapping.curr_id_map.contains_key(&id));

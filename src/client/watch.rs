@@ -13,7 +13,7 @@ use crate::wire::code::{request, response};
 use crate::wire::watch::{DIGEST_FIELD, HOLD_FIELD};
 
 /// A server that vanishes without closing the connection goes unnoticed for this long.
-const HOLD_MAX: Duration = Duration::from_secs(30);
+const MAX_HOLD: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 
 /// The route of one topic, and then each change to it. Made by [`Client::watch`](super::Client::watch).
@@ -77,7 +77,7 @@ impl RouteWatch {
             let mut request = Request::new(request::WATCH_ROUTE).field("topic", &self.topic);
             let mut hold = Duration::ZERO;
             if let Some(digest) = &self.digest {
-                hold = self.poll_interval.min(HOLD_MAX);
+                hold = self.poll_interval.min(MAX_HOLD);
                 request = request.field(DIGEST_FIELD, digest).field(HOLD_FIELD, hold.as_millis());
             }
             let response = self.name_servers.call_within(request, hold + CALL_TIME).await?;

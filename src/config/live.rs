@@ -15,7 +15,7 @@ use super::{Config, Settings, Update, properties, update_rule};
 use crate::util::durable;
 
 /// Far more than all settings together, and little enough that a peer cannot bloat the file.
-const UPDATE_BYTES_MAX: usize = 64 * 1024;
+const MAX_UPDATE_BYTES: usize = 64 * 1024;
 
 #[derive(Debug)]
 pub(crate) struct LiveConfig {
@@ -63,8 +63,8 @@ impl LiveConfig {
     /// Applies all of `body` or none of it. It blocks on the disk.
     pub(crate) fn update(&self, body: &[u8]) -> Result<Updated, UpdateError> {
         let _turn = self.updating.lock();
-        if body.len() > UPDATE_BYTES_MAX {
-            return Err(UpdateError::Invalid(format!("an update may have at most {UPDATE_BYTES_MAX} bytes")));
+        if body.len() > MAX_UPDATE_BYTES {
+            return Err(UpdateError::Invalid(format!("an update may have at most {MAX_UPDATE_BYTES} bytes")));
         }
         let entries =
             properties::parse(body).map_err(|_| UpdateError::Invalid("string2Properties error".into()))?;
@@ -113,8 +113,9 @@ fn is_forbidden(settings: &Settings, name: &str) -> bool {
         || settings.config_black_list.split(';').any(|listed| canonical(listed.trim()) == canonical(name))
 }
 
-/// The file is read afresh, since someone may have edited it after the start.
+/// The file is read afresh, since someone may have edited it after the start, or another server may share it.
 fn save<'a>(path: &Path, changes: impl Iterator<Item = (Key, &'a str)>) -> Result<(), Box<dyn Error>> {
+    let _lock = durable::lock(path)?;
     let previous = match fs::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => None,
         content => Some(content?),

@@ -89,11 +89,6 @@ impl Settings {
         Some(Duration::from_secs(self.server_channel_max_idle_time_seconds)).filter(|time| !time.is_zero())
     }
 
-    /// The inflater holds a body both inflated and parsed, while the writer may hold the one before it.
-    pub(crate) fn inflation_limit(&self) -> usize {
-        self.max_inflated_bytes.min(self.max_buffered_bytes / 4)
-    }
-
     pub(crate) fn runs_controller(&self) -> bool {
         self.enable_controller_in_namesrv || self.controller_only
     }

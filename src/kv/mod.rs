@@ -2,6 +2,9 @@
 //!
 //! Readers load an immutable table. A write copies the namespace that it touches, saves the whole table, and
 //! publishes it only then, so nobody reads a value that a crash could take back.
+//!
+//! Servers of one user share the default file. So a write edits what the file has by then, and each server goes on
+//! showing only what it started with and what it was told.
 
 mod file;
 #[cfg(test)]
@@ -11,6 +14,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use arc_swap::{ArcSwap, Guard};
 use parking_lot::Mutex;
@@ -57,6 +61,8 @@ pub(crate) struct KvStore {
     path: PathBuf,
     max_bytes: usize,
     table: ArcSwap<KvTable>,
+    /// Counts the writes that `table` shows.
+    version: AtomicU64,
     /// Held by the one writer. A write can fail after its rename, so the next must save even if it changes nothing.
     file_in_doubt: Mutex<bool>,
 }
@@ -65,11 +71,22 @@ impl KvStore {
     /// Creates nothing until the first write. A file larger than `max_bytes` is served, but cannot grow.
     pub(crate) fn open(path: &Path, max_bytes: usize) -> Result<Self, KvError> {
         let table = ArcSwap::from_pointee(file::load(path)?);
-        Ok(Self { path: path.to_owned(), max_bytes, table, file_in_doubt: Mutex::new(false) })
+        Ok(Self {
+            path: path.to_owned(),
+            max_bytes,
+            table,
+            version: AtomicU64::new(0),
+            file_in_doubt: Mutex::new(false),
+        })
     }
 
     pub(crate) fn table(&self) -> Guard<Arc<KvTable>> {
         self.table.load()
+    }
+
+    /// A namespace, after a number that differs whenever it may have changed.
+    pub(crate) fn versioned(&self, namespace: &str) -> (u64, Option<Namespace>) {
+        (self.version.load(SeqCst), self.table().namespace(namespace).cloned())
     }
 
     /// Blocks until the value is on disk. After an error nothing has changed.
@@ -90,31 +107,41 @@ impl KvStore {
     }
 
     /// Blocks like [`Self::put`]. Fills a namespace that has never existed here, and leaves any other alone.
-    pub(crate) fn adopt(&self, namespace: &str, entries: BTreeMap<String, String>) -> Result<(), KvError> {
+    pub(crate) fn adopt(&self, namespace: &str, entries: &BTreeMap<String, String>) -> Result<(), KvError> {
+        if entries.is_empty() || self.table().namespace(namespace).is_some() {
+            return Ok(());
+        }
         self.write(|table| {
-            if !entries.is_empty() {
-                table.namespaces.entry(namespace.to_owned()).or_insert(Arc::new(entries));
-            }
+            _ = table.namespaces.entry(namespace.to_owned()).or_insert_with(|| Arc::new(entries.clone()))
         })
     }
 
-    fn write(&self, edit: impl FnOnce(&mut KvTable)) -> Result<(), KvError> {
+    fn write(&self, edit: impl Fn(&mut KvTable)) -> Result<(), KvError> {
         let mut file_in_doubt = self.file_in_doubt.lock();
-        let current = self.table.load_full();
-        let mut next = KvTable::clone(&current);
-        edit(&mut next);
-        if next == *current && !*file_in_doubt {
+        let edited = |table: &KvTable| {
+            let mut next = table.clone();
+            edit(&mut next);
+            next
+        };
+        let cannot_write = |cause| KvError::Write { path: self.path.clone(), cause };
+        let (shown, _lock) = (self.table.load_full(), durable::lock(&self.path).map_err(cannot_write)?);
+        // A file that someone has deleted or emptied is written anew.
+        let on_disk = Some(file::load(&self.path)?).filter(|table| !table.namespaces.is_empty());
+        let stored = on_disk.as_ref().unwrap_or(&shown);
+        let (next_shown, next_stored) = (edited(&shown), edited(stored));
+        if next_shown == *shown && next_stored == *stored && !*file_in_doubt {
             return Ok(());
         }
-        let (old, new) = (file::encode(&current), file::encode(&next));
+        let (old, new) = (file::encode(stored), file::encode(&next_stored));
         if new.len() > self.max_bytes.max(old.len()) {
             return Err(KvError::Full { bytes: new.len(), max_bytes: self.max_bytes });
         }
-        let previous = (!current.namespaces.is_empty()).then_some(old.as_slice());
+        let previous = (!stored.namespaces.is_empty()).then_some(old.as_slice());
         let outcome = durable::replace(&self.path, previous, &new);
         *file_in_doubt = outcome.is_err();
-        outcome.map_err(|cause| KvError::Write { path: self.path.clone(), cause })?;
-        self.table.store(Arc::new(next));
+        outcome.map_err(cannot_write)?;
+        self.table.store(Arc::new(next_shown));
+        self.version.fetch_add(1, SeqCst);
         Ok(())
     }
 }

@@ -112,6 +112,16 @@ fn a_store_over_its_limit_can_shrink_but_not_grow() {
 }
 
 #[test]
+fn a_write_keeps_what_another_store_has_put_in_the_file_and_does_not_show_it() {
+    let disk = Disk::new();
+    let (one, other) = (disk.open().unwrap(), disk.open().unwrap());
+    one.put("ns", "a", "1").unwrap();
+    other.put("ns", "b", "2").unwrap();
+    assert_eq!(fs::read_to_string(&disk.path).unwrap(), r#"{"configTable":{"ns":{"a":"1","b":"2"}}}"#);
+    assert_eq!(other.table().get("ns", "a"), None);
+}
+
+#[test]
 fn a_failed_write_changes_nothing() {
     let disk = Disk::with(GOOD, None);
     let store = disk.open().unwrap();

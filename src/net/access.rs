@@ -92,6 +92,18 @@ impl Authorizer {
         Err(Reply::new(response::NO_PERMISSION, format_args!("{ip} is not in {list_names}")))
     }
 
+    /// Whether an admin's request would pass. It logs and counts nothing, and hashes no long request.
+    pub fn is_admin(&self, request: &IncomingRequest, settings: &Settings) -> bool {
+        let (list, ip) = (&settings.admin_allow_list, request.peer.socket.ip());
+        let has_keys = settings.credentials_file.is_some();
+        let is_signed = || {
+            !request.is_slow_to_verify(settings) && self.keys.load().check(request, &[Role::Admin]).is_ok()
+        };
+        list.contains(ip)
+            || list.is_open() && !(has_keys && settings.enforce_credentials)
+            || has_keys && is_signed()
+    }
+
     pub fn unauthorized(&self) -> Vec<Unauthorized> {
         self.unauthorized.lock().clone().into()
     }

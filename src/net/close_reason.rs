@@ -18,6 +18,8 @@ pub enum CloseReason {
     LeaseExpired,
     #[error("maxConnections ({0}) is reached")]
     ConnectionLimit(usize),
+    #[error("the limit on open files ({files}) is reached, which allows {connections} connections")]
+    FileLimit { files: usize, connections: usize },
     #[error("a frame stayed incomplete for frameTimeoutSeconds")]
     Stalled,
     #[error("maxBufferedBytes is reached, and its buffers had to go")]

@@ -77,8 +77,16 @@ impl Reply {
         self.body(Body::Own(JsonForm::Legacy.encode(body)))
     }
 
-    /// Appends the frame. A shared body is not copied but handed back, to be sent after `out`.
-    pub fn write(self, opaque: i32, form: HeaderForm, out: &mut Vec<u8>) -> Option<Held> {
+    /// Appends the whole frame.
+    pub fn write(self, opaque: i32, form: HeaderForm, out: &mut Vec<u8>) {
+        if let Some(body) = self.write_but_shared(opaque, form, out) {
+            out.extend_from_slice(body.as_ref());
+        }
+    }
+
+    /// As [`Reply::write`], but a shared body is not copied. It is handed back, to be sent after `out`.
+    #[must_use]
+    pub fn write_but_shared(self, opaque: i32, form: HeaderForm, out: &mut Vec<u8>) -> Option<Held> {
         let fields: Option<Vec<_>> =
             self.fields.as_ref().map(|own| own.iter().map(|(name, value)| (*name, &**value)).collect());
         let remark = self.remark.as_ref().map(|remark| remark as &dyn Display);
@@ -89,7 +97,8 @@ impl Reply {
                 head.write(form, body.len(), out);
                 if out.len() - start > MAX_HEADER_BYTES {
                     out.truncate(start);
-                    return Self::error("the value is too long for a header").write(opaque, form, out);
+                    return Self::error("the value is too long for a header")
+                        .write_but_shared(opaque, form, out);
                 }
                 out.extend_from_slice(&body);
                 None

@@ -4,10 +4,11 @@ use super::Access;
 use super::reply::Reply;
 
 /// Defines `REQUESTS`, whose handlers have the given type, from rows of `NAME = code, access, handler;`.
+/// A handler of several columns is a tuple.
 macro_rules! requests {
-    ($Handler:ty; $($name:ident = $code:literal, $access:expr, $handler:expr;)+) => {
+    ($Handler:ty; $($name:ident = $code:literal, $access:expr, $($handler:expr),+;)+) => {
         pub static REQUESTS: $crate::net::table::Table<$Handler> = $crate::net::table::Table::new(&[$(
-            $crate::net::table::Row { code: $code, name: stringify!($name), access: $access, handler: $handler }
+            $crate::net::table::Row { code: $code, name: stringify!($name), access: $access, handler: ($($handler),+) }
         ),+]);
     };
 }

@@ -105,7 +105,7 @@ impl Tables {
     }
 
     fn apply(&mut self, edit: Edit, changes: &mut Changes) {
-        changes.note(&edit);
+        edit.note_in(changes);
         match edit {
             Edit::PutGroup(group) => {
                 self.group_generation = self.generation;

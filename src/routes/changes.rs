@@ -6,10 +6,8 @@ use std::sync::{Arc, LazyLock};
 use foldhash::quality::RandomState;
 use parking_lot::Mutex;
 
-use super::store::Edit;
-
 /// Changes pile up while nobody watches, so beyond this many they stand for all routes.
-const NAMES_MAX: usize = 65_536;
+const MAX_NAMES: usize = 65_536;
 
 /// Randomly keyed, since peers choose the names.
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
@@ -42,17 +40,8 @@ impl Default for Changes {
 }
 
 impl Changes {
-    /// Only a store knows which of the topics that are placed have changed, so it notes those itself.
-    pub(super) fn note(&mut self, edit: &Edit) {
-        match edit {
-            Edit::PutGroup(group) => self.push(|| NameHash::of_group(group.name())),
-            Edit::RemoveGroup(group) | Edit::ChangePerm { group, .. } => {
-                self.push(|| NameHash::of_group(group))
-            }
-            Edit::RemoveTopic { topic, .. } | Edit::SetMapping { topic, .. } => self.note_topic(topic),
-            Edit::PlaceTopics { .. } => {}
-            Edit::SetAddressMap(_) => *self = Self::Everything,
-        }
+    pub(super) fn note_group(&mut self, name: &str) {
+        self.push(|| NameHash::of_group(name));
     }
 
     #[inline]
@@ -63,7 +52,7 @@ impl Changes {
     #[inline]
     fn push(&mut self, name: impl FnOnce() -> NameHash) {
         match self {
-            Self::Named(names) if names.len() < NAMES_MAX => names.push(name()),
+            Self::Named(names) if names.len() < MAX_NAMES => names.push(name()),
             _ => *self = Self::Everything,
         }
     }
@@ -80,7 +69,7 @@ impl ChangeLog {
 
     pub(super) fn append(&self, changes: Changes) {
         match (&mut *self.0.lock(), changes) {
-            (Changes::Named(held), Changes::Named(new)) if held.len() + new.len() <= NAMES_MAX => {
+            (Changes::Named(held), Changes::Named(new)) if held.len() + new.len() <= MAX_NAMES => {
                 held.extend(new)
             }
             (held, _) => *held = Changes::Everything,

@@ -10,7 +10,7 @@ use crate::routes::{Event, PermEdit};
 use crate::wire::state::Drain;
 
 /// A group that never returns stays listed, so the drains that are not held need a bound.
-const WIPED_MAX: usize = 65_536;
+const MAX_WIPED: usize = 65_536;
 
 /// By broker name. Clones share the table: the writer changes it, and the status page reads it.
 #[derive(Clone, Default)]
@@ -34,7 +34,7 @@ impl Drains {
         let mut table = self.0.lock();
         match edit {
             PermEdit::AddWrite => drop(table.remove(name)),
-            PermEdit::WipeWrite if topic_count > 0 && table.len() < WIPED_MAX => {
+            PermEdit::WipeWrite if topic_count > 0 && table.len() < MAX_WIPED => {
                 table.entry(name.to_owned()).or_insert(Drain::Wiped);
             }
             PermEdit::WipeWrite => {}

@@ -1,12 +1,84 @@
 //! What a peer may add to the route table.
 //!
-//! A limit that was lowered refuses only growth, so the brokers that are there keep their leases.
+//! A limit that was lowered refuses only growth, so the brokers that are there keep their leases, and
+//! those that leave can return.
+
+use std::borrow::Cow;
+
+use hashbrown::HashMap;
 
 use super::store::RouteStore;
 use super::{Broker, Refusal};
 use crate::config::Settings;
 use crate::wire::body::QueueMapping;
 use crate::wire::registration::{RegistrationBody, TopicTable};
+
+/// Twice the most that `maxBrokers` can be.
+const MAX_REMEMBERED: usize = 1 << 17;
+
+/// A broker that returns with no more topics than it had is held to the highest limits that there have been. So it
+/// gets back in under a lowered limit, and the table still never outgrows one that was set.
+#[derive(Default)]
+pub struct Returns {
+    highest: [usize; 6],
+    /// By broker name and id.
+    topic_counts: HashMap<(String, i64), usize>,
+}
+
+impl Returns {
+    /// Call it for each registration that is accepted. `is_registered` says which brokers must not be forgotten.
+    pub fn remember(
+        &mut self,
+        broker: &Broker,
+        topic_count: usize,
+        settings: &Settings,
+        is_registered: impl Fn(&str, i64) -> bool,
+    ) {
+        if self.topic_counts.len() == MAX_REMEMBERED {
+            self.topic_counts.retain(|(name, id), _| is_registered(name, *id));
+        }
+        self.topic_counts.insert((broker.name.clone(), broker.id), topic_count);
+        self.highest = self.raised(settings);
+    }
+
+    /// The settings to hold a broker to that is not registered now.
+    pub fn settings_for<'a>(
+        &self,
+        broker: &Broker,
+        topic_count: usize,
+        settings: &'a Settings,
+    ) -> Cow<'a, Settings> {
+        let (mut settings, raised) = (Cow::Borrowed(settings), self.raised(settings));
+        let had = || self.topic_counts.get(&(broker.name.clone(), broker.id));
+        if raised != limits(&settings) && had().is_some_and(|&had| topic_count <= had) {
+            let own = settings.to_mut();
+            [
+                own.max_name_length,
+                own.max_topics,
+                own.max_topic_group_pairs,
+                own.max_queue_configs,
+                own.max_queue_mappings,
+                own.max_brokers,
+            ] = raised;
+        }
+        settings
+    }
+
+    fn raised(&self, settings: &Settings) -> [usize; 6] {
+        std::array::from_fn(|index| self.highest[index].max(limits(settings)[index]))
+    }
+}
+
+fn limits(settings: &Settings) -> [usize; 6] {
+    [
+        settings.max_name_length,
+        settings.max_topics,
+        settings.max_topic_group_pairs,
+        settings.max_queue_configs,
+        settings.max_queue_mappings,
+        settings.max_brokers,
+    ]
+}
 
 pub fn check_names(
     what: &'static str,

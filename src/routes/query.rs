@@ -53,7 +53,7 @@ pub(super) trait TopicEntries<'a>: Iterator<Item = (&'a Group, QueueConfig)> {}
 impl<'a, T: Iterator<Item = (&'a Group, QueueConfig)>> TopicEntries<'a> for T {}
 
 /// Which topics a list has.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum TopicFilter {
     All,
     InCluster(String),

@@ -1,5 +1,6 @@
 //! The writer's side of the route table.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +9,7 @@ use super::baseline::LockedStore;
 use super::broker_table::BrokerTable;
 use super::deletions::Deletions;
 use super::drains::Drains;
-use super::limits::{check_broker, check_entries, check_names, check_topics};
+use super::limits::{Returns, check_broker, check_entries, check_names, check_topics};
 use super::overlay::{Overlay, RouteCopy};
 use super::snapshot::{SHARD_BITS, SnapshotStore};
 use super::store::{Edit, RouteStore};
@@ -27,6 +28,7 @@ pub struct Registry {
     reader: Reader,
     drains: Drains,
     deletions: Deletions,
+    returns: Returns,
     overlay: Option<Overlay>,
     changes: ChangeLog,
 }
@@ -55,6 +57,7 @@ impl Registry {
             reader,
             drains: Drains::default(),
             deletions: Deletions::default(),
+            returns: Returns::default(),
             overlay: None,
             changes: ChangeLog::default(),
         }
@@ -112,6 +115,11 @@ impl Registry {
         origin: Origin,
         settings: &Settings,
     ) -> Result<Accepted, Refusal> {
+        let topic_count = body.topics.count();
+        let settings = &*match self.brokers.holder(&broker.name, broker.id) {
+            Some(_) => Cow::Borrowed(settings),
+            None => self.returns.settings_for(broker, topic_count, settings),
+        };
         check_broker(broker, &body, settings)?;
         if self.brokers.supplies_topics(broker) {
             // A slave that stands in for its master takes no writes.
@@ -133,7 +141,11 @@ impl Registry {
                 return Ok(Accepted::default());
             }
         }
-        self.change(|brokers| brokers.register(broker, body, digest, origin, settings))
+        let accepted = self.change(|brokers| brokers.register(broker, body, digest, origin, settings))?;
+        let topic_count = topic_count.max(self.store.entry_count(&broker.name));
+        self.returns
+            .remember(broker, topic_count, settings, |name, id| self.brokers.holder(name, id).is_some());
+        Ok(accepted)
     }
 
     /// Takes a registration without its body if that changes no topic. On `None`, register it in full.

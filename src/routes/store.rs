@@ -39,6 +39,19 @@ pub enum Edit {
     },
 }
 
+impl Edit {
+    /// Only a store knows which of the topics that are placed have changed, so it notes those itself.
+    pub(super) fn note_in(&self, changes: &mut Changes) {
+        match self {
+            Self::PutGroup(group) => changes.note_group(group.name()),
+            Self::RemoveGroup(group) | Self::ChangePerm { group, .. } => changes.note_group(group),
+            Self::RemoveTopic { topic, .. } | Self::SetMapping { topic, .. } => changes.note_topic(topic),
+            Self::PlaceTopics { .. } => {}
+            Self::SetAddressMap(_) => *changes = Changes::Everything,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PermEdit {
     WipeWrite,

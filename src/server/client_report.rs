@@ -3,16 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arrayvec::ArrayVec;
 use hashbrown::HashMap;
 
 use super::client_activity::{ClientActivity, MissedLookups, RATE_WINDOW, WorkerClientReport};
-use super::mailbox::{Mailboxes, WorkerMessage};
-use crate::net::Authorizer;
-use crate::routes::Reader;
+use super::mailbox::WorkerMessage;
+use super::name_server::NameServer;
 use crate::wire::clients::{AddressReport, ClientReport, MissingTopic, SoftwareReport};
 use crate::wire::software::Software;
 
@@ -20,13 +18,6 @@ const WORKER_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_ADDRESSES: usize = 1000;
 const MAX_SOFTWARE_OF_ADDRESS: usize = 8;
 const MAX_TOPICS: usize = 50;
-
-#[derive(Clone)]
-pub struct ClientReportCollector {
-    pub mailboxes: Mailboxes,
-    pub routes: Reader,
-    pub authorizer: Arc<Authorizer>,
-}
 
 #[derive(Default)]
 struct AddressSum {
@@ -46,78 +37,78 @@ impl AddressSum {
     }
 }
 
-impl ClientReportCollector {
-    pub fn collect(&self) -> Result<ClientReport, String> {
-        let workers = self.ask_workers()?;
-        let mut sums = HashMap::<IpAddr, AddressSum>::new();
-        for connection in workers.iter().flat_map(|worker| &worker.open) {
-            let sum = sums.entry(connection.address).or_default();
-            sum.add(connection.activity);
-            sum.connections += 1;
-            sum.tls_connections += usize::from(connection.is_tls);
-            sum.slowed |= connection.is_slowed;
-        }
-        for &(address, activity) in workers.iter().flat_map(|worker| &worker.closed) {
-            sums.entry(address).or_default().add(activity);
-        }
-        let mut sums = Vec::from_iter(sums);
-        sums.sort_unstable_by_key(|(address, sum)| {
-            (Reverse(sum.recent_lookups as u64 + sum.connections as u64), *address)
-        });
-        Ok(ClientReport {
-            address_count: sums.len(),
-            addresses: sums.into_iter().take(MAX_ADDRESSES).map(describe).collect(),
-            missing_topics: self.missing_topics(workers.iter().flat_map(|worker| &worker.misses)),
-            unauthorized: self.authorizer.unauthorized(),
-        })
+/// Blocks until the workers have answered.
+pub fn collect(server: &NameServer) -> Result<ClientReport, String> {
+    let workers = ask_workers(server)?;
+    let mut sums = HashMap::<IpAddr, AddressSum>::new();
+    for connection in workers.iter().flat_map(|worker| &worker.open) {
+        let sum = sums.entry(connection.address).or_default();
+        sum.add(connection.activity);
+        sum.connections += 1;
+        sum.tls_connections += usize::from(connection.is_tls);
+        sum.slowed |= connection.is_slowed;
     }
-
-    /// By language and minor release, of which there are only so many.
-    pub fn connections_by_software(&self) -> BTreeMap<(&'static str, String), usize> {
-        let (mut exact, mut counts) = (HashMap::<Software, usize>::new(), BTreeMap::new());
-        for connection in self.ask_workers().iter().flatten().flat_map(|worker| &worker.open) {
-            connection.activity.software.inspect(|&software| *exact.entry(software).or_default() += 1);
-        }
-        for (software, count) in exact {
-            let release = software.release();
-            let minor = release.rsplit_once('.').map_or(&*release, |(minor, _)| minor);
-            *counts.entry((software.language(), minor.to_owned())).or_default() += count;
-        }
-        counts
+    for &(address, activity) in workers.iter().flat_map(|worker| &worker.closed) {
+        sums.entry(address).or_default().add(activity);
     }
+    let mut sums = Vec::from_iter(sums);
+    sums.sort_unstable_by_key(|(address, sum)| {
+        (Reverse(sum.recent_lookups as u64 + sum.connections as u64), *address)
+    });
+    Ok(ClientReport {
+        address_count: sums.len(),
+        addresses: sums.into_iter().take(MAX_ADDRESSES).map(describe).collect(),
+        missing_topics: missing_topics(server, workers.iter().flat_map(|worker| &worker.misses)),
+        unauthorized: server.authorizer.unauthorized(),
+    })
+}
 
-    fn ask_workers(&self) -> Result<Vec<WorkerClientReport>, String> {
-        let ((sender, answers), deadline) = (crossbeam_channel::unbounded(), Instant::now() + WORKER_TIMEOUT);
-        self.mailboxes.iter().for_each(|mailbox| mailbox.send(WorkerMessage::ReportClients(sender.clone())));
-        self.mailboxes
-            .iter()
-            .map(|_| answers.recv_deadline(deadline).or(Err("a worker is stuck".into())))
-            .collect()
+/// By language and minor release, of which there are only so many.
+pub fn connections_by_software(server: &NameServer) -> BTreeMap<(&'static str, String), usize> {
+    let (mut exact, mut counts) = (HashMap::<Software, usize>::new(), BTreeMap::new());
+    for connection in ask_workers(server).iter().flatten().flat_map(|worker| &worker.open) {
+        connection.activity.software.inspect(|&software| *exact.entry(software).or_default() += 1);
     }
+    for (software, count) in exact {
+        let release = software.release();
+        let minor = release.rsplit_once('.').map_or(&*release, |(minor, _)| minor);
+        *counts.entry((software.language(), minor.to_owned())).or_default() += count;
+    }
+    counts
+}
 
-    fn missing_topics<'a>(&self, misses: impl Iterator<Item = &'a MissedLookups>) -> Vec<MissingTopic> {
-        let mut sums = BTreeMap::<&str, MissedLookups>::new();
-        for miss in misses {
-            let add = |sum: &mut MissedLookups| {
-                let latest = std::cmp::max_by_key(*sum, *miss, |miss| miss.at);
-                *sum = MissedLookups {
-                    count: sum.count + miss.count,
-                    weight: sum.weight + miss.weight,
-                    ..latest
-                };
-            };
-            sums.entry(&miss.topic).and_modify(add).or_insert(*miss);
-        }
-        let routes = self.routes.view();
-        let mut misses: Vec<_> = sums.into_values().filter(|miss| !routes.has_route(&miss.topic)).collect();
-        misses.sort_by(|a, b| b.weight.total_cmp(&a.weight));
-        let describe = |MissedLookups { topic, count, caller, .. }| MissingTopic {
-            topic: topic.to_string(),
-            count,
-            last_caller: caller,
+fn ask_workers(server: &NameServer) -> Result<Vec<WorkerClientReport>, String> {
+    let ((sender, answers), deadline) = (crossbeam_channel::unbounded(), Instant::now() + WORKER_TIMEOUT);
+    server.workers.iter().for_each(|mailbox| mailbox.send(WorkerMessage::ReportClients(sender.clone())));
+    server
+        .workers
+        .iter()
+        .map(|_| answers.recv_deadline(deadline).or(Err("a worker is stuck".into())))
+        .collect()
+}
+
+fn missing_topics<'a>(
+    server: &NameServer,
+    misses: impl Iterator<Item = &'a MissedLookups>,
+) -> Vec<MissingTopic> {
+    let mut sums = BTreeMap::<&str, MissedLookups>::new();
+    for miss in misses {
+        let add = |sum: &mut MissedLookups| {
+            let latest = std::cmp::max_by_key(*sum, *miss, |miss| miss.at);
+            *sum =
+                MissedLookups { count: sum.count + miss.count, weight: sum.weight + miss.weight, ..latest };
         };
-        misses.into_iter().take(MAX_TOPICS).map(describe).collect()
+        sums.entry(&miss.topic).and_modify(add).or_insert(*miss);
     }
+    let routes = server.routes.view();
+    let mut misses: Vec<_> = sums.into_values().filter(|miss| !routes.has_route(&miss.topic)).collect();
+    misses.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+    let describe = |MissedLookups { topic, count, caller, .. }| MissingTopic {
+        topic: topic.to_string(),
+        count,
+        last_caller: caller,
+    };
+    misses.into_iter().take(MAX_TOPICS).map(describe).collect()
 }
 
 fn describe((address, mut sum): (IpAddr, AddressSum)) -> AddressReport {

@@ -13,7 +13,6 @@ use std::time::Duration;
 
 use hashbrown::HashMap;
 
-use crate::net::budget::Charge;
 use crate::util::throttled;
 use crate::wire::Header;
 
@@ -71,8 +70,8 @@ impl AddressShares {
 /// One connection's use of its address's rate.
 pub struct LookupPacer {
     share: Arc<AddressShare>,
-    /// The look-ups that wait. Only the first has a slot.
-    pub slowed: VecDeque<Box<(Header<'static>, Charge)>>,
+    /// The look-ups that wait, each with the bytes that it holds. Only the first has a slot.
+    pub slowed: VecDeque<Box<(Header<'static>, usize)>>,
     slot: Option<LookupReservation>,
 }
 
@@ -86,8 +85,13 @@ impl LookupPacer {
         Self { share, slowed: VecDeque::new(), slot: None }
     }
 
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.slowed.iter().map(|lookup| lookup.1).sum()
+    }
+
     pub fn is_full(&self) -> bool {
-        self.slowed.iter().map(|lookup| lookup.1.amount()).sum::<usize>() >= MAX_SLOWED_BYTES
+        self.bytes() >= MAX_SLOWED_BYTES
     }
 
     /// Whether the next look-up may be answered now. If not, ask again once it is [`LookupPacer::due`].

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use crate::routes::ConnectionId;
 
-/// Workers add to it, and the writer takes from it before it expires leases. Clones share it.
+/// Workers add to it, and it is taken before leases are ended. Clones share it.
 #[derive(Clone, Default)]
 pub struct HeldBackTimes(Arc<Mutex<HeldBackByConnection>>);
 

@@ -5,7 +5,6 @@ use std::error::Error;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use serde::{Deserialize, Serialize};
@@ -40,80 +39,92 @@ struct FormatVersion {
 
 pub struct HeldDrains {
     path: PathBuf,
-    /// Other threads read it too.
-    pub changes: Arc<ArcSwap<DrainChanges>>,
+    changes: ArcSwap<DrainChanges>,
 }
 
 impl HeldDrains {
     /// Reads nothing unless drains are held, and creates nothing until the first change.
     pub fn open(settings: &Settings) -> Result<Self, String> {
         let path = settings.kv_config_path.with_extension("drains.json");
-        let changes = if settings.hold_wiped_write_perm { read(&path) } else { Ok(DrainChanges::new()) };
+        let changes = if settings.hold_wiped_write_perm { read(&path) } else { Ok(None) };
         let changes =
             changes.map_err(|cause| format!("cannot read the held drains in {}: {cause}", path.display()))?;
-        Ok(Self { path, changes: Arc::new(ArcSwap::from_pointee(changes)) })
+        Ok(Self { path, changes: ArcSwap::from_pointee(changes.unwrap_or_default()) })
     }
 
     pub fn names(&self) -> BTreeSet<String> {
         held(&self.changes.load())
     }
 
+    pub fn changes(&self) -> DrainChanges {
+        DrainChanges::clone(&self.changes.load())
+    }
+
     /// Blocks until the change is on disk. After an error nothing has changed.
-    pub fn record(
-        &mut self,
-        name: &str,
-        edit: PermEdit,
-        peer: Peer,
-        settings: &Settings,
-    ) -> Result<(), String> {
-        let mut changes = DrainChanges::clone(&self.changes.load());
+    pub fn record(&self, name: &str, edit: PermEdit, peer: Peer, settings: &Settings) -> Result<(), String> {
         let (held, by) = (edit == PermEdit::WipeWrite, Some(peer.socket.ip().to_string()));
-        changes.insert(name.to_owned(), DrainChange { held, by, unix_millis: Some(unix_millis()) });
-        self.save(&mut changes, settings)?;
-        self.changes.store(changes.into());
+        let new = DrainChanges::from([(
+            name.to_owned(),
+            DrainChange { held, by, unix_millis: Some(unix_millis()) },
+        )]);
+        self.save(&new, settings)?;
+        self.changes.store(with(self.changes(), &new).into());
         Ok(())
     }
 
     /// Takes the changes of other servers that are later than its own. They count even if they cannot be saved.
     pub fn adopt<'a>(
-        &mut self,
+        &self,
         theirs: impl Iterator<Item = (&'a String, &'a DrainChange)>,
         settings: &Settings,
     ) -> Result<(), String> {
-        let mut changes = DrainChanges::clone(&self.changes.load());
+        let (own, mut new) = (self.changes(), DrainChanges::new());
         for (name, change) in theirs {
-            if changes.get(name).is_none_or(|own| own.unix_millis < change.unix_millis) {
-                changes.insert(name.clone(), change.clone());
+            if new.get(name).or(own.get(name)).is_none_or(|known| known.unix_millis < change.unix_millis) {
+                new.insert(name.clone(), change.clone());
             }
         }
-        let outcome =
-            if changes == **self.changes.load() { Ok(()) } else { self.save(&mut changes, settings) };
-        self.changes.store(changes.into());
-        outcome
+        self.changes.store(with(own, &new).into());
+        if new.is_empty() { Ok(()) } else { self.save(&new, settings) }
     }
 
-    fn save(&self, changes: &mut DrainChanges, settings: &Settings) -> Result<(), String> {
-        let broker_names = held(changes);
-        if broker_names.len() > settings.max_brokers.max(self.names().len()) {
-            return Err("more drains would be held than maxBrokers".to_owned());
-        }
-        let lifted = changes.iter().filter(|(_, change)| !change.held);
-        let lifted = BTreeSet::from_iter(lifted.map(|(name, change)| (change.unix_millis, name.clone())));
-        lifted.iter().rev().skip(MAX_LIFTED).for_each(|(_, name)| drop(changes.remove(name)));
-        let content = DrainsFile { format_version: FORMAT_VERSION, broker_names, changes: changes.clone() };
-        let text = serde_json::to_string_pretty(&content).expect("names are JSON") + "\n";
-        durable::replace(&self.path, None, text.as_bytes())
-            .map_err(|cause| format!("cannot write {}: {cause}", self.path.display()))
+    /// Adds to what the file has by now, since another server may share it.
+    fn save(&self, new: &DrainChanges, settings: &Settings) -> Result<(), String> {
+        let save = || -> Result<(), Box<dyn Error>> {
+            let _lock = durable::lock(&self.path)?;
+            let stored = read(&self.path)?.unwrap_or_else(|| self.changes());
+            let (most, changes) = (settings.max_brokers.max(held(&stored).len()), with(stored, new));
+            let content =
+                DrainsFile { format_version: FORMAT_VERSION, broker_names: held(&changes), changes };
+            if content.broker_names.len() > most {
+                return Err("more drains would be held than maxBrokers".into());
+            }
+            Ok(durable::replace(
+                &self.path,
+                None,
+                (serde_json::to_string_pretty(&content)? + "\n").as_bytes(),
+            )?)
+        };
+        save().map_err(|cause| format!("cannot write {}: {cause}", self.path.display()))
     }
+}
+
+fn with(mut changes: DrainChanges, new: &DrainChanges) -> DrainChanges {
+    changes.extend(new.clone());
+    let lifted = changes.iter().filter(|(_, change)| !change.held);
+    let lifted = BTreeSet::from_iter(lifted.map(|(name, change)| (change.unix_millis, name.clone())));
+    lifted.iter().rev().skip(MAX_LIFTED).for_each(|(_, name)| drop(changes.remove(name)));
+    changes
 }
 
 fn held(changes: &DrainChanges) -> BTreeSet<String> {
     changes.iter().filter(|(_, change)| change.held).map(|(name, _)| name.clone()).collect()
 }
 
-fn read(path: &Path) -> Result<DrainChanges, Box<dyn Error>> {
+/// `None` if there is no file.
+fn read(path: &Path) -> Result<Option<DrainChanges>, Box<dyn Error>> {
     let bytes = match fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(DrainChanges::new()),
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         bytes => bytes?,
     };
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
@@ -126,5 +137,5 @@ fn read(path: &Path) -> Result<DrainChanges, Box<dyn Error>> {
     for name in broker_names {
         changes.entry(name).or_insert(DrainChange { held: true, by: None, unix_millis: None });
     }
-    Ok(changes)
+    Ok(Some(changes))
 }

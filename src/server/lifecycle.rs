@@ -1,5 +1,6 @@
 //! The phases of a server that all its threads follow: not yet ready, serving, sending clients away, stopped.
 
+use std::any::Any;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -7,7 +8,6 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, Sender};
 use mio::Waker;
 use parking_lot::Mutex;
-use tokio::runtime::Runtime;
 use tokio::sync::SetOnce;
 
 use crate::config::Settings;
@@ -99,15 +99,16 @@ impl Lifecycle {
         self.stopped.initialized()
     }
 
-    /// Runs `work` until it ends or the server stops. It then waits for nothing, since a name look-up may hang.
-    pub fn run_until_stopped(&self, runtime: Runtime, work: impl Future) {
-        runtime.block_on(async {
-            tokio::select! {
-                _ = work => {}
-                _ = self.stopped.wait() => {}
-            }
+    /// Stops the server, since `what` has ended or panicked.
+    pub fn fail(&self, what: &str, panic: Option<Box<dyn Any + Send>>) {
+        let message = panic.as_deref().and_then(|payload| {
+            payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied())
         });
-        runtime.shutdown_background();
+        self.stop(Some(format!("{what} died: {}", message.unwrap_or("no cause is known"))));
+    }
+
+    pub async fn stopped(&self) {
+        self.stopped.wait().await;
     }
 
     pub fn failure(&self) -> Option<&str> {

@@ -99,21 +99,6 @@ pub fn client_address(as_client: Option<&str>, peer: &Peer) -> ClientAddress {
     }
 }
 
-/// The tables that a route is made from.
-#[derive(Clone)]
-pub struct LookupTables {
-    pub routes: Reader,
-    pub kv: Arc<KvStore>,
-}
-
-impl LookupTables {
-    #[inline]
-    pub fn view<'a>(&'a self, settings: &'a Settings) -> LookupView<'a> {
-        let order_topics = (settings.order_message_enable || settings.cluster_test).then(|| self.kv.table());
-        LookupView { routes: self.routes.view(), order_topics, settings }
-    }
-}
-
 /// All that a route depends on, at one moment.
 pub struct LookupView<'a> {
     pub routes: View<'a>,
@@ -122,14 +107,20 @@ pub struct LookupView<'a> {
     settings: &'a Settings,
 }
 
-impl LookupView<'_> {
+impl<'a> LookupView<'a> {
+    #[inline]
+    pub fn new(routes: &'a Reader, kv: &KvStore, settings: &'a Settings) -> Self {
+        let order_topics = (settings.order_message_enable || settings.cluster_test).then(|| kv.table());
+        Self { routes: routes.view(), order_topics, settings }
+    }
+
     /// Appends the route as JSON, and says whether there is one.
     pub fn write_route(&self, lookup: &Lookup, out: &mut Vec<u8>) -> bool {
         self.routes.write_route(&self.query(lookup), out)
     }
 
     #[inline(always)]
-    fn query<'a>(&'a self, lookup: &'a Lookup) -> RouteQuery<'a> {
+    fn query<'q>(&'q self, lookup: &'q Lookup) -> RouteQuery<'q> {
         let order_topics = self.order_topics.as_ref();
         RouteQuery {
             zone: lookup.zone.as_deref(),

@@ -4,31 +4,32 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use bytes::Bytes;
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use mio::net::TcpStream;
 use mio::{Poll, Token, Waker};
 
 use super::client_activity::WorkerClientReport;
 use super::fair_share::AddressShare;
+use super::lifecycle::Lifecycle;
 use super::metrics::RequestTimer;
 use super::watch::Watch;
 use crate::net::Peer;
 use crate::net::budget::Charge;
 use crate::net::reply::Reply;
-use crate::routes::ConnectionId;
+use crate::routes::{ConnectionId, Origin};
+use crate::wire::{FrameError, Header};
 
 pub enum WorkerMessage {
     Accepted(NewConnection),
-    Reply(Responder, Reply),
+    Finished(Token, JobLane, JobResult),
     /// Their routes have changed, or their time is up.
     AnswerWatches(Vec<ParkedWatch>),
     /// The last lease on each of these connections has expired. They are sorted.
     Close(Arc<[ConnectionId]>),
     /// This connection's large frame may be read.
     Admitted(Token),
-    /// This connection's body waits for the inflater, so its permit is to be released.
-    Inflating(Token),
-    /// The buffers are over their budget, and this worker may have the oldest.
+    /// A room's buffers are over their budget, and this worker may have the oldest.
     ShedOldest,
     ReportClients(Sender<WorkerClientReport>),
 }
@@ -38,8 +39,9 @@ pub struct NewConnection {
     pub socket: TcpStream,
     pub peer: Peer,
     pub share: Arc<AddressShare>,
-    /// Counts against `maxConnections`.
-    pub charge: Charge,
+    pub seat: Charge,
+    /// It came in beyond the limit on connections, and may stay only if it is a broker's.
+    pub is_spare: bool,
 }
 
 /// Sends messages to one worker, and wakes it.
@@ -54,9 +56,6 @@ pub struct MailboxReceiver {
     pub poll: Poll,
     pub messages: Receiver<WorkerMessage>,
 }
-
-/// By worker.
-pub type Mailboxes = Arc<[Arc<Mailbox>]>;
 
 impl Mailbox {
     pub const TOKEN: Token = Token(usize::MAX);
@@ -105,6 +104,15 @@ impl ConnectionHandle {
     pub fn is_closed(&self) -> bool {
         self.closed.load(Ordering::Relaxed)
     }
+
+    /// For a change that the writer is making now.
+    pub fn origin(&self, lifecycle: &Lifecycle) -> Origin {
+        Origin { connection: self.id, closed: self.is_closed(), now: lifecycle.uptime() }
+    }
+
+    pub fn finish_job(&self, lane: JobLane, result: JobResult) {
+        self.mailbox.send(WorkerMessage::Finished(self.token, lane, result));
+    }
 }
 
 /// Which of its connection's two queues a job waits in. Each runs one job at a time, in order of arrival.
@@ -116,40 +124,34 @@ pub enum JobLane {
     Overtaking,
 }
 
-/// Travels with a job, and takes its reply back to the worker. The connection's next job waits for that.
-pub struct Responder {
-    pub connection: Arc<ConnectionHandle>,
-    /// `None` if no reply is wanted.
-    pub opaque: Option<i32>,
-    /// `None` for a close, which is no request.
-    pub timer: Option<RequestTimer>,
-    pub lane: JobLane,
-    /// Counts against the queues' half of `maxBufferedBytes`.
-    pub charge: Charge,
+pub enum JobResult {
+    /// `opaque` is `None` if no reply is wanted.
+    Reply {
+        timer: RequestTimer,
+        opaque: Option<i32>,
+        reply: Reply,
+    },
+    Parsed(Box<LongHeader>),
+    Disconnected,
 }
 
-impl Responder {
-    pub fn note_inflation(&self) {
-        self.connection.mailbox.send(WorkerMessage::Inflating(self.connection.token));
-    }
-
-    pub fn reply(self, reply: Reply) {
-        Arc::clone(&self.connection.mailbox).send(WorkerMessage::Reply(self, reply));
-    }
+/// A header that was too long for its worker to parse, with its whole frame.
+pub struct LongHeader {
+    pub header: Result<Header<'static>, FrameError>,
+    pub frame: Bytes,
 }
 
 /// A route watch that waits for a change. It is no job, so it holds up nothing else on its connection.
 pub struct ParkedWatch {
     pub watch: Watch,
     pub connection: Arc<ConnectionHandle>,
-    /// Counts against `maxRouteWatches`.
-    pub _charge: Charge,
+    pub _charges: [Charge; 2],
 }
 
 impl ParkedWatch {
     /// Sends watches to their workers to be answered, with one message for each worker.
-    pub fn hand_back(mut watches: Vec<Self>, mailboxes: &Mailboxes) {
-        for mailbox in mailboxes.iter() {
+    pub fn hand_back(mut watches: Vec<Self>, mailboxes: &[Arc<Mailbox>]) {
+        for mailbox in mailboxes {
             let own: Vec<_> =
                 watches.extract_if(.., |one| Arc::ptr_eq(&one.connection.mailbox, mailbox)).collect();
             if !own.is_empty() {

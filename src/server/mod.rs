@@ -1,30 +1,39 @@
 //! The name server. `docs/architecture.md` draws its threads.
 //!
-//! [`requests`] has every request with its handler. [`workers`] own the sockets and answer look-ups, [`tasks`] are
-//! the threads for whatever may take time, and [`http`] is the port for operators. [`startup`] joins them.
+//! Read [`requests`] first: it has every request with its handler. [`name_server`] is what a handler can reach,
+//! [`budget`] limits what peers make it hold, and [`problems`] says what is wrong. [`workers`] own the sockets and
+//! answer look-ups, [`background`] has the writer, and [`http`] is the port for operators.
 
-mod budgets;
+mod background;
+mod broker_history;
+mod budget;
 mod client_activity;
 mod client_report;
+mod events;
 mod fair_share;
-mod group_problems;
+mod files;
+mod health;
 mod held_back;
 mod held_drains;
 mod http;
-mod journal;
 mod lifecycle;
 mod lookup;
 mod mailbox;
+mod memory_trim;
 mod metrics;
+mod name_server;
+mod outgoing;
+mod pool;
+mod problems;
 mod requests;
 mod running;
+mod shared_bodies;
 mod startup;
-mod tasks;
 mod threads;
 mod warm_start;
 mod watch;
 mod workers;
 
+pub(crate) use self::memory_trim::TRIM_MEMORY;
 pub use self::running::{Server, ServerFailure};
 pub use self::startup::StartError;
-pub(crate) use self::tasks::TRIM_MEMORY;

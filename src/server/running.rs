@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::name_server::NameServer;
 use super::threads::Threads;
-use crate::config::LiveConfig;
 
 /// A running name server. Dropping it closes its port and its connections, and ends its threads.
 ///
@@ -21,7 +21,7 @@ use crate::config::LiveConfig;
 pub struct Server {
     pub(super) address: SocketAddr,
     pub(super) http_address: Option<SocketAddr>,
-    pub(super) config: Arc<LiveConfig>,
+    pub(super) name_server: Arc<NameServer>,
     pub(super) threads: Threads,
     #[cfg(feature = "controller")]
     pub(super) _controller: Option<crate::controller::Controller>,
@@ -56,7 +56,7 @@ impl Server {
     /// Stops the server. With `enableShutdownGracefully`, it first sends clients away for
     /// `shutdownWaitTimeSeconds`.
     pub fn stop(self) {
-        let settings = self.config.current();
+        let settings = self.name_server.config.current();
         if settings.enable_shutdown_gracefully {
             tracing::info!(
                 "sending clients away for {} s before stopping",
@@ -69,26 +69,38 @@ impl Server {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use std::io::Read;
     use std::net::TcpStream;
 
     use super::*;
     use crate::config::Config;
 
-    #[test]
-    fn the_death_of_a_thread_stops_the_server_and_is_reported() {
+    pub fn start(settings: &[(&str, &str)]) -> (tempfile::TempDir, Server) {
         let (home, mut config) = (tempfile::tempdir().unwrap(), Config::default());
         let kv = home.path().join("kvConfig.json");
         let files = [("kvConfigPath", kv.to_str().unwrap()), ("tls.config.file", "/dev/null")];
-        for (key, value) in [[("bindAddress", "127.0.0.1"), ("listenPort", "0")], files].concat() {
+        for (key, value) in [&[("bindAddress", "127.0.0.1"), ("listenPort", "0")], &files, settings].concat()
+        {
             config.set(key, value).unwrap();
         }
-        let mut server = Server::start(config).unwrap();
+        (home, Server::start(config).unwrap())
+    }
+
+    #[test]
+    fn a_panic_on_the_pool_stops_the_server_and_is_reported() {
+        let (_home, server) = start(&[]);
+        server.name_server.spawn(crate::server::pool::blocking(|| panic!("broken")));
+        assert_eq!(server.wait_for_failure(Duration::MAX).unwrap().to_string(), "a task died: broken");
+    }
+
+    #[test]
+    fn the_death_of_a_thread_stops_the_server_and_is_reported() {
+        let (_home, mut server) = start(&[]);
         let mut client = TcpStream::connect(server.local_addr()).unwrap();
         assert!(server.wait_for_failure(Duration::ZERO).is_none());
 
-        server.threads.spawn("extra", |_| panic!("broken")).unwrap();
+        server.threads.spawn("extra", &Arc::new(()), |_| panic!("broken")).unwrap();
         assert_eq!(
             server.wait_for_failure(Duration::MAX).unwrap().to_string(),
             "the extra thread died: broken"

@@ -1,6 +1,5 @@
-//! Opening the files and the ports, and giving each thread what it uses.
+//! Opening the files and the ports, and starting the threads.
 
-use std::collections::BTreeMap;
 use std::error::Error;
 use std::net::{SocketAddr, TcpListener};
 use std::num::NonZero;
@@ -9,37 +8,29 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Instant;
 
-use super::budgets::Budgets;
-use super::client_report::ClientReportCollector;
-use super::group_problems::GroupProblems;
-use super::held_back::HeldBackTimes;
+use crossbeam_channel::{bounded, unbounded};
+
+use super::background::{expiry, watcher, writer};
+use super::budget::{MemoryBudget, Room, Seats};
+use super::events::EventLog;
+use super::files::FollowedFiles;
 use super::held_drains::HeldDrains;
-use super::http::{self, HttpContext};
-use super::journal::Journal;
 use super::lifecycle::{Lifecycle, PortOpened};
-use super::lookup::LookupTables;
-use super::mailbox::{Mailbox, MailboxReceiver, Mailboxes};
+use super::mailbox::{Mailbox, MailboxReceiver};
 use super::metrics::Metrics;
+use super::name_server::NameServer;
+use super::outgoing::OutgoingCalls;
+use super::pool::{self, Pool};
 use super::requests::REQUESTS;
 use super::running::Server;
-use super::tasks::context::{DecoderContext, DiskContext, QueryContext, WriterContext};
-use super::tasks::files::FollowedFiles;
-use super::tasks::outgoing::OutgoingCalls;
-use super::tasks::watcher::Watcher;
-use super::tasks::writer::Writer;
-use super::tasks::{CachedBody, TopicListCache, job, run_disk_jobs, run_jobs};
+use super::shared_bodies::SharedBodies;
 use super::threads::Threads;
-use super::warm_start::WarmStart;
-use super::workers::{Acceptor, BufferAges, LargeFrameAdmission, Worker, WorkerServices};
+use super::workers::{Acceptor, Worker};
+use super::{files, http, warm_start};
 use crate::config::{Config, LiveConfig, Settings};
-#[cfg(feature = "controller")]
-use crate::controller::Controller;
 use crate::kv::KvStore;
 use crate::net::{Authorizer, TlsAcceptor};
-use crate::routes::{Origin, Registry};
-
-/// More would only wait for the one writer.
-const MAX_DECODERS: usize = 4;
+use crate::routes::Registry;
 
 /// Why a server did not start, in one line.
 #[derive(Debug, thiserror::Error)]
@@ -56,173 +47,126 @@ impl Server {
 
 fn start(config: Config) -> Result<Server, Box<dyn Error>> {
     let mut settings = config.settings().clone();
-    if settings.controller_only {
-        // The name server's files and peers are none of its business.
-        (settings.kv_config_path, settings.warm_start_peers) = (PathBuf::new(), None);
-    }
-    let config = Arc::new(LiveConfig::new(config));
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
-    let cores = if settings.controller_only { 1 } else { cores };
-    let worker_count = if settings.worker_threads == 0 { cores } else { settings.worker_threads };
+    let mut worker_count = if settings.worker_threads == 0 { cores } else { settings.worker_threads };
+    if settings.controller_only {
+        // HTTP shows its tables, which stay empty.
+        (settings.kv_config_path, worker_count) = (PathBuf::new(), 0);
+    }
 
     // Files and settings are checked before the warm start, which takes time. The port opens after it.
     let http_listener = http::listen(&settings)?;
-    let (mailboxes, receivers): (Vec<_>, Vec<_>) =
-        (0..worker_count).map(|_| Mailbox::open()).collect::<Result<_, _>>()?;
-    let mut registry = Registry::new(settings.route_engine);
-    let mut held_drains = HeldDrains::open(&settings)?;
-    let files = FollowedFiles::open(&settings)?;
-    let authorizer = Arc::new(Authorizer::new(files.access_keys.clone()));
-    let outgoing = OutgoingCalls::new(&settings)?;
-    let kv = Arc::new(KvStore::open(&settings.kv_config_path, settings.max_kv_bytes)?);
-    let (tls, journal) = (Arc::new(TlsAcceptor::new(&settings)?), Arc::new(Journal::default()));
-    #[cfg(feature = "controller")]
-    let controller = Controller::start_if_enabled(&config, &tls, &authorizer, journal.election_log())
-        .map_err(|cause| format!("cannot start the Controller: {cause}"))?;
-
-    let (mailboxes, budgets, held_back) =
-        (Mailboxes::from(mailboxes), Budgets::default(), HeldBackTimes::default());
-    let (tasks, queues) = job::channels();
-    let metrics = Arc::new(Metrics::new(worker_count, REQUESTS.rows.len()));
-    let tables = LookupTables { routes: registry.reader(), kv: kv.clone() };
-    let (leases, drains) = (registry.leases().clone(), registry.drains().clone());
-    let changes = registry.changes().clone();
-    let (drain_changes, problems) = (held_drains.changes.clone(), Arc::new(GroupProblems::default()));
-    let (mut acceptor, acceptor_waker) = Acceptor::new()?;
-    let wakers = mailboxes.iter().map(|mailbox| mailbox.waker.clone()).chain([acceptor_waker.into()]);
-    let mut threads = Threads::new(Arc::new(Lifecycle::new(wakers.collect())));
-
-    let services = Arc::new(WorkerServices {
-        config: config.clone(),
-        lifecycle: threads.lifecycle.clone(),
-        tls: tls.clone(),
-        authorizer: authorizer.clone(),
-        tables: tables.clone(),
-        leases: leases.clone(),
-        tasks: tasks.clone(),
-        mailboxes: mailboxes.clone(),
-        budgets: budgets.clone(),
-        buffer_ages: BufferAges::new(worker_count, threads.lifecycle.started),
-        admission: LargeFrameAdmission::default(),
-        held_back: held_back.clone(),
-        metrics: metrics.clone(),
-    });
-    let pins = settings.pin_worker_threads.then(core_affinity::get_core_ids).flatten().unwrap_or_default();
-    for (index, MailboxReceiver { poll, messages }) in receivers.into_iter().enumerate() {
-        let (services, core) = (services.clone(), pins.iter().copied().cycle().nth(index));
-        threads.spawn(&format!("worker-{index}"), move |_| {
-            core.map(core_affinity::set_for_current);
-            Worker::new(&services, index, poll).run(&messages);
-        })?;
-    }
-
-    let decoders =
-        (0..cores.min(MAX_DECODERS)).map(|index| (format!("decoder-{index}"), queues.decodes.clone()));
-    for (name, jobs) in decoders.chain([("inflater".to_owned(), queues.inflations.clone())]) {
-        let (tasks, lifecycle) = (tasks.clone(), threads.lifecycle.clone());
-        let context = DecoderContext { config: config.clone(), leases: leases.clone(), lifecycle };
-        threads.spawn(&name, move |lifecycle| run_jobs(context, &jobs, &tasks, lifecycle))?;
-    }
-    let clients = ClientReportCollector {
-        mailboxes: mailboxes.clone(),
-        routes: tables.routes.clone(),
-        authorizer: authorizer.clone(),
-    };
-    for (name, jobs) in [("queries", queues.queries), ("lists", queues.lists)] {
-        let tasks = tasks.clone();
-        let context = QueryContext {
-            routes: tables.routes.clone(),
-            config: config.clone(),
-            kv: kv.clone(),
-            topic_lists: TopicListCache::default(),
-            cluster_info: BTreeMap::new(),
-            budget: budgets.buffered_bytes.clone(),
-            clients: clients.clone(),
-            leases: leases.clone(),
-            drains: drains.clone(),
-            drain_changes: drain_changes.clone(),
-            problems: problems.clone(),
-            lifecycle: threads.lifecycle.clone(),
-        };
-        threads.spawn(name, move |lifecycle| run_jobs(context, &jobs, &tasks, lifecycle))?;
-    }
-    let watcher =
-        Watcher { config: config.clone(), tables: tables.clone(), changes, mailboxes: mailboxes.clone() };
-    threads.spawn("watcher", move |lifecycle| watcher.run(&queues.watches, &queues.changes, lifecycle))?;
-    let (name_servers, address_map) = (files.name_servers.clone(), files.address_map.clone());
-    threads.spawn("files", move |lifecycle| files.follow(&tls, lifecycle))?;
-    threads.spawn("outgoing", |lifecycle| outgoing.run(queues.calls, lifecycle))?;
-
     let http_address = http_listener.as_ref().map(TcpListener::local_addr).transpose()?;
-    if let Some(listener) = http_listener {
-        let context = HttpContext {
-            config: config.clone(),
-            lifecycle: threads.lifecycle.clone(),
-            tables,
-            leases,
-            name_servers,
-            clients,
-            authorizer,
-            drains,
-            drain_changes,
-            problems: problems.clone(),
-            tasks: tasks.clone(),
-            budgets: budgets.clone(),
-            metrics: metrics.clone(),
-            journal: journal.clone(),
-            #[cfg(feature = "controller")]
-            controller: controller.as_ref().map(|controller| Arc::clone(&controller.monitor)),
-        };
-        threads.spawn("http", |_| http::run(listener, context))?;
-    }
-
-    // HTTP answers meanwhile.
-    let mut warm_start = WarmStart::read_peers(&settings, &mut threads)?;
-    warm_start.adopt_drains(&mut held_drains, &settings);
-    for name in held_drains.names() {
-        tracing::info!("{name:?} is still drained, until addWritePerm");
-        registry.drains().hold(&name);
-    }
-    warm_start.adopt_losses(&problems);
-    let has_whole_copy =
-        warm_start.apply(&mut registry, &kv, &journal, &settings, threads.lifecycle.uptime());
-    registry.set_address_map(address_map.load_full());
-    registry.publish();
-    let has_copy = !registry.reader().view().groups().is_empty();
-
-    let (context, disk_tasks) =
-        (DiskContext { config: config.clone(), kv: kv.clone(), held_drains }, tasks.clone());
-    threads.spawn("disk", move |lifecycle| run_disk_jobs(context, &queues.disk, &disk_tasks, lifecycle))?;
-    let (origin, order_topics) = (Origin::default(), CachedBody::new(&budgets.buffered_bytes));
-    let context = WriterContext {
-        registry,
-        origin,
-        config: config.clone(),
-        kv,
-        order_topics,
-        journal,
-        problems,
-        metrics,
+    let (config, events) = (Arc::new(LiveConfig::new(config)), Arc::new(EventLog::default()));
+    let (held_drains, (files, followed)) = (HeldDrains::open(&settings)?, FollowedFiles::open(&settings)?);
+    let (outgoing, kv) =
+        (OutgoingCalls::new(&settings)?, KvStore::open(&settings.kv_config_path, settings.max_kv_bytes)?);
+    let tls = Arc::new(TlsAcceptor::new(&settings)?);
+    let authorizer = Arc::new(Authorizer::new(files.access_keys.clone()));
+    #[cfg(feature = "controller")]
+    let controller = {
+        let events = Arc::clone(&events);
+        let log = Box::new(move |line| events.record(super::events::ServerEvent::Election(line)));
+        crate::controller::Controller::start_if_enabled(&config, &tls, &authorizer, log)
+            .map_err(|cause| format!("cannot start the Controller: {cause}"))?
     };
-    let writer = Writer { context, tasks, mailboxes, held_back, address_map, peer_news: warm_start.news };
-    threads.spawn("writer", move |lifecycle| writer.run(&queues.writes, &queues.registrations, lifecycle))?;
 
+    let (workers, mailboxes): (Vec<_>, Vec<_>) =
+        (0..worker_count).map(|_| Mailbox::open()).collect::<Result<_, _>>()?;
+    let (mut acceptor, acceptor_waker) = Acceptor::new()?;
+    let wakers = workers.iter().map(|worker| worker.waker.clone()).chain([acceptor_waker.into()]);
+    let mut threads = Threads::new(Arc::new(Lifecycle::new(wakers.collect())));
+    let (mut registry, budget) = (Registry::new(settings.route_engine), MemoryBudget::new(worker_count));
+    let (writes, registrations, watches, wakes) = (unbounded(), unbounded(), unbounded(), bounded(1));
+    let server = Arc::new(NameServer {
+        config,
+        lifecycle: Arc::clone(&threads.lifecycle),
+        tls,
+        authorizer,
+        files,
+        routes: registry.reader(),
+        leases: Arc::clone(registry.leases()),
+        drains: registry.drains().clone(),
+        held_drains,
+        kv,
+        bodies: SharedBodies::new(budget.buffers(Room::Clients, false)),
+        budget,
+        seats: Seats::new(worker_count),
+        held_back: Default::default(),
+        metrics: Metrics::new(worker_count, REQUESTS.rows.len()),
+        events,
+        history: Default::default(),
+        #[cfg(feature = "controller")]
+        controller: controller.as_ref().map(|controller| Arc::clone(&controller.monitor)),
+        workers,
+        runtime: threads.spawn_runtime()?,
+        pool: Pool::new(cores),
+        outgoing,
+        writes: writes.0,
+        registrations: registrations.0,
+        watches: watches.0,
+        watcher_wakes: wakes.0,
+    });
+    if !followed.is_empty() || server.tls.has_files() {
+        let (tls, lifecycle) = (Arc::clone(&server.tls), Arc::clone(&server.lifecycle));
+        server.spawn(pool::blocking(move || files::follow(followed, &tls, &lifecycle)));
+    }
+    http_listener.into_iter().for_each(|listener| server.spawn(http::serve(listener, Arc::clone(&server))));
+
+    let open = |has_whole_copy| {
+        let has_copy = !server.routes.view().groups().is_empty();
+        server.lifecycle.opened.get_or_init(|| PortOpened { at: Instant::now(), has_copy, has_whole_copy });
+    };
     let address = match () {
         #[cfg(feature = "controller")]
-        () if settings.controller_only => controller.as_ref().expect("the setting starts it").address,
-        () => acceptor.listen(&settings)?,
+        () if settings.controller_only => {
+            open(false);
+            controller.as_ref().expect("the setting starts it").address
+        }
+        () => {
+            spawn_workers(mailboxes, &mut threads, &server)?;
+            let has_whole_copy = warm_start::fill(&mut registry, &server)?;
+            registry.set_address_map(server.files.address_map.load_full());
+            registry.publish();
+            let changes = registry.changes().clone();
+            threads.spawn("watcher", &server, move |server| {
+                watcher::run(&watches.1, &wakes.1, &changes, server)
+            })?;
+            threads.spawn("writer", &server, move |server| {
+                writer::run(registry, &writes.1, &registrations.1, server);
+            })?;
+            server.spawn(expiry::run(Arc::clone(&server)));
+            let address = acceptor.listen(&server)?;
+            open(has_whole_copy);
+            threads.spawn("acceptor", &server, |server| acceptor.run(server))?;
+            address
+        }
     };
-    threads.lifecycle.opened.get_or_init(|| PortOpened { at: Instant::now(), has_copy, has_whole_copy });
-    threads.spawn("acceptor", move |_| acceptor.run(&services))?;
     warn_of_doubtful_settings(&settings, address);
     Ok(Server {
         address,
         http_address,
-        config,
+        name_server: server,
         threads,
         #[cfg(feature = "controller")]
         _controller: controller,
     })
+}
+
+fn spawn_workers(
+    mailboxes: Vec<MailboxReceiver>,
+    threads: &mut Threads,
+    server: &Arc<NameServer>,
+) -> Result<(), String> {
+    let pins = server.config.current().pin_worker_threads.then(core_affinity::get_core_ids).flatten();
+    for (index, MailboxReceiver { poll, messages }) in mailboxes.into_iter().enumerate() {
+        let core = pins.iter().flatten().copied().cycle().nth(index);
+        threads.spawn(&format!("worker-{index}"), server, move |server| {
+            core.map(core_affinity::set_for_current);
+            Worker::new(server, index, poll).run(&messages);
+        })?;
+    }
+    Ok(())
 }
 
 fn warn_of_doubtful_settings(settings: &Settings, address: SocketAddr) {

@@ -23,6 +23,8 @@ use crate::wire::{FieldError, Header};
 
 const DEFAULT_HOLD: Duration = Duration::from_secs(30);
 const MAX_HOLD: Duration = Duration::from_secs(60);
+/// What a parked watch costs beyond its names, with its entries in the watcher's table.
+const PARKED_BYTES: usize = 320;
 
 pub struct Watch {
     pub lookup: Lookup<'static>,
@@ -42,6 +44,10 @@ impl Watch {
             digest: header.fields.get(DIGEST_FIELD).and_then(|text| u64::from_str_radix(text, 16).ok()),
             deadline: Instant::now() + settings.idle_timeout().map_or(hold, |idle| hold.min(idle / 2)),
         })
+    }
+
+    pub fn bytes(&self) -> usize {
+        PARKED_BYTES + self.lookup.text_bytes()
     }
 
     /// Why no watch is served now. A server that sends clients away sends its brokers away too, so it would

@@ -11,6 +11,16 @@ pub(crate) fn backup_path(path: &Path) -> PathBuf {
     path.with_added_extension("bak")
 }
 
+/// Keeps other processes from changing the file until the result is dropped. Read the file afresh once it is locked.
+///
+/// It locks the directory, since the file itself is replaced.
+pub(crate) fn lock(path: &Path) -> io::Result<File> {
+    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    create_parents(&path)?;
+    let directory = File::open(path.parent().unwrap_or(&path))?;
+    directory.lock().map(|()| directory)
+}
+
 /// Puts `previous` in `FILE.bak` and `next` in the file. Both are on disk when this returns.
 ///
 /// The caller supplies `previous`, so that a damaged file is never copied over a good backup.

@@ -15,6 +15,7 @@ pub(crate) fn unix_millis() -> u64 {
 }
 
 /// `in [NAMES], TROUBLE`, which names the first few and counts the rest. `None` without any name.
+#[cfg(feature = "controller")]
 pub(crate) fn warning_about(
     names: impl IntoIterator<Item: std::fmt::Debug>,
     trouble: &str,

@@ -30,6 +30,7 @@ pub mod request {
     pub const GET_SERVER_STATE: i32 = 22107;
     pub const GET_ALL_ROUTES: i32 = 22108;
     pub const EXPLAIN_TOPIC: i32 = 22109;
+    pub const GET_PROBLEMS: i32 = 22110;
 }
 
 /// From upstream's `ResponseCode`.

@@ -61,13 +61,7 @@ pub fn announced_size(input: &[u8], limit: usize) -> Result<Option<usize>, Frame
 #[inline]
 pub fn split(input: &[u8], limit: usize) -> Result<Option<Frame<'_>>, FrameError> {
     let Some(size) = announced_size(input, limit)? else { return Ok(None) };
-    let Some(&[_, _, _, _, form, high, middle, low]) = input.first_chunk() else { return Ok(None) };
-    let form = match form {
-        0 => HeaderForm::Json,
-        1 => HeaderForm::Binary,
-        unknown => return Err(FrameError::UnknownForm(unknown)),
-    };
-    let header_size = u32::from_be_bytes([0, high, middle, low]) as usize;
+    let Some((form, header_size)) = form_and_header_size(input)? else { return Ok(None) };
     if header_size > size - PREFIX_BYTES {
         return Err(FrameError::HeaderOverrun(header_size));
     }
@@ -75,4 +69,21 @@ pub fn split(input: &[u8], limit: usize) -> Result<Option<Frame<'_>>, FrameError
         let (header, body) = content.split_at(header_size);
         Frame { form, header, body }
     }))
+}
+
+/// The frame that `input` starts with, without its body, once its header has arrived.
+pub fn split_header(input: &[u8]) -> Option<Frame<'_>> {
+    let (form, header_size) = form_and_header_size(input).ok()??;
+    Some(Frame { form, header: input.get(PREFIX_BYTES..PREFIX_BYTES + header_size)?, body: &[] })
+}
+
+#[inline(always)]
+fn form_and_header_size(input: &[u8]) -> Result<Option<(HeaderForm, usize)>, FrameError> {
+    let Some(&[_, _, _, _, form, high, middle, low]) = input.first_chunk() else { return Ok(None) };
+    let form = match form {
+        0 => HeaderForm::Json,
+        1 => HeaderForm::Binary,
+        unknown => return Err(FrameError::UnknownForm(unknown)),
+    };
+    Ok(Some((form, u32::from_be_bytes([0, high, middle, low]) as usize)))
 }

@@ -5,8 +5,6 @@ use std::str::FromStr;
 
 use smallvec::SmallVec;
 
-use super::{Frame, FrameError, HeaderForm, binary_header, json_header};
-
 pub(super) const RESPONSE_FLAG: i32 = 1;
 pub(super) const ONEWAY_FLAG: i32 = 2;
 
@@ -30,18 +28,7 @@ pub trait FieldSink<'a>: Default {
     fn take(&mut self, name: &'a [u8], value: &'a [u8]) -> Option<()>;
 }
 
-impl<'a, F: FieldSink<'a>> Header<'a, F> {
-    /// Fills an empty header from one that a real program wrote. Where it gives `None`, [`Header::decode`] decides.
-    ///
-    /// Returning the header would move it, which costs a quarter of the time.
-    #[inline(always)]
-    pub fn scan(&mut self, frame: &Frame<'a>) -> Option<()> {
-        match frame.form {
-            HeaderForm::Json => json_header::scan(frame.header, self),
-            HeaderForm::Binary => binary_header::decode(frame.header, self).ok(),
-        }
-    }
-
+impl<F> Header<'_, F> {
     pub fn is_response(&self) -> bool {
         self.flag & RESPONSE_FLAG != 0
     }
@@ -51,18 +38,7 @@ impl<'a, F: FieldSink<'a>> Header<'a, F> {
     }
 }
 
-impl<'a> Header<'a> {
-    pub fn decode(frame: &Frame<'a>) -> Result<Self, FrameError> {
-        let mut header = Self::default();
-        match frame.form {
-            HeaderForm::Json if json_header::scan(frame.header, &mut header).is_some() => Ok(header),
-            HeaderForm::Json => json_header::parse(frame.header),
-            HeaderForm::Binary => binary_header::decode(frame.header, &mut header)
-                .map(|()| header)
-                .map_err(|fault| FrameError::BadHeader(fault.to_string())),
-        }
-    }
-
+impl Header<'_> {
     pub fn into_owned(self) -> Header<'static> {
         let own = |text: Cow<str>| Cow::Owned(text.into_owned());
         let Self { code, version, opaque, flag, remark, fields } = self;

@@ -6,6 +6,7 @@ mod binary_header;
 pub mod body;
 pub mod clients;
 pub mod code;
+mod codec;
 pub mod frame;
 mod head;
 mod header;

@@ -15,7 +15,7 @@ pub struct ServerState {
     /// It started cold, and brokers may not have had time to register.
     pub is_filling: bool,
     pub groups: Vec<GroupState>,
-    pub lost_groups: BTreeMap<String, Loss>,
+    pub lost_groups: BTreeMap<String, GroupLoss>,
     pub drains: BTreeMap<String, Drain>,
     pub drain_changes: DrainChanges,
 }
@@ -43,7 +43,7 @@ pub struct MemberState {
 /// How a group's last broker left.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Loss {
+pub struct GroupLoss {
     pub address: String,
     pub unix_millis: u64,
     pub reason: String,
@@ -51,7 +51,7 @@ pub struct Loss {
     pub is_fault: bool,
 }
 
-impl fmt::Display for Loss {
+impl fmt::Display for GroupLoss {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "its last broker {:?} left: {}", self.address, self.reason)
     }
@@ -84,4 +84,16 @@ pub struct DrainChange {
 pub struct PastEvent {
     pub unix_millis: u64,
     pub message: String,
+}
+
+/// One item of the reply to `GET_PROBLEMS`.
+#[derive(Serialize, Deserialize)]
+pub struct Problem {
+    /// A name in snake case that never changes.
+    pub kind: String,
+    /// The broker group or the Controller node that it concerns. Empty for the server itself.
+    pub subject: String,
+    pub message: String,
+    /// What to do.
+    pub advice: String,
 }

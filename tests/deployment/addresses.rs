@@ -44,7 +44,12 @@ fn what_is_not_a_client_is_closed_and_named_but_a_probe_is_not_logged() {
         home.await_log(name);
     }
     server.stop();
-    assert_eq!(home.read("stderr").matches("connection").count(), visitors.len(), "{}", home.read("stderr"));
+    assert_eq!(
+        home.read("stderr").matches("connection of").count(),
+        visitors.len(),
+        "{}",
+        home.read("stderr")
+    );
 }
 
 #[test]

@@ -7,8 +7,9 @@ use std::process::Stdio;
 use std::thread;
 use std::time::Duration;
 
-use crate::common::{Broker, Client, Reply, Request, eventually};
+use crate::common::{Broker, Client, Reply, Request, connect_from, eventually};
 use crate::process::{Home, run};
+use crate::web::exchange;
 
 const KV_FILE: &str = "namesrv/kvConfig.json";
 
@@ -155,17 +156,55 @@ fn a_low_soft_limit_on_descriptors_is_raised() {
 }
 
 #[test]
-fn out_of_descriptors_it_serves_those_it_has_and_accepts_again_later() {
+fn connections_stop_short_of_the_descriptors_and_leave_some_for_brokers_files_and_http() {
     let home = Home::new();
-    let server = home.serve(&mut home.waypost_after("ulimit -n 40"));
-    let mut broker = server.connect();
+    let flags = ["-DhttpListenAddress=127.0.0.1:0", "-DbrokerAllowList=127.0.0.2"];
+    let server = home.serve(home.waypost_after("ulimit -n 128").args(flags));
+    let mut crowd: Vec<_> = (0..200).map(|_| server.connect()).collect();
+    crowd[199].assert_closed();
+    home.await_log("the limit on open files (128) is reached, which allows 74 connections");
+
+    let http = home.read("stderr").split_once("serving HTTP on ").unwrap().1.lines().next().unwrap().parse();
+    let metrics = exchange(http.unwrap(), "GET /metrics HTTP/1.0\r\n\r\n").1;
+    for line in ["connections_limit 74\n", "healthy 1\n", "problems{kind=\"connections_full\"} 1\n"] {
+        assert!(metrics.contains(&format!("waypost_{line}")), "{line}");
+    }
+    crowd[0].call(Request::put_kv("ns", "k", "v")).assert_success();
+    let mut broker = connect_from([127, 0, 0, 2], server.address);
     broker.call(Broker::master("a", ["orders"]).registration()).assert_success();
-    let crowd: Vec<_> = (0..60).map(|_| server.connect()).collect();
-    let mut late = server.connect();
-    home.await_log("cannot accept connections for now");
-    assert_eq!(broker.groups_of("orders"), ["a"]);
-    drop(crowd);
-    assert_eq!(late.groups_of("orders"), ["a"]);
+    assert_eq!(crowd[0].groups_of("orders"), ["a"]);
+}
+
+#[test]
+fn servers_that_share_their_files_lose_none_of_each_others_changes() {
+    let home = Home::new();
+    let serve = || home.serve(home.waypost().arg("-DholdWipedWritePerm=true"));
+    let servers = [("a", "maxTopics=7", serve()), ("b", "maxBrokers=70", serve())];
+    let names = |server: &'static str| (0..20).map(move |number| format!("{server}{number}"));
+    thread::scope(|scope| {
+        for (server, setting, process) in &servers {
+            scope.spawn(|| {
+                let mut client = process.connect();
+                for name in names(server) {
+                    client.call(Request::put_kv("ns", &name, "v")).assert_success();
+                    client.call(Request::new(205).field("brokerName", name)).assert_success();
+                    client.call(Request::new(318).body(*setting)).assert_success();
+                }
+            });
+        }
+    });
+    drop(servers);
+    let restarted = serve();
+    let drains = restarted.connect().call(Request::new(22107)).json()["drains"].take();
+    for name in names("a").chain(names("b")) {
+        assert_eq!(
+            restarted.connect().call(Request::get_kv("ns", &name)).field("value"),
+            Some("v"),
+            "{name}"
+        );
+        assert_eq!(drains[&name], "held", "{name}");
+    }
+    assert_eq!(home.read("namesrv/namesrv.properties").lines().count(), 2);
 }
 
 #[test]
@@ -204,10 +243,10 @@ fn a_past_pause_of_one_worker_does_not_make_its_brokers_the_first_to_be_shed() {
         let home = Home::new();
         let server = home.serve(home.waypost().args(["-DworkerThreads=2", "-DmaxBufferedBytes=40000"]));
         let broker = Broker::master("a", (0..200).map(|number| format!("topic-{number}")));
-        // They are dealt to different workers.
+        // They are dealt to different workers, and both are in the brokers' room.
         let [mut hoarder, mut client] = [(); 2].map(|()| server.connect());
-        hoarder.call(Request::route("any"));
-        client.call(Request::route("any"));
+        hoarder.call(broker.request(904));
+        client.call(broker.request(904));
 
         let mut threads = fs::read_dir(format!("/proc/{}/task", server.process.0.id())).unwrap().flatten();
         let thread = threads.find(|one| fs::read_to_string(one.path().join("comm")).unwrap() == worker);

@@ -1,6 +1,6 @@
 //! Two promises to those who run a release: its files still open, and all that they could rely on is still there.
 //!
-//! Commit 9da051f wrote `tests/fixtures/release-0.1.0/`. The Controller's store has its own tests.
+//! Each release wrote its own folder in `tests/fixtures/`. The Controller's store has its own tests.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -13,14 +13,21 @@ use crate::common::{Broker, Request, eventually};
 use crate::process::{Home, WAYPOST, run};
 use crate::web::exchange;
 
-const RELEASE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/release-0.1.0");
+/// The latest is last.
+const RELEASES: [&str; 2] = ["0.1.0", "2fa8856"];
 
-fn released(name: &str) -> String {
-    fs::read_to_string(Path::new(RELEASE).join(name)).unwrap()
+fn fixture(release: &str, name: &str) -> String {
+    fs::read_to_string(format!("{}/tests/fixtures/release-{release}/{name}", env!("CARGO_MANIFEST_DIR")))
+        .unwrap()
 }
 
 #[test]
-fn the_files_of_the_release_open_and_keep_their_format() {
+fn the_files_of_every_release_open_and_keep_their_format() {
+    RELEASES.into_iter().for_each(check_files);
+}
+
+fn check_files(release: &str) {
+    let released = |name| fixture(release, name);
     let files = ["namesrv.properties", "kvConfig.json", "kvConfig.drains.json"];
     let home = Home::new();
     files.iter().for_each(|name| home.write(name, &released(name)));
@@ -39,15 +46,18 @@ fn the_files_of_the_release_open_and_keep_their_format() {
         client.call(Request::put_kv("ORDER_TOPIC_CONFIG", "orders", order)).assert_success();
         client.call(Request::new(318).body(format!("orderMessageEnable={enable}"))).assert_success();
         files[..2].iter().for_each(|name| assert_eq!(home.read(name) == released(name), enable, "{name}"));
-        // The release passes over this member.
-        let mut drains: Value = serde_json::from_str(&home.read(files[2])).unwrap();
-        drains.as_object_mut().unwrap().remove("changes");
-        assert_eq!(drains == serde_json::from_str::<Value>(&released(files[2])).unwrap(), enable);
+        // The changes have their times.
+        let [now, then] = [home.read(files[2]), released(files[2])].map(|text| {
+            let mut drains: Value = serde_json::from_str(&text).unwrap();
+            let changes = drains.as_object_mut().unwrap().remove("changes").unwrap_or_default();
+            (drains, changes["lifted"].clone())
+        });
+        assert_eq!(now == then, enable);
     }
 }
 
 #[test]
-fn the_interface_of_the_release_is_still_there() {
+fn the_interface_of_the_latest_release_is_still_there() {
     let mut interface = BTreeSet::new();
     command_line(&mut interface);
     running_server(&mut interface);
@@ -57,9 +67,11 @@ fn the_interface_of_the_release_is_still_there() {
     // The next release takes this file as its fixture.
     let listing: String = interface.iter().map(|line| format!("{line}\n")).collect();
     fs::write(Path::new(env!("CARGO_TARGET_TMPDIR")).join("interface.txt"), listing).unwrap();
-    let promised = released("interface.txt");
+    let promised = fixture(RELEASES[RELEASES.len() - 1], "interface.txt");
     let applies = |line: &&str| {
-        (cfg!(feature = "controller") || !line.contains("export-controller"))
+        (cfg!(feature = "controller") || !line.contains("controller:"))
+            // Its default follows the machine's memory.
+            && !line.starts_with("setting maxBufferedBytes=")
             && (cfg!(target_os = "linux") || !line.contains("resident_memory"))
     };
     let missing: Vec<_> =

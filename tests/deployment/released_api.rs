@@ -1,4 +1,4 @@
-//! A program that uses all of the Rust API of release 0.1.0. The compiler checks it; it is never run.
+//! A program that uses all of the Rust API of release 2fa8856. The compiler checks it; it is never run.
 
 #![expect(dead_code, reason = "it only has to compile")]
 
@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use waypost::client::{Client, ClientConfig, Error, Message, Producer, Receipt, RouteWatch, SendStatus};
 use waypost::{
     BrokerData, BrokerRegistration, ClusterInfo, Config, ConfigError, QueueData, QueueMapping, Refusal,
-    Route, RouteReader, RouteTable, Server, StartError,
+    Route, RouteReader, RouteTable, Server, ServerFailure, StartError,
 };
 
 fn traits() {
@@ -32,7 +32,8 @@ fn traits() {
     let _ = [cloned::<Config>, cloned::<BrokerRegistration>, cloned::<ClientConfig>, cloned::<Client>];
     let _ = [cloned::<Message>, cloned::<Receipt>, cloned::<SendStatus>];
     let _ = [body::<Route>, body::<BrokerData>, body::<QueueData>, body::<QueueMapping>, body::<ClusterInfo>];
-    let _ = [error::<ConfigError>, error::<StartError>, error::<Refusal>, error::<Error>];
+    let _ =
+        [error::<ConfigError>, error::<StartError>, error::<ServerFailure>, error::<Refusal>, error::<Error>];
     let _ = <(Config, ClientConfig, Route, BrokerData, QueueData, ClusterInfo)>::default();
 }
 
@@ -42,6 +43,7 @@ fn server() {
     let _: fn(Config) -> Result<Server, StartError> = Server::start;
     let _: fn(&Server) -> SocketAddr = Server::local_addr;
     let _: fn(&Server) -> Option<SocketAddr> = Server::http_addr;
+    let _: fn(&Server, Duration) -> Option<ServerFailure> = Server::wait_for_failure;
     let _: fn(Server) = Server::stop;
 }
 
@@ -50,6 +52,8 @@ fn route_table(config: &Config, now: Duration) {
     let broker = BrokerRegistration::new("", "", 0_i64, "").topic("", 1_u16).data_version(1_i64);
     let _: Result<(), Refusal> = table.register(broker, now);
     let _ = [Refusal::SingleTopic, Refusal::NameTooLong(""), Refusal::TooManyTopics, Refusal::TooManyBrokers];
+    let _ = [Refusal::TooManyPairs, Refusal::TooManyQueueConfigs, Refusal::TooManyQueueConfigsInGroup];
+    let _ = Refusal::TooManyMappings;
     table.unregister("", "", "");
     table.expire(now);
     let reader: RouteReader = table.reader().clone();

@@ -13,6 +13,7 @@ mod drains;
 mod http;
 mod metrics;
 mod peers;
+mod problems;
 mod status;
 mod warm_start;
 mod web;

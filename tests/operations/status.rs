@@ -84,11 +84,7 @@ fn two_live_masters_are_a_clash_and_a_fail_over_is_none() {
         (TestServer::start(&[HTTP, ("waitSecondsForService", "0")]), Broker::master("a", ["t"]));
     let twin = Broker { address: "twin.invalid:10911".into(), ..a.clone() };
     let (mut first, mut second) = (server.join(&a), server.join(&twin));
-    let clashes = || {
-        // Its reply shows that the writer has dealt with all earlier events.
-        server.connect().call(Request::new(22109).field("topic", "t"));
-        metric(&server, "broker_name_clashes")
-    };
+    let clashes = || metric(&server, "broker_name_clashes");
     assert_eq!(clashes(), 0.0);
     first.call(a.registration()).assert_success();
     assert_eq!(clashes(), 1.0);
@@ -141,10 +137,12 @@ fn a_group_without_a_master_and_a_lost_one_are_warnings_until_they_are_back() {
     warns(json!(["no broker is registered"]));
     let (master, slave) = (server.join(&a), server.join(&a.slave(1)));
     drop(master);
-    warns(json!([r#"in ["a"], no master is registered"#]));
+    warns(json!([r#""a" has no master"#]));
     assert_eq!(metric(&server, "broker_groups_without_master"), 1.0);
     drop(slave);
-    warns(json!([r#"in ["a"], no broker is left"#]));
+    warns(json!([
+        r#""a" has no broker left, since its last broker "a-1.invalid:10911" left: its connection closed"#
+    ]));
     assert_eq!(metric(&server, "broker_groups_lost"), 1.0);
     let _back = server.join(&a);
     warns(json!([]));

@@ -78,6 +78,28 @@ fn a_broker_whose_registrations_are_refused_keeps_the_routes_that_it_has() {
 }
 
 #[test]
+fn brokers_that_a_lowered_limit_kept_can_return_with_what_they_had_and_no_more() {
+    for limit in
+        ["maxTopics=3", "maxTopicGroupPairs=3", "maxQueueConfigs=1", "maxBrokers=1", "maxNameLength=8"]
+    {
+        let (server, brokers) =
+            (TestServer::start(&[]), ["a", "b"].map(|name| Broker::master(name, ["x", "y"])));
+        let (connections, mut client) =
+            (brokers.each_ref().map(|broker| server.join(broker)), server.connect());
+        client.call(Request::new(318).body(limit)).assert_success();
+        drop(connections);
+        eventually("both have left", || client.groups_of("x").is_empty());
+
+        let setting = limit.split('=').next().unwrap();
+        let _a = server.join(&brokers[0]);
+        client.call(Broker::master("b", ["x", "y", "z"]).registration()).assert_refused(1, setting);
+        client.call(Broker::master("c", ["x", "y"]).registration()).assert_refused(1, setting);
+        let _b = server.join(&brokers[1]);
+        assert_eq!(client.groups_of("x"), ["a", "b"]);
+    }
+}
+
+#[test]
 fn the_frame_limit_can_be_raised() {
     let padded = Broker::master("a", ["orders"]).registration();
     let padded = padded.clone().body([padded.body, vec![b' '; 17 << 20]].concat());

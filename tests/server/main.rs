@@ -9,4 +9,5 @@ mod corpus;
 mod limits;
 mod outgoing;
 mod overload;
+mod rooms;
 mod serving;

@@ -82,7 +82,7 @@ fn a_sender_that_trickles_keeps_nobody_out_while_memory_is_short() {
 }
 
 #[test]
-fn bodies_that_wait_for_the_inflater_keep_nobody_out() {
+fn bodies_that_wait_to_be_inflated_keep_nobody_out() {
     let server = TestServer::start(&[]);
     let mut frame = compressed("a", 24_000_000);
     frame.body.resize(400_000, 0);

@@ -145,15 +145,30 @@ fn beyond_the_bound_a_watch_is_a_look_up_until_a_seat_is_free() {
 }
 
 #[test]
+fn one_connection_takes_only_a_share_of_the_watches_and_of_their_memory() {
+    for (limit, most) in [(("maxRouteWatches", "100"), 25), (("maxBufferedBytes", "1000000"), 30)] {
+        let server = TestServer::start(&[limit]);
+        let (mut greedy, request) = (server.connect(), watch(&"x".repeat(1000)));
+        let request = request.clone().field("routeDigest", digest(&greedy.call(request)));
+        greedy.send_bytes(
+            &[request.frame().repeat(200), Request::route("any").with("opaque", 8).frame()].concat(),
+        );
+        let polling = (0..).take_while(|_| greedy.receive().opaque() == 7).count();
+        assert!((200 - most..200).contains(&polling), "{polling} have to poll");
+        assert_follows(&server, &watch("orders"), || server.join(&Broker::master("a", ["orders"])));
+    }
+}
+
+#[test]
 fn a_late_reader_gets_every_reply_once_and_is_not_buffered_for() {
     const WATCHES: i32 = 4000;
-    let server = TestServer::start(&[("maxBufferedBytes", "2000000"), ("orderMessageEnable", "true")]);
+    let server = TestServer::start(&[("maxBufferedBytes", "56000000"), ("orderMessageEnable", "true")]);
     let (_a, mut watcher) = (server.join(&Broker::master("a", ["orders"])), server.connect());
     let request = watch("orders").field("routeDigest", digest(&watcher.call(watch("orders"))));
     (0..WATCHES).for_each(|number| watcher.send(request.clone().with("opaque", 100 + number)));
     assert_unanswered(&mut watcher);
-    // The replies come to 40 MB.
-    let grow = Request::put_kv("ORDER_TOPIC_CONFIG", "orders", &"a:1;".repeat(2500));
+    // The replies come to 64 MB.
+    let grow = Request::put_kv("ORDER_TOPIC_CONFIG", "orders", &"a:1;".repeat(4000));
     assert_follows(&server, &watch("orders"), || server.connect().call(grow));
     let opaques = BTreeSet::from_iter((0..WATCHES).map(|_| watcher.receive().assert_success().opaque()));
     assert_eq!(opaques.len(), WATCHES as usize);

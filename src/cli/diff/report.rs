@@ -9,7 +9,7 @@ use crate::cli::table::count;
 use crate::client::ServerDump;
 
 /// Of each kind. One missing group makes all its topics differ, which must not scroll the group out of sight.
-const SHOWN_MAX: usize = 20;
+const MAX_SHOWN: usize = 20;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -56,14 +56,14 @@ impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let width = self.servers.iter().map(|server| server.address.len()).max().unwrap_or_default();
         for of_one_kind in self.differences.chunk_by(|left, right| left.subject.kind == right.subject.kind) {
-            for Difference { subject, values } in of_one_kind.iter().take(SHOWN_MAX) {
+            for Difference { subject, values } in of_one_kind.iter().take(MAX_SHOWN) {
                 writeln!(out, "{} {:?}", subject.kind, subject.name)?;
                 for (server, value) in self.servers.iter().zip(values) {
                     let value = value.as_ref().map_or_else(|| "absent".to_owned(), Value::to_string);
                     writeln!(out, "  {:width$}  {value}", server.address)?;
                 }
             }
-            if let more @ 1.. = of_one_kind.len().saturating_sub(SHOWN_MAX) {
+            if let more @ 1.. = of_one_kind.len().saturating_sub(MAX_SHOWN) {
                 let rest = count(more, &format!("more {}", of_one_kind[0].subject.kind));
                 writeln!(out, "and {rest}; --json lists all")?;
             }

@@ -1,16 +1,20 @@
 //! Why a producer would fail on a topic, as far as the servers know.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::cli::servers::{Outcome, ServerLink, Servers};
-use crate::cli::table::{count, local_time};
+use crate::cli::table::{count, local_time, sentence};
 use crate::net::remoting::Request;
-use crate::util::{nearest, warning_about};
+use crate::util::nearest;
 use crate::wire::body::{MASTER_ID, QueueData, Route, perm};
 use crate::wire::code::request;
-use crate::wire::state::PastEvent;
+use crate::wire::state::{PastEvent, Problem};
 
 const NEAR_NAMES_SHOWN: usize = 3;
+const PROBLEMS_SHOWN: usize = 5;
+
+/// The kinds of problem in which a group is missing from the routes.
+const ABSENCES: [&str; 3] = ["broker_refused", "group_lost", "group_stopped"];
 
 /// Lines for standard error. `route` is what one server answered. Those that cannot be asked are left out.
 pub async fn diagnose(topic: &str, route: Option<&Route>, servers: &Servers) -> Outcome<Vec<String>> {
@@ -32,6 +36,9 @@ pub async fn diagnose(topic: &str, route: Option<&Route>, servers: &Servers) -> 
     }
     if let Some(route) = route {
         lines.extend(why_not_writable(route));
+        let is_in_route =
+            |problem: &Problem| route.queue_datas.iter().any(|data| data.broker_name == problem.subject);
+        lines.extend(problems(servers, is_in_route).await?);
         return Ok(lines);
     }
 
@@ -52,11 +59,20 @@ pub async fn diagnose(topic: &str, route: Option<&Route>, servers: &Servers) -> 
             near => format!("did you mean one of {:?}?", &near[..near.len().min(NEAR_NAMES_SHOWN)]),
         });
         // A server that has started since knows of a lost group, but not of its topics.
-        let states = servers.results(ServerLink::state).await?.into_iter();
-        let lost = BTreeSet::from_iter(states.flat_map(|state| state.lost_groups.into_keys()));
-        lines.extend(warning_about(&lost, "no broker is left, and it may have been there"));
+        let absences = problems(servers, |problem| ABSENCES.contains(&&*problem.kind)).await?;
+        lines.extend(absences.map(|line| format!("it may be on a group that is missing: {line}")));
     }
     Ok(lines)
+}
+
+/// The first few, each once however many servers have it.
+async fn problems(
+    servers: &Servers,
+    matters: impl Fn(&Problem) -> bool,
+) -> Outcome<impl Iterator<Item = String>> {
+    let all = servers.results(ServerLink::problems).await?.into_iter().flatten().filter(matters);
+    let distinct = BTreeMap::from_iter(all.map(|problem| ((problem.kind, problem.subject), problem.message)));
+    Ok(distinct.into_values().take(PROBLEMS_SHOWN).map(|message| sentence(&message)))
 }
 
 fn why_not_writable(route: &Route) -> Option<String> {

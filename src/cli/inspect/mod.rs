@@ -1,4 +1,4 @@
-//! `route`, `clusters`, `topics` and `clients`: what a name server knows, without a JVM.
+//! `status`, `route`, `clusters`, `topics` and `clients`: what a name server knows, without a JVM.
 
 mod diagnosis;
 mod tables;
@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::COULD_NOT_ASK;
 use super::log::Log;
-use super::servers::{Outcome, Servers};
+use super::servers::{Outcome, ServerLink, Servers};
 use crate::client::read_route;
 use crate::net::remoting::Request;
 use crate::wire::AS_CLIENT_FIELD;
@@ -21,9 +21,12 @@ use crate::wire::code::request;
 use crate::wire::state::{Drain, DrainChanges, ServerState};
 
 const UNKNOWN_TOPIC: u8 = 1;
+const HAS_PROBLEMS: u8 = 1;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
+    /// List each server's problems; exits 0 if there are none, 1 if there are any, 2 if one cannot be asked
+    Status(Servers),
     /// Show the brokers and queues of a topic
     Route {
         /// The topic's name
@@ -56,6 +59,7 @@ pub(super) struct OtherClient {
 
 pub(super) async fn run(command: Command, log: &Log) -> Outcome<ExitCode> {
     match command {
+        Command::Status(servers) => return status(&servers).await,
         Command::Route { topic, watch: true, servers, .. } => follow(&topic, &servers, log).await?,
         Command::Route { topic, client, servers, .. } => return route(&topic, &client, &servers, log).await,
         Command::Clusters(servers) => clusters(&servers).await?,
@@ -65,6 +69,17 @@ pub(super) async fn run(command: Command, log: &Log) -> Outcome<ExitCode> {
         Command::Clients(servers) => return clients(&servers).await,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+async fn status(servers: &Servers) -> Outcome<ExitCode> {
+    let answers = servers.each(ServerLink::problems).await?;
+    servers.print(&answers, |answers| answers.iter().map(tables::problems).collect())?;
+    let status = answers.iter().map(|answer| match &answer.result {
+        Some(problems) if problems.is_empty() => 0,
+        Some(_) => HAS_PROBLEMS,
+        None => COULD_NOT_ASK,
+    });
+    Ok(status.max().unwrap_or(0).into())
 }
 
 async fn route(topic: &str, client: &OtherClient, servers: &Servers, log: &Log) -> Outcome<ExitCode> {

@@ -5,7 +5,22 @@ use crate::cli::servers::Answer;
 use crate::cli::table::{NOTHING, cell, count, local_time, sentence, table};
 use crate::wire::body::{BrokerData, MASTER_ID, Route, perm};
 use crate::wire::clients::{ClientReport, MissingTopic, Unauthorized};
-use crate::wire::state::{Drain, DrainChange};
+use crate::wire::state::{Drain, DrainChange, Problem};
+
+pub(super) fn problems(Answer { server, result, error }: &Answer<Vec<Problem>>) -> String {
+    let Some(problems) = result else {
+        return format!("{server}: {}\n", error.as_deref().unwrap_or_default());
+    };
+    if problems.is_empty() {
+        return format!("{server}: no problems\n");
+    }
+    let mut text = format!("{server}: {}\n", count(problems.len(), "problem"));
+    for alike in problems.chunk_by(|one, next| one.advice == next.advice) {
+        alike.iter().for_each(|one| text += &format!("  {}: {}\n", cell(&one.kind), sentence(&one.message)));
+        text += &format!("    {}\n", sentence(&alike[0].advice));
+    }
+    text
+}
 
 pub(super) fn route(route: &Route) -> String {
     let rows = route.queue_datas.iter().map(|data| {

@@ -21,9 +21,9 @@ use crate::wire::{Header, frame};
 /// Upstream's `clientChannelMaxIdleTimeSeconds`.
 const IDLE_TIME: Duration = Duration::from_secs(120);
 /// Further callers wait their turn.
-const QUEUED_FRAMES_MAX: usize = 64;
+const MAX_QUEUED_FRAMES: usize = 64;
 /// Four times Java's limit, so that the list of a million topics fits.
-pub(crate) const REPLY_BYTES_MAX: usize = 64 << 20;
+pub(crate) const MAX_REPLY_BYTES: usize = 64 << 20;
 const READ_BYTES: usize = 16 << 10;
 
 pub(super) struct Connection {
@@ -56,7 +56,7 @@ impl Drop for Waiting<'_> {
 
 impl Connection {
     pub fn new(address: &str, stream: impl AsyncRead + AsyncWrite + Send + 'static) -> Self {
-        let (outbox, mut queued) = mpsc::channel(QUEUED_FRAMES_MAX);
+        let (outbox, mut queued) = mpsc::channel(MAX_QUEUED_FRAMES);
         let calls = Arc::<Calls>::default();
         let (address, shared) = (address.to_owned(), calls.clone());
         let task = Task::spawn(async move {
@@ -145,7 +145,7 @@ async fn read_replies(mut reader: impl AsyncRead + Unpin, address: &str, calls: 
             return Err(io::Error::new(ErrorKind::UnexpectedEof, "the peer closed it"));
         }
         let mut used = 0;
-        while let Some(frame) = frame::split(&input[used..], REPLY_BYTES_MAX).map_err(unusable)? {
+        while let Some(frame) = frame::split(&input[used..], MAX_REPLY_BYTES).map_err(unusable)? {
             used += frame.size();
             let header = Header::decode(&frame).map_err(unusable)?;
             // A broker's own requests concern consumers and transactions, which this client has none of.

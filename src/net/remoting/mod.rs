@@ -20,14 +20,14 @@ use tokio_rustls::{TlsConnector, rustls};
 pub(crate) use self::acl::Credentials;
 pub(crate) use self::command::{Request, Response};
 use self::connection::Connection;
-pub(crate) use self::connection::REPLY_BYTES_MAX;
+pub(crate) use self::connection::MAX_REPLY_BYTES;
 pub(crate) use self::error::Error;
 use super::host_and_port;
 use crate::wire::code::response;
 
 const CONNECT_TIME: Duration = Duration::from_secs(3);
 /// Peers choose the addresses that are dialled, so their number needs a limit.
-const CONNECTIONS_MAX: usize = 4096;
+const MAX_CONNECTIONS: usize = 4096;
 
 /// Keeps one connection to each address. Clones share them, and the last to be dropped closes them.
 #[derive(Clone, Default)]
@@ -105,8 +105,8 @@ impl Remoting {
             return Ok(slot.clone());
         }
         slots.retain(|_, slot| usable(slot));
-        if slots.len() >= CONNECTIONS_MAX {
-            let cause = io::Error::other(format!("{CONNECTIONS_MAX} other connections are open"));
+        if slots.len() >= MAX_CONNECTIONS {
+            let cause = io::Error::other(format!("{MAX_CONNECTIONS} other connections are open"));
             return Err(Error::Connection { address: address.to_owned(), cause });
         }
         Ok(slots.entry(address.to_owned()).or_default().clone())

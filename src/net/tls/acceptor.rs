@@ -65,6 +65,10 @@ impl TlsAcceptor {
         self.config.load_full()
     }
 
+    pub(crate) fn has_files(&self) -> bool {
+        self.files.is_some()
+    }
+
     /// Blocks on the disk. Until the files make a whole, matching set, the previous set stays in use.
     ///
     /// `tls.config.file` is not read again: caught half written, it would turn test mode back on.

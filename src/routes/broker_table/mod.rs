@@ -22,7 +22,7 @@ use crate::wire::registration::BodyDigest;
 
 #[derive(Default)]
 pub struct BrokerTable {
-    groups: BTreeMap<String, GroupState>,
+    groups: BTreeMap<String, GroupEntry>,
     mappings: MappingTable,
     pub leases: Arc<Leases>,
     /// The brokers of one container share a connection.
@@ -34,7 +34,7 @@ pub struct BrokerTable {
 }
 
 #[derive(Default)]
-struct GroupState {
+struct GroupEntry {
     /// By broker id. Each has a lease.
     members: BTreeMap<i64, LeaseKey>,
     enable_acting_master: bool,
@@ -87,7 +87,7 @@ impl BrokerTable {
     }
 }
 
-impl GroupState {
+impl GroupEntry {
     fn lowest_id(&self) -> Option<i64> {
         self.members.keys().next().copied()
     }

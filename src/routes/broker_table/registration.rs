@@ -104,7 +104,7 @@ impl BrokerTable {
         broker.id == MASTER_ID || (broker.enable_acting_master.is_some() && lowest)
     }
 
-    fn holder(&self, name: &str, id: i64) -> Option<&LeaseKey> {
+    pub fn holder(&self, name: &str, id: i64) -> Option<&LeaseKey> {
         self.groups.get(name)?.members.get(&id)
     }
 

@@ -9,7 +9,7 @@ use slab::Slab;
 use super::groups::{EncodedGroup, Groups, Placements};
 use super::pieces::encode;
 use super::placement::{
-    GROUPS_MAX, GroupId, PLACEMENTS_OF_GROUP_MAX, PlacementId, group_of, number_of, placement_id,
+    GroupId, MAX_GROUPS, MAX_PLACEMENTS_OF_GROUP, PlacementId, group_of, number_of, placement_id,
 };
 use crate::routes::group::Group;
 use crate::routes::{AddressMap, PermEdit};
@@ -94,12 +94,12 @@ impl GroupTable {
     }
 
     pub fn is_out_of_ids(&self) -> bool {
-        self.groups.len() == GROUPS_MAX
+        self.groups.len() == MAX_GROUPS
     }
 
     /// Whether a group has numbers left to take so many configs.
     pub fn has_room(&self, name: &str, configs: usize) -> bool {
-        self.id(name).map_or(0, |id| self.groups[id].placements.len()) + configs <= PLACEMENTS_OF_GROUP_MAX
+        self.id(name).map_or(0, |id| self.groups[id].placements.len()) + configs <= MAX_PLACEMENTS_OF_GROUP
     }
 
     /// How many of these configs a group lacks.
@@ -186,7 +186,7 @@ impl GroupTable {
         let entry = &mut self.groups[group];
         let number = match entry.numbers.get(&queues) {
             Some(&number) => number,
-            None if entry.placements.len() == PLACEMENTS_OF_GROUP_MAX => return None,
+            None if entry.placements.len() == MAX_PLACEMENTS_OF_GROUP => return None,
             None => {
                 let number = entry.placements.insert(Placement { queues, topic_count: 0 });
                 entry.numbers.insert(queues, number);

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::pages::{Item, Page, Pages};
-use super::pieces::{Piece, Pieces, copy, encode};
+use super::pieces::{JoinedPieces, Piece, copy, encode};
 use super::placement::{GroupId, PlacementId, group_of, number_of, placement_id};
 use crate::routes::AddressMap;
 use crate::routes::group::Group;
@@ -79,7 +79,7 @@ impl Item for EncodedGroup {
 struct GroupPage {
     groups: Box<[Arc<EncodedGroup>]>,
     ids: Box<[GroupId]>,
-    broker_data: Variants<Pieces>,
+    broker_data: Variants<JoinedPieces>,
     queue_data: QueuePieces,
     has_acting_masters: bool,
     has_filter_servers: bool,
@@ -87,7 +87,7 @@ struct GroupPage {
 
 #[derive(Clone)]
 struct QueuePieces {
-    pieces: Pieces,
+    pieces: JoinedPieces,
     /// Whose piece each is.
     ids: Arc<[PlacementId]>,
     /// Where each placement's piece is: those of the first group by number, then those of the second, and so on.
@@ -109,7 +109,7 @@ impl QueuePieces {
             positions[at] = position;
         }
         Self {
-            pieces: Pieces::join(placements.iter().map(|(.., (_, piece))| piece)),
+            pieces: JoinedPieces::join(placements.iter().map(|(.., (_, piece))| piece)),
             ids: placements.iter().map(|&(_, id, _)| id).collect(),
             positions: positions.into(),
         }
@@ -128,7 +128,7 @@ impl Page for GroupPage {
             groups: groups.into(),
             ids: groups.iter().map(|group| group.id).collect(),
             broker_data: (0..groups[0].broker_data.len())
-                .map(|variant| Pieces::join(groups.iter().map(|group| &group.broker_data[variant])))
+                .map(|variant| JoinedPieces::join(groups.iter().map(|group| &group.broker_data[variant])))
                 .collect(),
             queue_data: replaced
                 .filter(has_same_placements)

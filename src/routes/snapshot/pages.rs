@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 /// Fewer would cut a long reply into more copies; more would make each change cost more.
-const ITEMS_MAX: usize = 32;
+const MAX_ITEMS: usize = 32;
 
 /// A page of large items has fewer of them.
-pub(super) const PAGE_BYTES_MAX: usize = 256 << 10;
+pub(super) const MAX_PAGE_BYTES: usize = 256 << 10;
 
 pub(super) trait Item {
     fn name(&self) -> &str;
@@ -54,7 +54,7 @@ impl<P: Page> Pages<P> {
         let mut pages = Vec::with_capacity(rest.len() + 1);
         while let Some(&(name, _)) = changes.peek() {
             pages.extend_from_slice(rest.split_off(..page_of(rest, name)).unwrap_or_default());
-            let (mut items, replaced) = (Vec::with_capacity(ITEMS_MAX + 1), rest.first());
+            let (mut items, replaced) = (Vec::with_capacity(MAX_ITEMS + 1), rest.first());
             // A page that has shrunk takes in the next.
             loop {
                 items.extend_from_slice(rest.split_off_first().map_or(&[], |page| page.items()));
@@ -64,7 +64,7 @@ impl<P: Page> Pages<P> {
                     let held = search(&items, name).map_or_else(|at| at..at, |at| at..at + 1);
                     items.splice(held, item);
                 }
-                if rest.is_empty() || weight(&items) >= PAGE_BYTES_MAX / 4 {
+                if rest.is_empty() || weight(&items) >= MAX_PAGE_BYTES / 4 {
                     break;
                 }
             }
@@ -85,11 +85,11 @@ fn search(items: &[Arc<impl Item>], name: &str) -> Result<usize, usize> {
 }
 
 fn weight(items: &[Arc<impl Item>]) -> usize {
-    items.iter().map(|item| item.bytes().max(PAGE_BYTES_MAX / ITEMS_MAX)).sum()
+    items.iter().map(|item| item.bytes().max(MAX_PAGE_BYTES / MAX_ITEMS)).sum()
 }
 
 fn cut<P: Page>(items: &[Arc<P::Item>], replaced: Option<&P>, pages: &mut Vec<Arc<P>>) {
-    if items.len() > 1 && weight(items) > PAGE_BYTES_MAX {
+    if items.len() > 1 && weight(items) > MAX_PAGE_BYTES {
         let (front, back) = items.split_at(items.len() / 2);
         cut(front, replaced, pages);
         cut(back, replaced, pages);

@@ -34,13 +34,13 @@ pub(super) fn copy(bytes: &[u8], out: &mut Vec<u8>) {
 
 /// Pieces in one buffer, so that one copy takes several neighbours.
 #[derive(Clone)]
-pub(super) struct Pieces {
+pub(super) struct JoinedPieces {
     bytes: Arc<[u8]>,
     /// Where each piece starts, and where the last one ends.
     offsets: Arc<[usize]>,
 }
 
-impl Pieces {
+impl JoinedPieces {
     pub fn join<'a>(pieces: impl Iterator<Item = &'a Piece>) -> Self {
         let (pieces, mut end): (Vec<&[u8]>, _) = (pieces.map(|piece| &**piece).collect(), 0);
         let ends = pieces.iter().map(|piece| {

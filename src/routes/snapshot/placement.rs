@@ -9,9 +9,9 @@ pub(super) type PlacementId = [u8; 4];
 const NUMBER_BITS: u32 = 14;
 
 /// Four times the most that `maxBrokers` allows, which leaves room for dead groups.
-pub(super) const GROUPS_MAX: usize = (1 << (u32::BITS - NUMBER_BITS)) - 1;
+pub(super) const MAX_GROUPS: usize = (1 << (u32::BITS - NUMBER_BITS)) - 1;
 
-pub(super) const PLACEMENTS_OF_GROUP_MAX: usize = 1 << NUMBER_BITS;
+pub(super) const MAX_PLACEMENTS_OF_GROUP: usize = 1 << NUMBER_BITS;
 
 pub(super) fn placement_id(group: GroupId, number: usize) -> PlacementId {
     ((group << NUMBER_BITS | number) as u32).to_ne_bytes()
@@ -24,5 +24,5 @@ pub(super) fn group_of(id: PlacementId) -> GroupId {
 
 #[inline]
 pub(super) fn number_of(id: PlacementId) -> usize {
-    u32::from_ne_bytes(id) as usize % PLACEMENTS_OF_GROUP_MAX
+    u32::from_ne_bytes(id) as usize % MAX_PLACEMENTS_OF_GROUP
 }

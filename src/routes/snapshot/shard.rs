@@ -12,10 +12,10 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::mappings::Mappings;
-use super::placement::{GROUPS_MAX, PlacementId};
+use super::placement::{MAX_GROUPS, PlacementId};
 
 const HEAD_BYTES: usize = 8;
-const COUNT_BITS: u32 = GROUPS_MAX.count_ones();
+const COUNT_BITS: u32 = MAX_GROUPS.count_ones();
 const HASH_MASK: u32 = u32::MAX << (COUNT_BITS + u16::BITS - u32::BITS);
 
 /// A `u32` that need not be aligned.
@@ -63,7 +63,7 @@ impl<'a> Iterator for Records<'a> {
         let (head, rest) = self.0.split_first_chunk::<HEAD_BYTES>()?;
         let head = u64::from_ne_bytes(*head);
         let (name, rest) = rest.split_at(usize::from((head >> COUNT_BITS) as u16));
-        let (ids, rest) = rest.split_at((head as usize & GROUPS_MAX) * size_of::<PlacementId>());
+        let (ids, rest) = rest.split_at((head as usize & MAX_GROUPS) * size_of::<PlacementId>());
         self.0 = rest;
         Some(Record { key: Key::new((head >> 32) as u32, name), ids: ids.as_chunks().0 })
     }

@@ -79,7 +79,7 @@ impl SnapshotStore {
     }
 
     fn apply_one(&mut self, edit: Edit) {
-        self.changes.note(&edit);
+        edit.note_in(&mut self.changes);
         // Topics often turn out unchanged, so for them `rewrite` sets this.
         self.unpublished |= !matches!(edit, Edit::PlaceTopics { .. } | Edit::RemoveTopic { .. });
         if matches!(edit, Edit::PutGroup(_) | Edit::RemoveGroup(_) | Edit::SetAddressMap(_)) {

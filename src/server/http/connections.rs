@@ -14,8 +14,8 @@ use super::router::Router;
 use crate::net::ACCEPT_RETRY_DELAY;
 use crate::util::throttled;
 
-const CONNECTIONS_MAX: usize = 256;
-const REQUEST_BYTES_MAX: usize = 16 << 10;
+const MAX_CONNECTIONS: usize = 256;
+const MAX_REQUEST_BYTES: usize = 16 << 10;
 /// For its one request and the response.
 const CONNECTION_TIME: Duration = Duration::from_secs(10);
 
@@ -26,8 +26,8 @@ pub async fn serve(listener: TcpListener, router: Router) {
             Ok((stream, _)) => {
                 oldest_first.retain(|connection| !connection.is_finished());
                 // Refusing the newcomer instead would let idle connections fail a health check.
-                if oldest_first.len() == CONNECTIONS_MAX {
-                    throttled!(WARN, "closed the oldest of {CONNECTIONS_MAX} HTTP connections");
+                if oldest_first.len() == MAX_CONNECTIONS {
+                    throttled!(WARN, "closed the oldest of {MAX_CONNECTIONS} HTTP connections");
                     oldest_first.pop_front().inspect(|oldest| oldest.abort());
                 }
                 oldest_first.push_back(tokio::spawn(serve_one(stream, router.clone())));
@@ -50,7 +50,7 @@ async fn serve_one(stream: TcpStream, router: Router) {
     let connection = http1::Builder::new()
         .keep_alive(false)
         .half_close(true)
-        .max_buf_size(REQUEST_BYTES_MAX)
+        .max_buf_size(MAX_REQUEST_BYTES)
         .serve_connection(TokioIo::new(stream), service);
     if let Ok(Err(error)) = tokio::time::timeout(CONNECTION_TIME, connection).await {
         throttled!(DEBUG, "an HTTP connection failed: {error}");

@@ -44,11 +44,7 @@ impl MetricFamily<'_> {
     }
 
     /// One sample for each value of one label.
-    pub fn by(
-        mut self,
-        label: &'static str,
-        samples: impl IntoIterator<Item = (&'static str, impl Display)>,
-    ) {
+    pub fn by<'v>(mut self, label: &'static str, samples: impl IntoIterator<Item = (&'v str, impl Display)>) {
         samples.into_iter().for_each(|(name, value)| self.sample(&[(label, &name)], value));
     }
 

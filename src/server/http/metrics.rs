@@ -1,41 +1,51 @@
 //! Every metric. Their names and labels are promised; a test holds them against `docs/operations.md`.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::context::HttpContext;
 use super::exposition::PrometheusText;
-use super::health;
 use crate::routes::Cause;
 use crate::server::metrics::{Metrics, RESULTS};
+use crate::server::name_server::NameServer;
+use crate::server::pool::Work;
+use crate::server::problems::{GROUP_LOST, GROUP_WITHOUT_MASTER, KINDS, NAME_CLASH, problems};
 use crate::server::requests::REQUESTS;
+use crate::server::{client_report, health};
 use crate::wire::body::MASTER_ID;
 use crate::wire::code::request::{GET_ROUTEINFO_BY_TOPIC, REGISTER_BROKER};
-use crate::wire::state::Drain;
+use crate::wire::state::{Drain, Problem};
 
-pub fn render(context: &HttpContext, topic_count: usize) -> String {
-    let mut out = PrometheusText::default();
-    process(context, &mut out);
-    if !context.config.current().controller_only {
-        requests(&context.metrics, &mut out);
-        load(context, &mut out);
-        routes(context, topic_count, &mut out);
+pub fn render(server: &NameServer, topic_count: usize) -> String {
+    let (mut out, problems) = (PrometheusText::default(), problems(server));
+    process(server, &mut out);
+    problem_counts(&problems, &mut out);
+    if !server.config.current().controller_only {
+        requests(&server.metrics, &mut out);
+        load(server, &mut out);
+        routes(server, topic_count, &problems, &mut out);
     }
     #[cfg(feature = "controller")]
-    if let Some(monitor) = &context.controller {
+    if let Some(monitor) = &server.controller {
         controller(&monitor.status(), &mut out);
     }
     out.0
 }
 
-fn process(context: &HttpContext, out: &mut PrometheusText) {
+fn process(server: &NameServer, out: &mut PrometheusText) {
     out.gauge("build_info", "The release, as a label.").sample(&[("version", &env!("CARGO_PKG_VERSION"))], 1);
-    out.gauge("uptime_seconds", "Time since the port opened.").value(context.lifecycle.time_open().as_secs());
-    out.gauge("healthy", "1 while /healthz passes.").value(u8::from(health::liveness(context).is_ok()));
-    out.gauge("ready", "1 while /readyz passes.").value(u8::from(health::readiness(context).is_ok()));
+    out.gauge("uptime_seconds", "Time since the port opened.").value(server.lifecycle.time_open().as_secs());
+    out.gauge("healthy", "1 while /healthz passes.").value(u8::from(health::liveness(server).is_ok()));
+    out.gauge("ready", "1 while /readyz passes.").value(u8::from(health::readiness(server).is_ok()));
     if let Some(bytes) = resident_bytes() {
         out.gauge("resident_memory_bytes", "Resident memory of the process.").value(bytes);
     }
+}
+
+fn problem_counts(problems: &[Problem], out: &mut PrometheusText) {
+    let mut counts = BTreeMap::from_iter(KINDS.iter().map(|kind| (kind.name, 0)));
+    problems.iter().for_each(|problem| *counts.entry(&problem.kind).or_default() += 1);
+    out.gauge("problems", "What `waypost status` and the status page list.").by("kind", counts);
 }
 
 fn requests(metrics: &Metrics, out: &mut PrometheusText) {
@@ -72,32 +82,32 @@ fn requests(metrics: &Metrics, out: &mut PrometheusText) {
     out.counter("refusals_total", "Requests and connections turned away.").by("reason", metrics.refusals());
 }
 
-fn load(context: &HttpContext, out: &mut PrometheusText) {
-    out.gauge("connections", "Open connections.").value(context.budgets.connections.used());
+fn load(server: &NameServer, out: &mut PrometheusText) {
+    out.gauge("connections", "Open connections.").value(server.seats.taken.used());
     let mut by_software = out.gauge("client_connections", "Open connections that have sent a request.");
-    for ((language, version), count) in context.clients.connections_by_software() {
+    for ((language, version), count) in client_report::connections_by_software(server) {
         by_software.sample(&[("language", &language), ("version", &version)], count);
     }
     out.counter("unauthorized_requests_total", "Requests that lacked credentials, whether refused or not.")
-        .value(context.authorizer.unauthorized_count.load(Relaxed));
-    out.gauge("connections_limit", "The setting maxConnections.")
-        .value(context.config.current().max_connections);
+        .value(server.authorizer.unauthorized_count.load(Relaxed));
+    out.gauge("connections_limit", "maxConnections, or what the limit on open files allows.")
+        .value(server.seats.limit(&server.config.current()));
     out.counter("connections_accepted_total", "Connections accepted.")
-        .value(context.metrics.accepted_connections.get());
-    out.gauge("route_watches", "Parked route watches.").value(context.budgets.watches.used());
-    out.gauge("queue_depth", "Requests that wait for a thread.").by("queue", context.tasks.depths());
-    out.gauge("buffered_bytes", "Bytes held for peers, against maxBufferedBytes.").by(
-        "use",
-        [
-            ("connections", context.budgets.buffered_bytes.used()),
-            ("queues", context.budgets.queued_bytes.used()),
-            ("admitted", context.budgets.admitted_bytes.used()),
-        ],
-    );
+        .value(server.metrics.accepted_connections.get());
+    out.gauge("route_watches", "Parked route watches.").value(server.budget.watch_count.used());
+    let depths = [
+        ("decoder", server.pool.waiting(&[Work::Hash, Work::Parse, Work::Inflate])),
+        ("keeper", server.pool.waiting(&[Work::Disk])),
+        ("reporter", server.pool.waiting(&[Work::Query, Work::List, Work::AskWriter])),
+        ("writer", server.writes.len() + server.registrations.len()),
+    ];
+    out.gauge("queue_depth", "Requests that wait for a thread.").by("queue", depths);
+    out.gauge("buffered_bytes", "Bytes held for peers, against maxBufferedBytes.")
+        .by("use", server.budget.uses());
 }
 
-fn routes(context: &HttpContext, topic_count: usize, out: &mut PrometheusText) {
-    let (groups, writer) = (context.tables.routes.view().groups(), &context.metrics.writer);
+fn routes(server: &NameServer, topic_count: usize, problems: &[Problem], out: &mut PrometheusText) {
+    let (groups, writer) = (server.routes.view().groups(), &server.metrics.writer);
     let ids = || groups.iter().flat_map(|group| group.data.broker_addrs.keys());
     let masters = ids().filter(|&&id| id == MASTER_ID).count();
     out.gauge("topics", "Topics that have a route.").value(topic_count);
@@ -105,15 +115,16 @@ fn routes(context: &HttpContext, topic_count: usize, out: &mut PrometheusText) {
     out.gauge("brokers", "Brokers in the routes.")
         .by("role", [("master", masters), ("slave", ids().count() - masters)]);
     out.gauge("broker_name_clashes", "Broker names with two clusters, or with an id or address in dispute.")
-        .value(context.problems.clashes(&context.tables.routes.view(), &context.leases).len());
-    out.gauge("broker_groups_without_master", "Groups that have only slaves.").value(groups.len() - masters);
+        .value(NAME_CLASH.count_in(problems));
+    out.gauge("broker_groups_without_master", "Groups that have only slaves.")
+        .value(GROUP_WITHOUT_MASTER.count_in(problems));
     out.gauge(
         "broker_groups_lost",
         "Groups whose last broker went without a goodbye in the last day, and is not back.",
     )
-    .value(context.problems.losses().values().filter(|loss| loss.is_fault).count());
+    .value(GROUP_LOST.count_in(problems));
 
-    let drains = context.drains.list();
+    let drains = server.drains.list();
     let drained = |state| drains.values().filter(|&&drain| drain == state).count();
     out.gauge("drained_broker_groups", "Groups whose write permission is wiped.")
         .by("drain", [("held", drained(Drain::Held)), ("wiped", drained(Drain::Wiped))]);

@@ -8,10 +8,11 @@ use hyper::{Method, StatusCode, Uri, header};
 use serde::Serialize;
 use tokio::sync::Mutex;
 
-use super::context::HttpContext;
 use super::topics::{self, CachedTopicCount};
-use super::{exposition, health, metrics, status};
+use super::{exposition, metrics, status};
 use crate::server::lookup::Lookup;
+use crate::server::name_server::NameServer;
+use crate::server::{client_report, health};
 
 type HttpResponse = hyper::Response<Full<Bytes>>;
 
@@ -36,14 +37,14 @@ const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src '
 
 #[derive(Clone)]
 pub struct Router {
-    context: Arc<HttpContext>,
-    /// Its lock also lets only one request at a time use the helper thread.
+    server: Arc<NameServer>,
+    /// Its lock also lets only one request at a time use the pool.
     topic_count: Arc<Mutex<CachedTopicCount>>,
 }
 
 impl Router {
-    pub fn new(context: HttpContext) -> Self {
-        Self { context: context.into(), topic_count: Arc::default() }
+    pub fn new(server: Arc<NameServer>) -> Self {
+        Self { server, topic_count: Arc::default() }
     }
 
     pub async fn respond(self, method: &Method, uri: Uri) -> HttpResponse {
@@ -53,13 +54,11 @@ impl Router {
             return refusal;
         }
         match uri.path() {
-            "/healthz" => health_response(health::liveness(&self.context)),
-            "/readyz" => health_response(health::readiness(&self.context)),
-            path if path == "/metrics" || path.starts_with("/api/") => {
-                self.report_on_helper_thread(uri).await
-            }
+            "/healthz" => health_response(health::liveness(&self.server)),
+            "/readyz" => health_response(health::readiness(&self.server)),
+            path if path == "/metrics" || path.starts_with("/api/") => self.report_on_pool(uri).await,
             // The rest of the path is the client's subgroup and unit.
-            path if path.starts_with("/rocketmq/") => match &**self.context.name_servers.load() {
+            path if path.starts_with("/rocketmq/") => match &**self.server.files.name_servers.load() {
                 list if list.is_empty() => not_found("addressServerFile is not set"),
                 list => response(StatusCode::OK, TEXT, list.clone()),
             },
@@ -71,30 +70,30 @@ impl Router {
     }
 
     /// A request whose connection ends while it waits its turn leaves no work behind.
-    async fn report_on_helper_thread(self, uri: Uri) -> HttpResponse {
+    async fn report_on_pool(self, uri: Uri) -> HttpResponse {
         let mut count = self.topic_count.lock_owned().await;
-        let outcome = tokio::task::spawn_blocking(move || report(&uri, &self.context, &mut count)).await;
+        let outcome = tokio::task::spawn_blocking(move || report(&uri, &self.server, &mut count)).await;
         outcome
             .unwrap_or_else(|error| response(StatusCode::INTERNAL_SERVER_ERROR, TEXT, format!("{error}\n")))
     }
 }
 
 /// The answers that grow with the tables.
-fn report(uri: &Uri, context: &HttpContext, topic_count: &mut CachedTopicCount) -> HttpResponse {
-    let routes = &context.tables.routes;
+fn report(uri: &Uri, server: &NameServer, topic_count: &mut CachedTopicCount) -> HttpResponse {
+    let routes = &server.routes;
     match uri.path() {
         "/metrics" => {
-            let text = metrics::render(context, topic_count.of(&routes.view()));
+            let text = metrics::render(server, topic_count.of(&routes.view()));
             response(StatusCode::OK, exposition::CONTENT_TYPE, text)
         }
-        "/api/v1/status" => json(&status::status(context, topic_count.of(&routes.view()))),
-        "/api/v1/changes" => json(&status::changes(context)),
-        "/api/v1/clients" => context.clients.collect().map_or_else(unavailable, |report| json(&report)),
+        "/api/v1/status" => json(&status::status(server, topic_count.of(&routes.view()))),
+        "/api/v1/changes" => json(&status::changes(server)),
+        "/api/v1/clients" => client_report::collect(server).map_or_else(unavailable, |report| json(&report)),
         "/api/v1/topics" => {
             json(&topics::search(&routes.view(), &parameter(uri, "search").unwrap_or_default()))
         }
         "/api/v1/route" => match parameter(uri, "topic") {
-            Some(topic) => route(context, &topic),
+            Some(topic) => route(server, &topic),
             None => response(StatusCode::BAD_REQUEST, TEXT, "the parameter topic is missing\n"),
         },
         _ => not_found("there is no such page"),
@@ -107,9 +106,9 @@ fn parameter(uri: &Uri, name: &str) -> Option<String> {
         .map(|(_, value)| value.into())
 }
 
-fn route(context: &HttpContext, topic: &str) -> HttpResponse {
+fn route(server: &NameServer, topic: &str) -> HttpResponse {
     let mut body = Vec::new();
-    if context.tables.view(&context.config.current()).write_route(&Lookup::of(topic), &mut body) {
+    if server.lookup_view(&server.config.current()).write_route(&Lookup::of(topic), &mut body) {
         return response(StatusCode::OK, JSON, body);
     }
     not_found("the topic has no route")

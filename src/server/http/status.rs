@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::context::HttpContext;
-use super::health;
 use crate::routes::Group;
-use crate::util::warning_about;
+use crate::server::health;
+use crate::server::name_server::NameServer;
+use crate::server::problems::problems;
 use crate::wire::body::MASTER_ID;
-use crate::wire::state::{Drain, DrainChanges, Loss};
+use crate::wire::state::{Drain, DrainChanges, GroupLoss, Problem};
+
+/// Of more problems of one kind, `warnings` only counts the rest.
+const MAX_WARNINGS_OF_KIND: usize = 5;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -17,17 +20,18 @@ pub struct Status {
     version: &'static str,
     uptime_seconds: u64,
     ready: bool,
+    problems: Vec<Problem>,
     warnings: Vec<String>,
     connections: usize,
     topics: usize,
     /// Differs whenever a route may have changed, as long as the server runs.
     generation: u64,
     controller_only: bool,
-    groups: Vec<GroupStatus>,
+    groups: Vec<GroupReport>,
     /// By broker name. A drained group need not be registered.
     drains: BTreeMap<String, Drain>,
     drain_changes: DrainChanges,
-    lost_groups: BTreeMap<String, Loss>,
+    lost_groups: BTreeMap<String, GroupLoss>,
     #[cfg(feature = "controller")]
     #[serde(skip_serializing_if = "Option::is_none")]
     controller: Option<crate::controller::Status>,
@@ -37,16 +41,16 @@ pub struct Status {
 }
 
 #[derive(Serialize)]
-struct GroupStatus {
+struct GroupReport {
     name: String,
     clusters: Vec<String>,
     zone: Option<String>,
-    brokers: Vec<BrokerStatus>,
+    brokers: Vec<BrokerReport>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct BrokerStatus {
+struct BrokerReport {
     id: i64,
     address: String,
     role: Role,
@@ -63,67 +67,64 @@ enum Role {
     Slave,
 }
 
-pub fn status(context: &HttpContext, topics: usize) -> Status {
-    let (groups, readiness) = (context.tables.routes.view().groups(), health::readiness(context));
-    let (lost_groups, controller_only) =
-        (context.problems.losses(), context.config.current().controller_only);
-    let is_empty = groups.is_empty() && lost_groups.is_empty() && readiness.is_ok() && !controller_only;
-    let connections = context.budgets.connections.used();
-    let is_full = connections >= context.config.current().max_connections;
-    let masterless = groups.iter().filter(|group| !group.has_master()).map(|group| group.name());
-    let problems = (context.problems.clashes(&context.tables.routes.view(), &context.leases).into_iter())
-        .chain(is_empty.then(|| "no broker is registered".to_owned()))
-        .chain(is_full.then(|| "maxConnections is reached, so no broker or client can connect".to_owned()))
-        .chain(warning_about(lost_groups.keys(), "no broker is left"))
-        .chain(warning_about(masterless, "no master is registered"));
-    #[cfg(feature = "controller")]
-    let controller = context.controller.as_ref().map(|monitor| monitor.status());
-    #[cfg(feature = "controller")]
-    let problems = problems.chain(controller.iter().flat_map(|status| status.warnings.clone()));
+pub fn status(server: &NameServer, topics: usize) -> Status {
+    let (groups, problems) = (server.routes.view().groups(), problems(server));
     Status {
         version: env!("CARGO_PKG_VERSION"),
-        uptime_seconds: context.lifecycle.time_open().as_secs(),
-        ready: readiness.is_ok(),
-        warnings: readiness.err().into_iter().chain(problems).collect(),
-        connections,
+        uptime_seconds: server.lifecycle.time_open().as_secs(),
+        ready: health::readiness(server).is_ok(),
+        warnings: warnings(&problems),
+        problems,
+        connections: server.seats.taken.used(),
         topics,
-        generation: context.tables.routes.view().generation(),
-        controller_only,
-        groups: groups.iter().map(|group| describe(group, context)).collect(),
-        drains: context.drains.list(),
-        drain_changes: DrainChanges::clone(&context.drain_changes.load()),
-        lost_groups,
+        generation: server.routes.view().generation(),
+        controller_only: server.config.current().controller_only,
+        groups: groups.iter().map(|group| describe(group, server)).collect(),
+        drains: server.drains.list(),
+        drain_changes: server.held_drains.changes(),
+        lost_groups: server.history.losses(),
         #[cfg(feature = "controller")]
-        controller,
+        controller: server.controller.as_ref().map(|monitor| monitor.status()),
         #[cfg(feature = "controller")]
-        controller_groups: context.controller.as_ref().map(|monitor| monitor.groups()),
+        controller_groups: server.controller.as_ref().map(|monitor| monitor.groups()),
     }
 }
 
-pub fn changes(context: &HttpContext) -> impl Serialize {
-    BTreeMap::from([("changes", context.journal.newest_first())])
+pub fn changes(server: &NameServer) -> impl Serialize {
+    BTreeMap::from([("changes", server.events.newest_first())])
 }
 
-fn describe(group: &Group, context: &HttpContext) -> GroupStatus {
-    let has_stand_in = context.config.current().support_acting_master && group.with_acting_master().is_some();
+fn warnings(problems: &[Problem]) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for of_kind in problems.chunk_by(|one, next| one.kind == next.kind) {
+        warnings.extend(of_kind.iter().take(MAX_WARNINGS_OF_KIND).map(|problem| problem.message.clone()));
+        if let more @ 1.. = of_kind.len().saturating_sub(MAX_WARNINGS_OF_KIND) {
+            warnings.push(format!("and {more} more of the kind {}", of_kind[0].kind));
+        }
+    }
+    warnings
+}
+
+fn describe(group: &Group, server: &NameServer) -> GroupReport {
+    let has_stand_in = server.config.current().support_acting_master && group.with_acting_master().is_some();
     let brokers = group.data.broker_addrs.iter().enumerate().map(|(rank, (&id, address))| {
-        let lease = context.leases.of_member(group, address);
+        let lease = server.leases.of_member(group, address);
         let role = match (id, rank) {
             (MASTER_ID, _) => Role::Master,
             (_, 0) if has_stand_in => Role::ActingMaster,
             _ => Role::Slave,
         };
-        BrokerStatus {
+        BrokerReport {
             id,
             address: address.clone(),
             role,
             heartbeat_age_millis: lease
                 .as_ref()
-                .map(|lease| lease.silence(context.lifecycle.uptime()).as_millis()),
+                .map(|lease| lease.silence(server.lifecycle.uptime()).as_millis()),
             heartbeat_timeout_millis: lease.map(|lease| lease.timeout.as_millis()),
         }
     });
-    GroupStatus {
+    GroupReport {
         name: group.name().to_owned(),
         clusters: group.clusters.iter().cloned().collect(),
         zone: group.data.zone_name.clone(),

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::routes::{TopicFilter, View};
 
-const SHOWN_MAX: usize = 50;
+const MAX_SHOWN: usize = 50;
 
 /// Counts again only when the routes have changed.
 #[derive(Default)]
@@ -43,9 +43,9 @@ pub fn search(routes: &View, text: &str) -> TopicMatches {
         let Some(position) = finder.find(folded.as_bytes()) else { return };
         total += 1;
         let rank = u8::from(folded.len() > wanted.len()) + u8::from(position > 0);
-        if best.len() < SHOWN_MAX || best.peek().is_some_and(|worst| (rank, topic) < (worst.0, &worst.1)) {
+        if best.len() < MAX_SHOWN || best.peek().is_some_and(|worst| (rank, topic) < (worst.0, &worst.1)) {
             best.push((rank, topic.to_owned()));
-            if best.len() > SHOWN_MAX {
+            if best.len() > MAX_SHOWN {
                 best.pop();
             }
         }

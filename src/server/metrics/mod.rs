@@ -64,7 +64,7 @@ impl RefusalReason {
         use CloseReason::*;
         match reason {
             Closed | Broken(_) | Idle | LeaseExpired => None,
-            ConnectionLimit(_) => Some(Self::ConnectionLimit),
+            ConnectionLimit(_) | FileLimit { .. } => Some(Self::ConnectionLimit),
             Stalled => Some(Self::Stalled),
             Shed => Some(Self::BufferLimit),
             BadFrame(_) | Foreign(_) | BadProxy => Some(Self::BadFrame),

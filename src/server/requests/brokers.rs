@@ -1,17 +1,20 @@
 //! What brokers send: registrations, heartbeats and goodbyes.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::handler::WorkerHandlerContext;
-use crate::config::Settings;
+use super::handler::Call;
+use crate::net::IncomingRequest;
 use crate::net::reply::{Outcome, Reply};
-use crate::net::{IncomingRequest, Peer};
 use crate::routes::{Accepted, Broker, Refusal};
+use crate::server::budget::inflation_limit;
+use crate::server::mailbox::ConnectionHandle;
 use crate::server::metrics::RefusalReason;
-use crate::server::tasks::context::{DecoderContext, WriterContext};
-use crate::server::tasks::job::JobStep;
+use crate::server::name_server::NameServer;
+use crate::server::pool::{self, Turn, Work};
+use crate::server::shared_bodies::BodyKey;
 use crate::util::throttled;
 use crate::wire::body::{DataVersion, KvList, ORDER_TOPIC_NAMESPACE};
 use crate::wire::lookup_fields::ZONE_NAME;
@@ -21,15 +24,75 @@ use crate::wire::{FieldError, Fields, JsonForm, json};
 /// A worker parses a data version itself, so it has to be small.
 const MAX_DATA_VERSION_BYTES: usize = 4096;
 
-/// A body that inflates beyond this goes to the inflater. It has some 100,000 topics.
-const MAX_DECODER_INFLATED_BYTES: usize = 4 << 20;
+/// A body that inflates beyond this has some 100,000 topics. Such are parsed one at a time, and no other waits for them.
+const MAX_USUAL_INFLATED_BYTES: usize = 4 << 20;
 
-pub fn heartbeat(context: &WorkerHandlerContext, request: &IncomingRequest) -> Outcome {
-    renew_lease(context, request)?;
+pub async fn register(server: &Arc<NameServer>, call: &mut Call) -> Outcome {
+    let broker = Arc::new(parse_broker(call.request.fields())?);
+    // The broker is alive even if its body is refused, and may send no other heartbeat.
+    server.leases.renew(&broker.cluster, &broker.address, server.lifecycle.uptime());
+    let digest = check_body(server, &call.request).await?;
+
+    // A body that is the same as this broker's last needs no parsing, unless its topics were edited since.
+    let lease = server.leases.get(&broker.cluster, &broker.address);
+    if lease.is_some_and(|lease| lease.digest == Some(digest)) {
+        let (sender, connection) = (Arc::clone(&broker), Arc::clone(&call.connection));
+        let repeated = server.write(move |registry, server| {
+            registry.repeat(&sender, digest, connection.origin(&server.lifecycle), &server.config.current())
+        });
+        if let Some(accepted) = repeated.await {
+            throttled!(DEBUG, "{:?} repeated its registration", broker.address);
+            return Ok(accept(server, call, accepted).await);
+        }
+    }
+
+    let (body, turn) = parse_body(server, call).await?;
+    let (sender, connection) = (Arc::clone(&broker), Arc::clone(&call.connection));
+    let registered = server.write_topics(move |registry, server| {
+        // A parsed body can be far larger than the frame that was charged, so the next is parsed only now.
+        drop(turn);
+        let origin = connection.origin(&server.lifecycle);
+        registry.register(&sender, body, Some(digest), origin, &server.config.current())
+    });
+    match registered.await {
+        Ok(accepted) => Ok(accept(server, call, accepted).await),
+        // This is no problem: it happens after every restart, and the broker's next registration is a full one.
+        Err(refusal @ Refusal::SingleTopic) => {
+            let Broker { name, address, .. } = &*broker;
+            throttled!(
+                WARN,
+                "refused {address:?} of {name:?}: it sent one topic, and has not registered in full yet"
+            );
+            Ok(Reply::error(refusal).fields([]))
+        }
+        Err(refusal) => Err(count_refusal(server, &refusal).fields([])),
+    }
+}
+
+pub async fn unregister(server: &Arc<NameServer>, call: &mut Call) -> Outcome {
+    let (request, connection) = (&call.request, Arc::clone(&call.connection));
+    request.fields().require_number::<i64>("brokerId")?;
+    let (cluster, name) = (request.name("clusterName")?.to_owned(), request.name("brokerName")?.to_owned());
+    let address = request.name("brokerAddr")?.to_owned();
+    let unregistered = server.write(move |registry, server| {
+        registry.unregister_from(connection.origin(&server.lifecycle), &cluster, &name, &address);
+    });
+    unregistered.await;
     Ok(Reply::success())
 }
 
-pub fn query_data_version(context: &WorkerHandlerContext, request: &IncomingRequest) -> Outcome {
+/// Runs after the last write of a connection that has sent a registration.
+pub async fn disconnect(server: &NameServer, connection: &ConnectionHandle) {
+    let id = connection.id;
+    server.write(move |registry, _| registry.disconnect(id)).await;
+}
+
+pub fn heartbeat(server: &NameServer, request: &IncomingRequest) -> Outcome {
+    renew_lease(server, request)?;
+    Ok(Reply::success())
+}
+
+pub fn query_data_version(server: &NameServer, request: &IncomingRequest) -> Outcome {
     let unreadable = |cause: &str| Reply::error(format_args!("the body is not a DataVersion: {cause}"));
     let claimed = match request.body.len() {
         0 => None,
@@ -38,7 +101,7 @@ pub fn query_data_version(context: &WorkerHandlerContext, request: &IncomingRequ
         }
         _ => return Err(unreadable("it is too long")),
     };
-    let held = renew_lease(context, request)?;
+    let held = renew_lease(server, request)?;
     let reply = Reply::success().fields([("changed", (held.is_none() || held != claimed).to_string())]);
     Ok(match held {
         Some(version) => reply.json(&version),
@@ -46,34 +109,9 @@ pub fn query_data_version(context: &WorkerHandlerContext, request: &IncomingRequ
     })
 }
 
-fn renew_lease(
-    context: &WorkerHandlerContext,
-    request: &IncomingRequest,
-) -> Result<Option<DataVersion>, FieldError> {
-    Ok(context.leases.renew(request.name("clusterName")?, request.name("brokerAddr")?, context.uptime))
-}
-
-pub fn unregister(writer: &mut WriterContext, request: &IncomingRequest) -> Outcome {
-    request.fields().require_number::<i64>("brokerId")?;
-    let (cluster, name) = (request.name("clusterName")?, request.name("brokerName")?);
-    writer.registry.unregister_from(writer.origin, cluster, name, request.name("brokerAddr")?);
-    Ok(Reply::success())
-}
-
-/// The worker reads the header, a decoder the body, and the writer applies both.
-pub fn register(request: &IncomingRequest, _: &Settings) -> Result<JobStep, Reply> {
-    let (fields, body, peer) = (request.fields(), request.body.clone(), request.peer);
-    let unreadable = |error: FieldError| {
-        let (name, address) = (fields.get("brokerName"), fields.get("brokerAddr"));
-        log_refusal(name.map_or("", |name| name), address.map_or("", |address| address), peer, error.into())
-    };
-    let broker = parse_broker(fields).map_err(unreadable)?;
-    let expected = fields.number("bodyCrc32").map_err(unreadable)?.filter(|&sum| sum != 0);
-    if fields.switch("compressed") == Some(true) && !body.is_empty() && !is_compressed(&body) {
-        return Err(log_refusal(&broker.name, &broker.address, peer, undecodable(BodyError::NotCompressed)));
-    }
-    let registration = UnparsedRegistration { broker, version: request.header.version, body, peer };
-    Ok(JobStep::Decode(Box::new(move |decoder| registration.check(decoder, expected))))
+fn renew_lease(server: &NameServer, request: &IncomingRequest) -> Result<Option<DataVersion>, FieldError> {
+    let (cluster, address) = (request.name("clusterName")?, request.name("brokerAddr")?);
+    Ok(server.leases.renew(cluster, address, server.lifecycle.uptime()))
 }
 
 fn parse_broker(fields: &Fields) -> Result<Broker, FieldError> {
@@ -89,112 +127,64 @@ fn parse_broker(fields: &Fields) -> Result<Broker, FieldError> {
     })
 }
 
-/// A registration whose body is not parsed yet.
-struct UnparsedRegistration {
-    broker: Broker,
-    version: i32,
-    body: Bytes,
-    peer: Peer,
+/// Holds the body against what the header says of it, and gives its digest.
+async fn check_body(server: &Arc<NameServer>, request: &IncomingRequest<'_>) -> Result<BodyDigest, Reply> {
+    let (body, version) = (request.body.clone(), request.header.version);
+    let expected = request.fields().number::<i32>("bodyCrc32")?.filter(|&sum| sum != 0);
+    if request.fields().switch("compressed") == Some(true) && !body.is_empty() && !is_compressed(&body) {
+        return Err(undecodable(BodyError::NotCompressed));
+    }
+    let check = move |_: &_| match expected {
+        Some(expected) if checksum(&body) != expected => Err(Reply::error("crc32 not match").fields([])),
+        _ => Ok(BodyDigest::of(&body, version)),
+    };
+    server.blocking(Work::Hash, check).await
 }
 
-impl UnparsedRegistration {
-    /// A body that is the same as this broker's last goes to the writer unparsed, and ahead of the parsed ones.
-    fn check(self, decoder: &DecoderContext, expected_checksum: Option<i32>) -> Result<JobStep, Reply> {
-        // The broker is alive even if its body is refused, and may send no other heartbeat.
-        decoder.leases.renew(&self.broker.cluster, &self.broker.address, decoder.lifecycle.uptime());
-        if expected_checksum.is_some_and(|expected| checksum(&self.body) != expected) {
-            let reply = Reply::error("crc32 not match").fields([]);
-            return Err(log_refusal(&self.broker.name, &self.broker.address, self.peer, reply));
+/// Also gives the turn in which it was parsed.
+async fn parse_body(server: &NameServer, call: &mut Call) -> Result<(RegistrationBody, Turn), Reply> {
+    let (body, version) = (std::mem::take(&mut call.request.body), call.request.header.version);
+    let parse = async |body: Bytes, work, limit| {
+        let turn = server.pool.turn(work).await;
+        Ok((pool::blocking(move || RegistrationBody::decode(&body, version, limit)).await?, turn))
+    };
+    let limit = inflation_limit(&server.config.current());
+    match parse(body.clone(), Work::Parse, limit.min(MAX_USUAL_INFLATED_BYTES)).await {
+        Err(BodyError::InflatesTooFar(_)) => {
+            call.reservation.release_permit();
+            parse(body, Work::Inflate, limit).await.map_err(undecodable)
         }
-        let digest = BodyDigest::of(&self.body, self.version);
-        let lease = decoder.leases.get(&self.broker.cluster, &self.broker.address);
-        if lease.is_some_and(|lease| lease.digest == Some(digest)) {
-            return Ok(JobStep::Write(Box::new(move |writer| Ok(self.repeat(writer, digest)))));
-        }
-        self.parse(decoder, digest)
-    }
-
-    /// If the topics were edited since that body was applied, it has to be parsed after all.
-    fn repeat(self, writer: &mut WriterContext, digest: BodyDigest) -> JobStep {
-        let Some(accepted) =
-            writer.registry.repeat(&self.broker, digest, writer.origin, &writer.config.current())
-        else {
-            return JobStep::Decode(Box::new(move |decoder| self.parse(decoder, digest)));
-        };
-        throttled!(DEBUG, "{:?} repeated its registration", self.broker.address);
-        JobStep::Reply(accept(writer, accepted))
-    }
-
-    fn parse(self, decoder: &DecoderContext, digest: BodyDigest) -> Result<JobStep, Reply> {
-        let limit = decoder.config.current().inflation_limit();
-        match RegistrationBody::decode(&self.body, self.version, limit.min(MAX_DECODER_INFLATED_BYTES)) {
-            Err(BodyError::InflatesTooFar(_)) => Ok(JobStep::Inflate(Box::new(move |_| {
-                let parsed = RegistrationBody::decode(&self.body, self.version, limit);
-                self.register(parsed, digest)
-            }))),
-            parsed => self.register(parsed, digest),
-        }
-    }
-
-    fn register(
-        self,
-        parsed: Result<RegistrationBody, BodyError>,
-        digest: BodyDigest,
-    ) -> Result<JobStep, Reply> {
-        let Self { broker, peer, .. } = self;
-        let body =
-            parsed.map_err(|error| log_refusal(&broker.name, &broker.address, peer, undecodable(error)))?;
-        Ok(JobStep::Register(Box::new(move |writer| {
-            let settings = writer.config.current();
-            let outcome = writer.registry.register(&broker, body, Some(digest), writer.origin, &settings);
-            let accepted = outcome.map_err(|refusal| refuse(writer, &broker, peer, &refusal))?;
-            Ok(JobStep::Reply(accept(writer, accepted)))
-        })))
+        parsed => parsed.map_err(undecodable),
     }
 }
 
-fn accept(writer: &mut WriterContext, accepted: Accepted) -> Reply {
+async fn accept(server: &Arc<NameServer>, call: &Call, accepted: Accepted) -> Reply {
+    server.history.note_acceptance(call.request.fields(), call.request.peer);
     let fields = [("haServerAddr", accepted.master_ha_address), ("masterAddr", accepted.master_address)];
     let reply = Reply::success().fields(fields.into_iter().filter_map(|(name, value)| Some((name, value?))));
-    match writer.kv.table().namespace(ORDER_TOPIC_NAMESPACE) {
-        Some(table) if writer.config.current().return_order_topic_config_to_broker => {
-            let encode = || JsonForm::Legacy.encode(&KvList { table: &**table });
-            reply.body(writer.order_topics.get_or_encode(table.clone(), encode))
+    let (version, order_topics) = server.kv.versioned(ORDER_TOPIC_NAMESPACE);
+    match order_topics.filter(|_| server.config.current().return_order_topic_config_to_broker) {
+        Some(table) => {
+            let encode = move |_: &_| JsonForm::Legacy.encode(&KvList { table: &*table });
+            reply.body(server.shared_body(Work::Parse, BodyKey::OrderTopics, version, encode).await)
         }
-        _ => reply,
+        None => reply,
     }
-}
-
-fn refuse(writer: &WriterContext, broker: &Broker, peer: Peer, refusal: &Refusal) -> Reply {
-    let (Broker { name, address, .. }, reply) = (broker, count_refusal(writer, refusal).fields([]));
-    if *refusal != Refusal::SingleTopic {
-        return log_refusal(name, address, peer, reply);
-    }
-    throttled!(
-        WARN,
-        "refused {address:?} of {name:?}: it sent one topic, and has not registered in full yet"
-    );
-    reply
 }
 
 fn undecodable(error: BodyError) -> Reply {
     Reply::error(format_args!("Failed to decode RegisterBrokerBody: {error}"))
 }
 
-fn log_refusal(name: &str, address: &str, peer: Peer, reply: Reply) -> Reply {
-    throttled!(WARN, "refused a registration of {address:?} of {name:?} from {peer}: {:?}", reply.remark());
-    reply
-}
-
 /// Gives the reply to a refusal of the route table, and counts it if a limit caused it.
-pub(super) fn count_refusal(writer: &WriterContext, refusal: &Refusal) -> Reply {
+pub(super) fn count_refusal(server: &NameServer, refusal: &Refusal) -> Reply {
     match refusal {
         Refusal::TooManyTopics
         | Refusal::TooManyPairs
         | Refusal::TooManyQueueConfigs
         | Refusal::TooManyQueueConfigsInGroup
-        | Refusal::TooManyMappings => writer.metrics.refuse(RefusalReason::TopicLimit),
-        Refusal::TooManyBrokers => writer.metrics.refuse(RefusalReason::BrokerLimit),
+        | Refusal::TooManyMappings => server.metrics.refuse(RefusalReason::TopicLimit),
+        Refusal::TooManyBrokers => server.metrics.refuse(RefusalReason::BrokerLimit),
         Refusal::SingleTopic | Refusal::NameTooLong(_) => {}
     }
     Reply::error(refusal)

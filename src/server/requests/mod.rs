@@ -1,59 +1,62 @@
-//! Every request that the name server serves: its code, who may ask, where it runs, and its handler.
+//! Every request that the name server serves: its code, who may ask, its class in the budget, and its handler.
 //!
-//! Dispatch, the allow lists and the labels of the metrics follow from a row. [`Handler`] explains the threads.
+//! Dispatch, the allow lists, the budget and the labels of the metrics follow from a row.
 
 mod brokers;
-mod clients;
 mod clusters;
 mod copies;
 mod handler;
 mod kv;
+mod reports;
 mod settings;
 mod topics;
 
-use self::Handler::{Disk, List, Lookup, Query, Steps, Watch, Worker, Writer};
-pub use self::handler::{Handler, WorkerHandlerContext};
-use super::mailbox::JobLane::{InOrder, Overtaking};
+pub use self::brokers::disconnect;
+use self::handler::Handler::{Lookup, Watch, Worker};
+use self::handler::task;
+pub use self::handler::{Call, Handler, authorize, note_refusal};
+use super::budget::Class::{self, Immediate, Parked, Query, Read, Registration, Write};
 use crate::net::Access::{Admin, Anyone, Broker, BrokerOrAdmin};
 use crate::net::table::{Row, requests};
 use crate::wire::code::request::GET_ROUTEINFO_BY_TOPIC;
 
 requests! {
-    Handler;
-    GET_ROUTEINFO_BY_TOPIC             = 105,   Anyone,        Lookup;
-    WATCH_ROUTE                        = 22105, Anyone,        Watch;
+    (Class, Handler);
+    GET_ROUTEINFO_BY_TOPIC             = 105,   Anyone,        Immediate,    Lookup;
+    WATCH_ROUTE                        = 22105, Anyone,        Parked,       Watch;
 
-    BROKER_HEARTBEAT                   = 904,   Broker,        Worker(brokers::heartbeat);
-    QUERY_DATA_VERSION                 = 322,   Broker,        Worker(brokers::query_data_version);
-    REGISTER_BROKER                    = 103,   Broker,        Steps(brokers::register);
-    UNREGISTER_BROKER                  = 104,   Broker,        Writer(brokers::unregister);
+    BROKER_HEARTBEAT                   = 904,   Broker,        Immediate,    Worker(brokers::heartbeat);
+    QUERY_DATA_VERSION                 = 322,   Broker,        Immediate,    Worker(brokers::query_data_version);
+    REGISTER_BROKER                    = 103,   Broker,        Registration, task!(brokers::register);
+    UNREGISTER_BROKER                  = 104,   Broker,        Write,        task!(brokers::unregister);
 
-    GET_BROKER_MEMBER_GROUP            = 901,   Anyone,        Worker(clusters::member_group);
-    GET_BROKER_CLUSTER_INFO            = 106,   Anyone,        Query(Overtaking, clusters::info);
-    WIPE_WRITE_PERM_OF_BROKER          = 205,   Admin,         Steps(clusters::wipe_write_perm);
-    ADD_WRITE_PERM_OF_BROKER           = 327,   Admin,         Steps(clusters::add_write_perm);
+    GET_BROKER_MEMBER_GROUP            = 901,   Anyone,        Immediate,    Worker(clusters::member_group);
+    GET_BROKER_CLUSTER_INFO            = 106,   Anyone,        Query,        task!(clusters::info);
+    WIPE_WRITE_PERM_OF_BROKER          = 205,   Admin,         Write,        task!(clusters::wipe_write_perm);
+    ADD_WRITE_PERM_OF_BROKER           = 327,   Admin,         Write,        task!(clusters::add_write_perm);
 
-    REGISTER_TOPIC_IN_NAMESRV          = 217,   BrokerOrAdmin, Steps(topics::register);
-    DELETE_TOPIC_IN_NAMESRV            = 216,   Admin,         Writer(topics::delete);
-    GET_ALL_TOPIC_LIST_FROM_NAMESERVER = 206,   Anyone,        List(Overtaking, topics::all);
-    GET_TOPICS_BY_CLUSTER              = 224,   Anyone,        List(Overtaking, topics::of_cluster);
-    GET_SYSTEM_TOPIC_LIST_FROM_NS      = 304,   Anyone,        Query(Overtaking, topics::of_system);
-    GET_UNIT_TOPIC_LIST                = 311,   Anyone,        List(Overtaking, topics::of_units);
-    GET_HAS_UNIT_SUB_TOPIC_LIST        = 312,   Anyone,        List(Overtaking, topics::with_unit_sub);
-    GET_HAS_UNIT_SUB_UNUNIT_TOPIC_LIST = 313,   Anyone,        List(Overtaking, topics::with_unit_sub_only);
+    REGISTER_TOPIC_IN_NAMESRV          = 217,   BrokerOrAdmin, Write,        task!(topics::register);
+    DELETE_TOPIC_IN_NAMESRV            = 216,   Admin,         Write,        task!(topics::delete);
+    GET_ALL_TOPIC_LIST_FROM_NAMESERVER = 206,   Anyone,        Query,        task!(topics::all);
+    GET_TOPICS_BY_CLUSTER              = 224,   Anyone,        Query,        task!(topics::of_cluster);
+    GET_SYSTEM_TOPIC_LIST_FROM_NS      = 304,   Anyone,        Query,        task!(topics::of_system);
+    GET_UNIT_TOPIC_LIST                = 311,   Anyone,        Query,        task!(topics::of_units);
+    GET_HAS_UNIT_SUB_TOPIC_LIST        = 312,   Anyone,        Query,        task!(topics::with_unit_sub);
+    GET_HAS_UNIT_SUB_UNUNIT_TOPIC_LIST = 313,   Anyone,        Query,        task!(topics::with_unit_sub_only);
 
-    PUT_KV_CONFIG                      = 100,   Admin,         Disk(kv::put);
-    GET_KV_CONFIG                      = 101,   Anyone,        Query(InOrder, kv::get);
-    DELETE_KV_CONFIG                   = 102,   Admin,         Disk(kv::delete);
-    GET_KVLIST_BY_NAMESPACE            = 219,   Anyone,        List(InOrder, kv::list);
+    PUT_KV_CONFIG                      = 100,   Admin,         Write,        task!(kv::put);
+    GET_KV_CONFIG                      = 101,   Anyone,        Read,         task!(kv::get);
+    DELETE_KV_CONFIG                   = 102,   Admin,         Write,        task!(kv::delete);
+    GET_KVLIST_BY_NAMESPACE            = 219,   Anyone,        Read,         task!(kv::list);
 
-    UPDATE_NAMESRV_CONFIG              = 318,   Admin,         Disk(settings::update);
-    GET_NAMESRV_CONFIG                 = 319,   Admin,         Query(InOrder, settings::list);
+    UPDATE_NAMESRV_CONFIG              = 318,   Admin,         Write,        task!(settings::update);
+    GET_NAMESRV_CONFIG                 = 319,   Admin,         Read,         task!(settings::list);
 
-    GET_CLIENTS                        = 22106, Admin,         List(Overtaking, clients::report);
-    GET_SERVER_STATE                   = 22107, Anyone,        List(Overtaking, copies::state);
-    GET_ALL_ROUTES                     = 22108, Anyone,        List(Overtaking, copies::routes);
-    EXPLAIN_TOPIC                      = 22109, Anyone,        Writer(topics::explain);
+    GET_CLIENTS                        = 22106, Admin,         Query,        task!(reports::clients);
+    GET_SERVER_STATE                   = 22107, Anyone,        Query,        task!(copies::state);
+    GET_ALL_ROUTES                     = 22108, Anyone,        Query,        task!(copies::routes);
+    EXPLAIN_TOPIC                      = 22109, Anyone,        Query,        task!(reports::explain_topic);
+    GET_PROBLEMS                       = 22110, Anyone,        Query,        task!(reports::problems);
 }
 
 // Workers answer and count look-ups without reading the table, on these assumptions.
@@ -62,6 +65,19 @@ const _: () = assert!(matches!(REQUESTS.rows[0], Row { code: GET_ROUTEINFO_BY_TO
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn each_class_suits_its_handler() {
+        for Row { name, handler, .. } in REQUESTS.rows {
+            let suits = matches!(
+                handler,
+                (Immediate, Lookup | Worker(_))
+                    | (Parked, Watch)
+                    | (Registration | Write | Read | Query, Handler::Task(_))
+            );
+            assert!(suits, "{name}");
+        }
+    }
 
     #[test]
     fn the_manual_lists_every_row() {

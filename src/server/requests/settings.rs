@@ -1,13 +1,15 @@
 //! Reading and changing the settings.
 
-use crate::net::IncomingRequest;
-use crate::net::reply::{Body, Outcome, Reply};
-use crate::server::tasks::context::{DiskContext, QueryContext};
+use std::sync::Arc;
 
-pub fn list(context: &mut QueryContext, _: &IncomingRequest) -> Outcome {
-    Ok(Reply::success().body(Body::Own(context.config.to_properties().into_bytes())))
+use super::handler::Call;
+use crate::net::reply::{Body, Outcome, Reply};
+use crate::server::name_server::NameServer;
+
+pub async fn list(server: &Arc<NameServer>, _: &mut Call) -> Outcome {
+    Ok(Reply::success().body(Body::Own(server.config.to_properties().into_bytes())))
 }
 
-pub fn update(disk: &mut DiskContext, request: &IncomingRequest) -> Outcome {
-    request.update_settings(&disk.config)
+pub async fn update(server: &Arc<NameServer>, call: &mut Call) -> Outcome {
+    call.on_disk(server, |server, request| request.update_settings(&server.config)).await
 }

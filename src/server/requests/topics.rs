@@ -1,39 +1,33 @@
 //! Registering, deleting and listing topics.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::brokers::count_refusal;
-use crate::config::Settings;
-use crate::net::IncomingRequest;
-use crate::net::reply::{Body, Outcome, Reply};
-use crate::routes::TopicFilter;
-use crate::server::journal::ChangeKind::{TopicDeleted, TopicRegistered};
-use crate::server::journal::record_change;
+use super::handler::Call;
+use crate::net::reply::{Outcome, Reply};
+use crate::routes::{TopicFilter, View};
+use crate::server::events::ServerEvent;
 use crate::server::lookup::client_address;
-use crate::server::tasks::context::{QueryContext, WriterContext};
-use crate::server::tasks::job::JobStep;
+use crate::server::name_server::NameServer;
+use crate::server::pool::Work;
+use crate::server::shared_bodies::BodyKey;
 use crate::util::throttled;
 use crate::wire::body::{QueueData, Route, TopicList};
-use crate::wire::json;
-use crate::wire::state::PastEvent;
+use crate::wire::{JsonForm, json};
 
-const MAX_LOSSES_TOLD: usize = 8;
-
-/// A decoder parses the body, and the writer applies it.
-pub fn register(request: &IncomingRequest, _: &Settings) -> Result<JobStep, Reply> {
-    let (topic, body, peer) = (request.name("topic")?.to_owned(), request.body.clone(), request.peer);
-    Ok(JobStep::Decode(Box::new(move |_| {
-        let entries = parse_queue_data(&body)?;
-        Ok(JobStep::Write(Box::new(move |writer| {
-            let outcome = writer.registry.register_topic(&topic, &entries, &writer.config.current());
-            outcome.map_err(|refusal| {
-                throttled!(WARN, "refused the topic {topic:?} from {peer}: {refusal}");
-                count_refusal(writer, &refusal)
-            })?;
-            record_change!(writer.journal, INFO, TopicRegistered, "{peer} registered the topic {topic:?}");
-            Ok(JobStep::Reply(Reply::success()))
-        })))
-    })))
+pub async fn register(server: &Arc<NameServer>, Call { request, .. }: &mut Call) -> Outcome {
+    let (topic, body, by) = (request.name("topic")?.to_owned(), request.body.clone(), request.peer);
+    let entries = server.blocking(Work::Parse, move |_| parse_queue_data(&body)).await?;
+    let registered = server.write(move |registry, server| {
+        registry.register_topic(&topic, &entries, &server.config.current()).map_err(|refusal| {
+            throttled!(WARN, "refused the topic {topic:?} from {by}: {refusal}");
+            count_refusal(server, &refusal)
+        })?;
+        server.events.record(ServerEvent::TopicRegistered { by, topic });
+        Ok(Reply::success())
+    });
+    registered.await
 }
 
 fn parse_queue_data(body: &[u8]) -> Result<Vec<QueueData>, Reply> {
@@ -45,67 +39,72 @@ fn parse_queue_data(body: &[u8]) -> Result<Vec<QueueData>, Reply> {
     Ok(json::parse::<Route>(body).map_err(unreadable)?.queue_datas)
 }
 
-pub fn delete(writer: &mut WriterContext, request: &IncomingRequest) -> Outcome {
-    let (topic, peer) = (request.name("topic")?, request.peer);
+pub async fn delete(server: &Arc<NameServer>, Call { request, .. }: &mut Call) -> Outcome {
+    let (topic, by) = (request.name("topic")?.to_owned(), request.peer);
     let has_cluster = request.fields().get("clusterName").is_some_and(|cluster| !cluster.is_empty());
-    let cluster = has_cluster.then(|| request.name("clusterName")).transpose()?;
-    writer.registry.delete_topic(topic, cluster);
-    let scope = cluster.map(|cluster| format!(" from cluster {cluster:?}")).unwrap_or_default();
-    record_change!(writer.journal, INFO, TopicDeleted, "{peer} deleted the topic {topic:?}{scope}");
+    let cluster = has_cluster.then(|| request.name("clusterName")).transpose()?.map(str::to_owned);
+    let deleted = server.write(move |registry, server| {
+        registry.delete_topic(&topic, cluster.as_deref());
+        server.events.record(ServerEvent::TopicDeleted { by, topic, cluster });
+    });
+    deleted.await;
     Ok(Reply::success())
 }
 
-/// What became of a topic that has no route.
-pub fn explain(writer: &mut WriterContext, request: &IncomingRequest) -> Outcome {
-    let topic = request.name("topic")?;
-    let losses = writer.registry.last_groups(topic).into_iter().filter_map(|name| {
-        let loss = writer.problems.loss_of(&name)?;
-        Some(PastEvent {
-            unix_millis: loss.unix_millis,
-            message: format!("{name:?} served it, until {loss}"),
-        })
-    });
-    let deletion = writer.journal.latest(TopicDeleted, &format!("deleted the topic {topic:?}"));
-    Ok(Reply::success().json(&Vec::from_iter(losses.take(MAX_LOSSES_TOLD).chain(deletion))))
+pub async fn all(server: &Arc<NameServer>, _: &mut Call) -> Outcome {
+    list(server, TopicFilter::All).await
 }
 
-pub fn all(context: &mut QueryContext, _: &IncomingRequest) -> Outcome {
-    list(context, TopicFilter::All)
+pub async fn of_cluster(server: &Arc<NameServer>, call: &mut Call) -> Outcome {
+    list(server, TopicFilter::InCluster(call.request.name("cluster")?.to_owned())).await
 }
 
-pub fn of_cluster(context: &mut QueryContext, request: &IncomingRequest) -> Outcome {
-    list(context, TopicFilter::InCluster(request.name("cluster")?.to_owned()))
+pub async fn of_units(server: &Arc<NameServer>, _: &mut Call) -> Outcome {
+    list(server, TopicFilter::Unit).await
 }
 
-pub fn of_units(context: &mut QueryContext, _: &IncomingRequest) -> Outcome {
-    list(context, TopicFilter::Unit)
+pub async fn with_unit_sub(server: &Arc<NameServer>, _: &mut Call) -> Outcome {
+    list(server, TopicFilter::WithUnitSubscription).await
 }
 
-pub fn with_unit_sub(context: &mut QueryContext, _: &IncomingRequest) -> Outcome {
-    list(context, TopicFilter::WithUnitSubscription)
+pub async fn with_unit_sub_only(server: &Arc<NameServer>, _: &mut Call) -> Outcome {
+    list(server, TopicFilter::WithUnitSubscriptionOnly).await
 }
 
-pub fn with_unit_sub_only(context: &mut QueryContext, _: &IncomingRequest) -> Outcome {
-    list(context, TopicFilter::WithUnitSubscriptionOnly)
-}
-
-fn list(context: &mut QueryContext, filter: TopicFilter) -> Outcome {
-    let settings = context.config.current();
-    let enabled =
-        if filter == TopicFilter::All { settings.enable_all_topic_list } else { settings.enable_topic_list };
-    if !enabled {
+async fn list(server: &Arc<NameServer>, filter: TopicFilter) -> Outcome {
+    let is_enabled = match filter {
+        TopicFilter::All => server.config.current().enable_all_topic_list,
+        _ => server.config.current().enable_topic_list,
+    };
+    if !is_enabled {
         return Err(Reply::error("disable"));
     }
-    let body = context.topic_lists.get_or_encode(&context.routes.view(), filter, &context.budget);
-    Ok(Reply::success().body(Body::Shared(body)))
+    let (key, version) = (BodyKey::Topics(filter.clone()), server.routes.view().generation());
+    let encode = move |server: &NameServer| encode_list(&server.routes.view(), &filter);
+    Ok(Reply::success().body(server.shared_body(Work::List, key, version, encode).await))
+}
+
+fn encode_list(routes: &View, filter: &TopicFilter) -> Vec<u8> {
+    let mut body = br#"{"topicList":["#.to_vec();
+    routes.for_each_topic(filter, |topic| {
+        JsonForm::Legacy.write(topic, &mut body);
+        body.push(b',');
+    });
+    body.pop_if(|byte| *byte == b',');
+    body.extend_from_slice(b"]}");
+    body
 }
 
 /// Each cluster and each group has a topic of its own name. The caller asks the given broker for the rest.
-pub fn of_system(context: &mut QueryContext, request: &IncomingRequest) -> Outcome {
-    let (groups, map) = (context.routes.view().groups(), context.routes.view().address_map());
-    let network = map.network_of(client_address(request.header.to_lookup().fields.as_client, &request.peer));
-    let names = groups.iter().flat_map(|group| group.clusters.iter().chain([&group.data.broker_name]));
-    let broker_addr = groups.first().and_then(|group| group.data.broker_addrs.values().next());
-    let broker_addr = broker_addr.map(|address| map.address(network, address).into_owned());
-    Ok(Reply::success().json(&TopicList { broker_addr, topic_list: names.collect::<BTreeSet<_>>() }))
+pub async fn of_system(server: &Arc<NameServer>, Call { request, .. }: &mut Call) -> Outcome {
+    let client = client_address(request.header.to_lookup().fields.as_client, &request.peer);
+    let list = move |server: &NameServer| {
+        let (groups, map) = (server.routes.view().groups(), server.routes.view().address_map());
+        let names = groups.iter().flat_map(|group| group.clusters.iter().chain([&group.data.broker_name]));
+        let broker_addr = groups.first().and_then(|group| group.data.broker_addrs.values().next());
+        let broker_addr =
+            broker_addr.map(|address| map.address(map.network_of(client), address).into_owned());
+        Reply::success().json(&TopicList { broker_addr, topic_list: names.collect::<BTreeSet<_>>() })
+    };
+    Ok(server.blocking(Work::List, list).await)
 }

@@ -3,12 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crossbeam_channel::Sender;
 use futures_util::future::join_all;
 
 use super::peer;
 use crate::client::ServerDump;
-use crate::routes::Registry;
+use crate::server::name_server::NameServer;
 use crate::wire::state::MemberState;
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -18,12 +17,8 @@ type BrokerKey = (String, String);
 /// Each broker's id and state.
 type MemberStates = BTreeMap<BrokerKey, (i64, MemberState)>;
 
-/// A change of the copy, which the writer applies.
-pub type PeerNews = Box<dyn FnOnce(&mut Registry) + Send>;
-
 /// A broker is dropped once a peer has lost it, and no peer that answers has its registration.
-pub async fn run(peers: &mut [ServerDump], news: &Sender<PeerNews>) {
-    let tell = |change: PeerNews| drop(news.send(change));
+pub async fn run(peers: &mut [ServerDump], server: &NameServer) {
     let mut lost = BTreeSet::new();
     loop {
         tokio::time::sleep(INTERVAL).await;
@@ -35,14 +30,16 @@ pub async fn run(peers: &mut [ServerDump], news: &Sender<PeerNews>) {
                 let is_registered = copy_age_millis.is_none();
                 if has_new_id && is_registered {
                     let (name, address) = broker.clone();
-                    tell(Box::new(move |routes| routes.renumber_copied(&name, &address, id, state_version)));
+                    server
+                        .write(move |routes, _| routes.renumber_copied(&name, &address, id, state_version))
+                        .await;
                 }
                 registered.extend(is_registered.then_some(broker));
             }
             lost.extend(before.into_keys());
         }
         for (name, address) in lost.extract_if(.., |broker| !registered.contains(broker)) {
-            tell(Box::new(move |routes| routes.drop_copied(&name, &address)));
+            server.write(move |routes, _| routes.drop_copied(&name, &address)).await;
         }
     }
 }

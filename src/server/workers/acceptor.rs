@@ -8,13 +8,12 @@ use std::time::Duration;
 use mio::net::TcpListener;
 use mio::{Events, Interest, Poll, Token, Waker};
 
-use super::context::WorkerServices;
-use crate::config::Settings;
-use crate::net::{ACCEPT_RETRY_DELAY, CloseReason, Peer, listen};
+use crate::net::{ACCEPT_RETRY_DELAY, Peer, listen};
 use crate::routes::ConnectionId;
 use crate::server::fair_share::AddressShares;
 use crate::server::mailbox::{NewConnection, WorkerMessage};
 use crate::server::metrics::RefusalReason;
+use crate::server::name_server::NameServer;
 use crate::util::throttled;
 
 pub struct Acceptor {
@@ -32,7 +31,15 @@ impl Acceptor {
     }
 
     /// Opens all ports, and gives the address of `listenPort`.
-    pub fn listen(&mut self, settings: &Settings) -> Result<SocketAddr, Box<dyn Error>> {
+    pub fn listen(&mut self, server: &NameServer) -> Result<SocketAddr, Box<dyn Error>> {
+        let settings = &server.config.current();
+        if let limit = server.seats.limit(settings)
+            && limit < settings.max_connections
+        {
+            tracing::info!(
+                "the limit on open files allows {limit} connections, which is less than maxConnections; `ulimit -n` raises it"
+            );
+        }
         for &port in [&settings.listen_port].into_iter().chain(settings.extra_listen_ports.iter()) {
             let (listener, address) = listen(port, settings)?;
             let mut listener = TcpListener::from_std(listener);
@@ -42,12 +49,12 @@ impl Acceptor {
         Ok(self.listeners[0].1)
     }
 
-    pub fn run(mut self, services: &WorkerServices) {
+    pub fn run(mut self, server: &NameServer) {
         let mut events = Events::with_capacity(2);
-        while !services.lifecycle.is_stopped() {
+        while !server.lifecycle.is_stopped() {
             let (mut may_have_more, mut timeout) = (false, None);
             for index in 0..self.listeners.len() {
-                match self.accept(index, services) {
+                match self.accept(index, server) {
                     Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                     Err(error) if error.kind() != ErrorKind::ConnectionAborted => {
                         throttled!(WARN, "cannot accept connections for now: {error}");
@@ -62,18 +69,25 @@ impl Acceptor {
         }
     }
 
-    fn accept(&mut self, index: usize, services: &WorkerServices) -> io::Result<()> {
-        let WorkerServices { config, lifecycle, budgets, metrics, mailboxes, .. } = services;
+    fn accept(&mut self, index: usize, server: &NameServer) -> io::Result<()> {
+        let NameServer { config, lifecycle, seats, metrics, workers, .. } = server;
         let (listener, dialled) = &self.listeners[index];
         let (socket, address) = listener.accept()?;
         let (peer, settings) = (Peer::accepted(address, dialled.port()), config.current());
-        if budgets.connections.used() >= settings.max_connections {
-            CloseReason::ConnectionLimit(settings.max_connections).log(peer, None);
+        let (ip, is_spare) = (peer.socket.ip(), seats.is_full(&settings));
+        // An admin gets a moment to ask what is wrong.
+        let is_known = || {
+            settings.broker_allow_list.contains(ip)
+                || settings.admin_allow_list.contains(ip)
+                || server.history.is_brokers_host(ip)
+        };
+        if is_spare && !(seats.has_spare(&settings) && is_known()) {
+            seats.why_full(&settings).log(peer, None);
             metrics.refuse(RefusalReason::ConnectionLimit);
             return Ok(());
         }
         let limit = settings.max_connections_per_address;
-        let Some(share) = self.shares.admit(peer.socket.ip(), limit, lifecycle.uptime()) else {
+        let Some(share) = self.shares.admit(ip, limit, lifecycle.uptime()) else {
             metrics.refuse(RefusalReason::AddressLimit);
             return Ok(());
         };
@@ -84,9 +98,10 @@ impl Acceptor {
             socket,
             peer,
             share,
-            charge: budgets.connections.charge(1),
+            seat: seats.taken.charge(1),
+            is_spare,
         };
-        mailboxes[number as usize % mailboxes.len()].send(WorkerMessage::Accepted(new));
+        workers[number as usize % workers.len()].send(WorkerMessage::Accepted(new));
         Ok(())
     }
 }

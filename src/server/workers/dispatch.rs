@@ -7,20 +7,23 @@ use std::time::Duration;
 
 use arrayvec::ArrayVec;
 use bytes::Bytes;
+use futures_util::FutureExt;
 
-use super::context::WorkerServices;
-use super::pending_jobs::PendingJobs;
+use super::context::TURN_INPUT_BYTES;
+use super::jobs::Jobs;
 use crate::config::Settings;
 use crate::net::reply::Reply;
 use crate::net::{Access, IncomingRequest, Peer};
 use crate::routes::snapshot::{FIND_BATCH, FoundTopics};
+use crate::server::budget::{Class, Permit, Reservation, Room};
 use crate::server::client_activity::{ClientActivity, WorkerClientTable};
 use crate::server::fair_share::LookupPacer;
 use crate::server::lookup::Lookup;
-use crate::server::mailbox::{ConnectionHandle, ParkedWatch};
+use crate::server::mailbox::{ConnectionHandle, JobResult, LongHeader, ParkedWatch};
 use crate::server::metrics::{RefusalReason, RequestTimer, WorkerMetrics};
-use crate::server::requests::{Handler, REQUESTS, WorkerHandlerContext};
-use crate::server::tasks::job::JobStep;
+use crate::server::name_server::NameServer;
+use crate::server::pool::Work;
+use crate::server::requests::{Call, Handler, REQUESTS, authorize, note_refusal};
 use crate::server::watch::Watch;
 use crate::util::throttled;
 use crate::wire::code::{request, response};
@@ -35,16 +38,20 @@ const LARGE_BODY_BYTES: usize = 128 << 10;
 
 /// What a header's field costs beyond its text, while its request waits.
 const FIELD_BYTES: usize = 64;
+/// What a job costs beyond the bytes of its request.
+const JOB_BYTES: usize = 1536;
 
 /// Look-ups that are answered together, each with its opaque and the size of its frame.
 type LookupBatch<'a> = ArrayVec<(Lookup<'a>, i32, usize), FIND_BATCH>;
 
 pub struct Dispatcher<'a> {
-    pub services: &'a WorkerServices,
+    pub server: &'a Arc<NameServer>,
     pub metrics: &'a WorkerMetrics,
     pub settings: &'a Settings,
     pub peer: Peer,
-    pub jobs: &'a mut Option<Box<PendingJobs>>,
+    /// That of the first frame, if it is a large one.
+    pub permit: Option<Permit>,
+    pub jobs: &'a mut Option<Box<Jobs>>,
     /// Most connections only look routes up, so their handle and `jobs` are made on demand.
     pub new_handle: &'a dyn Fn() -> ConnectionHandle,
     pub out: &'a mut Vec<u8>,
@@ -61,7 +68,13 @@ impl Dispatcher<'_> {
     pub fn run(&mut self, input: &[u8], owner: Option<&Bytes>) -> Result<usize, FrameError> {
         let mut rest = input;
         while !self.is_full() {
-            let Some(frame) = frame::split(rest, self.settings.frame_max_length)? else { break };
+            let split = frame::split(rest, self.settings.frame_max_length);
+            let Some(frame) = split.inspect_err(|error| self.note_bad_frame(rest, error))? else { break };
+            if let Some(owner) = owner.filter(|_| frame.header.len() > TURN_INPUT_BYTES) {
+                self.parse_elsewhere(owner.slice_ref(&rest[..frame.size()]));
+                rest = &rest[frame.size()..];
+                continue;
+            }
             // The first frame tells the client's software.
             let may_batch = self.pacer.slowed.is_empty() && self.activity.software.is_some();
             let mut used = if may_batch { self.run_batch(rest) } else { 0 };
@@ -76,21 +89,32 @@ impl Dispatcher<'_> {
         Ok(input.len() - rest.len())
     }
 
-    /// Handles the first frame, whose header a decoder has parsed, and gives its size.
+    /// Answers what earlier turns have left: a long header, slowed look-ups, and watches whose wait is over.
     #[cold]
-    pub fn run_parsed(&mut self, header: Header, input: &Bytes) -> Result<usize, FrameError> {
-        let frame = frame::split(input, usize::MAX)?.expect("the input starts with a frame");
-        self.serve_or_set_aside(header, &frame, Some(input));
-        Ok(frame.size())
-    }
-
-    /// Answers the slowed look-ups whose time has come.
-    #[cold]
-    pub fn run_slowed(&mut self) {
-        while !self.pacer.slowed.is_empty() && self.out.len() < TURN_OUTPUT_BYTES && self.admit() {
-            let (header, charge) = *self.pacer.slowed.pop_front().expect("it is not empty");
-            self.serve(header, &[], charge.amount(), None);
+    pub fn run_backlog(&mut self, has_room: bool) -> Result<(), FrameError> {
+        if let Some(long) = self.jobs.as_mut().and_then(|jobs| jobs.parsed.take()) {
+            let LongHeader { header, frame } = *long;
+            self.serve_or_set_aside(header?, &whole_frame(&frame), Some(&frame));
         }
+        if !has_room {
+            return Ok(());
+        }
+        while !self.pacer.slowed.is_empty() && self.out.len() < TURN_OUTPUT_BYTES && self.admit() {
+            let (header, bytes) = *self.pacer.slowed.pop_front().expect("it is not empty");
+            self.serve(header, &[], bytes, None);
+        }
+        let Some(jobs) = self.jobs else { return Ok(()) };
+        let view = self.server.lookup_view(self.settings);
+        while let Some(ParkedWatch { watch, .. }) =
+            jobs.watches_to_answer.pop_front_if(|_| self.out.len() < TURN_OUTPUT_BYTES)
+        {
+            jobs.watches = [jobs.watches[0] - 1, jobs.watches[1] - watch.bytes()];
+            let reply =
+                Watch::refusal(&self.server.lifecycle, self.settings).unwrap_or_else(|| watch.reply(&view).0);
+            reply.write(watch.opaque, self.settings.serialize_type, self.out);
+        }
+        jobs.watches_to_answer.shrink_to(2 * jobs.watches_to_answer.len());
+        Ok(())
     }
 
     /// Answers the plain look-ups that `input` starts with, and gives the number of bytes used.
@@ -115,8 +139,7 @@ impl Dispatcher<'_> {
             return self.serve(header, frame.body, frame.size(), owner);
         }
         let bytes = size_of::<Header>() + frame.header.len() + FIELD_BYTES * header.fields.iter().count();
-        let charge = self.services.budgets.buffered_bytes.charge(bytes);
-        self.pacer.slowed.push_back(Box::new((header.into_owned(), charge)));
+        self.pacer.slowed.push_back(Box::new((header.into_owned(), bytes)));
     }
 
     /// `size` is that of the request's frame.
@@ -129,18 +152,18 @@ impl Dispatcher<'_> {
             return;
         }
         let (row, opaque) = (row_of(header.code), (!header.is_oneway()).then_some(header.opaque));
-        let request_bytes = size + FIELD_BYTES * header.fields.iter().count();
-        match self.first_step(header, body, owner) {
-            Ok(None) => {}
-            Ok(Some(JobStep::Reply(reply))) | Err(reply) => self.send(row, opaque, reply),
-            Ok(Some(step)) => self.enqueue(row, step, opaque, request_bytes),
+        if let Some(reply) = self.answer_or_queue(header, body, size, owner).unwrap_or_else(Some) {
+            self.send(row, opaque, reply);
         }
     }
 
     /// A broker is never slowed: it closes its connection when a look-up times out, and its routes go with that.
     fn rate(&self) -> Option<NonZero<u32>> {
-        let is_broker = || self.jobs.as_ref().is_some_and(|jobs| jobs.connection.is_broker());
-        self.settings.max_lookups_per_second_per_address.filter(|_| !is_broker())
+        self.settings.max_lookups_per_second_per_address.filter(|_| !self.is_broker())
+    }
+
+    fn is_broker(&self) -> bool {
+        self.jobs.as_ref().is_some_and(|jobs| jobs.connection.is_broker())
     }
 
     fn admit(&mut self) -> bool {
@@ -158,7 +181,7 @@ impl Dispatcher<'_> {
     fn plain_lookup<'i>(&self, header: &LookupHeader<'i>) -> Option<Lookup<'i>> {
         let wanted =
             header.code == request::GET_ROUTEINFO_BY_TOPIC && !header.is_response() && !header.is_oneway();
-        if wanted && !self.sends_away(header.version) && self.services.lifecycle.is_ready(self.settings) {
+        if wanted && !self.sends_away(header.version) && self.server.lifecycle.is_ready(self.settings) {
             Lookup::parse(header, &self.peer, self.settings).ok()
         } else {
             None
@@ -167,14 +190,14 @@ impl Dispatcher<'_> {
 
     #[inline]
     fn sends_away(&self, version: i32) -> bool {
-        version >= version::GO_AWAY && self.services.lifecycle.is_sending_away()
+        version >= version::GO_AWAY && self.server.lifecycle.is_sending_away()
     }
 
     /// Answers as many as it has room for and `rate` allows now, and gives the size of their frames.
     #[inline(never)]
     fn answer_lookups(&mut self, batch: &[(Lookup, i32, usize)], rate: Option<NonZero<u32>>) -> usize {
         // Loaded after the read, so it shows every write that the peer can have heard of.
-        let view = self.services.tables.view(self.settings);
+        let view = self.server.lookup_view(self.settings);
         let mut topics = FoundTopics::new();
         view.routes.find_all(batch.iter().map(|(lookup, ..)| &*lookup.topic), &mut topics);
         let (mut used, mut found, mut missing) = (0, 0, 0);
@@ -199,20 +222,15 @@ impl Dispatcher<'_> {
         used
     }
 
-    #[cold]
-    fn forward(&mut self, lookup: &Lookup, opaque: i32) {
-        let step = JobStep::Forward(Box::new(lookup.clone().into_owned()));
-        self.enqueue(row_of(request::GET_ROUTEINFO_BY_TOPIC), step, Some(opaque), lookup.text_bytes());
-    }
-
     /// `None`: the request needs nothing more from this turn.
-    fn first_step(
+    fn answer_or_queue(
         &mut self,
         header: Header,
         body: &[u8],
+        size: usize,
         owner: Option<&Bytes>,
-    ) -> Result<Option<JobStep>, Reply> {
-        let WorkerServices { lifecycle, tables, leases, .. } = self.services;
+    ) -> Result<Option<Reply>, Reply> {
+        let server = self.server;
         if self.sends_away(header.version) {
             return Err(Reply::go_away());
         }
@@ -223,89 +241,129 @@ impl Dispatcher<'_> {
             _ => Bytes::copy_from_slice(body),
         };
         let request = IncomingRequest::new(header, body, self.peer, self.settings);
-        if !matches!(row.access, Access::Anyone) {
-            let authorize = self.authorization(row.access);
-            if request.is_slow_to_verify(self.settings) {
-                let request = request.into_owned();
-                return Ok(Some(JobStep::Decode(Box::new(move |decoder| {
-                    let settings = Arc::clone(&decoder.config.current());
-                    authorize(&request, &settings)?;
-                    match row.handler.first_step(request, &settings)? {
-                        JobStep::Decode(next) => next(decoder),
-                        step => Ok(step),
-                    }
-                }))));
-            }
-            authorize(&request, self.settings)?;
+        let mut unchecked = Some(row.access).filter(|access| !matches!(access, Access::Anyone));
+        if let Some(access) = unchecked.take_if(|_| !request.is_slow_to_verify(self.settings)) {
+            authorize(server, access, &request, &self.jobs().connection)?;
         }
-        Ok(Some(match row.handler {
-            Handler::Lookup if !lifecycle.is_ready(self.settings) => return Err(Reply::not_ready()),
+        match row.handler {
+            (class, Handler::Task(run)) => {
+                let (header, peer) = (&request.header, self.peer);
+                let bytes = size + FIELD_BYTES * header.fields.iter().count();
+                let reserved = self.reserve(class, bytes);
+                let reservation =
+                    reserved.inspect_err(|busy| note_refusal(server, header, peer, busy.remark()))?;
+                let (code, opaque) = (header.code, (!header.is_oneway()).then_some(header.opaque));
+                let connection = Arc::clone(&self.jobs().connection);
+                let call = Call { request: request.into_owned(), connection, reservation };
+                self.queue(code, opaque, class, bytes, call.answer(Arc::clone(server), unchecked, run));
+                Ok(None)
+            }
+            _ if unchecked.is_some() => Err(Reply::error("the request is too long")),
+            (_, Handler::Worker(run)) => run(server, &request).map(Some),
+            (_, Handler::Watch) => self.answer_or_park(&request.header),
+            (_, Handler::Lookup) if !server.lifecycle.is_ready(self.settings) => Err(Reply::not_ready()),
             // `serve` has taken all look-ups but the malformed and the oneway.
-            Handler::Lookup => {
+            (_, Handler::Lookup) => {
                 Lookup::parse(&request.header.to_lookup(), &self.peer, self.settings)?;
-                return Ok(None);
+                Ok(None)
             }
-            Handler::Watch => return Ok(self.answer_or_park(&request.header)?.map(JobStep::Reply)),
-            Handler::Worker(run) => {
-                let context =
-                    WorkerHandlerContext { routes: &tables.routes, leases, uptime: lifecycle.uptime() };
-                JobStep::Reply(run(&context, &request)?)
-            }
-            _ => row.handler.first_step(request, self.settings)?,
-        }))
-    }
-
-    /// The check of an access rule, for this thread or for a decoder.
-    fn authorization(
-        &mut self,
-        access: Access,
-    ) -> impl FnOnce(&IncomingRequest, &Settings) -> Result<(), Reply> + use<> {
-        let (authorizer, metrics) =
-            (Arc::clone(&self.services.authorizer), Arc::clone(&self.services.metrics));
-        let broker = matches!(access, Access::Broker).then(|| Arc::clone(&self.jobs().connection));
-        move |request, settings| {
-            authorizer
-                .check(access, request, settings)
-                .inspect_err(|_| metrics.refuse(RefusalReason::AllowList))?;
-            broker.inspect(|connection| connection.mark_as_broker());
-            Ok(())
         }
     }
 
     fn answer_or_park(&mut self, header: &Header) -> Result<Option<Reply>, Reply> {
-        let WorkerServices { lifecycle, tables, budgets, tasks, metrics, .. } = self.services;
+        let (server, settings) = (self.server, self.settings);
         // `clusterTest` gives routes of other servers, whose changes this one does not hear of.
-        if self.settings.cluster_test {
+        if settings.cluster_test {
             return Err(Reply::unsupported(header.code));
         }
-        let watch = Watch::parse(header, &self.peer, self.settings)?;
+        let watch = Watch::parse(header, &self.peer, settings)?;
         self.activity.recent_lookups += 1.0;
-        Watch::refusal(lifecycle, self.settings).map_or(Ok(()), Err)?;
-        let (reply, digest) = watch.reply(&tables.view(self.settings));
+        Watch::refusal(&server.lifecycle, settings).map_or(Ok(()), Err)?;
+        let (reply, digest) = watch.reply(&server.lookup_view(settings));
         if watch.digest != Some(digest) || header.is_oneway() {
             return Ok(Some(reply));
         }
-        let (charge, limit) = (budgets.watches.charge(1), self.settings.max_route_watches);
-        if budgets.watches.used() > limit {
-            throttled!(WARN, "{} has to poll: maxRouteWatches ({limit}) is reached", self.peer);
-            metrics.refuse(RefusalReason::WatchLimit);
-            return Ok(Some(reply.fields([])));
+        let Jobs { watches: own, connection, .. } = self.jobs();
+        match server.budget.reserve_watch(watch.bytes(), *own, settings) {
+            Ok(_charges) => {
+                *own = [own[0] + 1, own[1] + watch.bytes()];
+                let _ =
+                    server.watches.send(ParkedWatch { watch, connection: Arc::clone(connection), _charges });
+                self.metrics.count_request(row_of(header.code), reply.code);
+                Ok(None)
+            }
+            Err(setting) => {
+                throttled!(WARN, "{} has to poll: {setting} leaves no room for its watch", self.peer);
+                server.metrics.refuse(RefusalReason::WatchLimit);
+                Ok(Some(reply.fields([])))
+            }
         }
-        self.metrics.count_request(row_of(header.code), reply.code);
-        tasks.park(ParkedWatch { watch, connection: Arc::clone(&self.jobs().connection), _charge: charge });
-        Ok(None)
     }
 
-    fn enqueue(&mut self, row: usize, step: JobStep, opaque: Option<i32>, request_bytes: usize) {
-        // Anyone may send queries and leave them waiting, so those stop early enough to leave room for writes.
-        let (services, share) = (self.services, if step.is_query() { 4 } else { 2 });
-        if services.budgets.queued_bytes.used() > self.settings.max_buffered_bytes / share {
-            throttled!(WARN, "refused a request of {}: the queues are full (maxBufferedBytes)", self.peer);
-            services.metrics.refuse(RefusalReason::BufferLimit);
-            let remark = "[OVERLOAD]system busy, start flow control for a while (maxBufferedBytes)";
-            return self.send(row, opaque, Reply::new(response::SYSTEM_BUSY, remark));
+    /// A look-up that missed under `clusterTest`.
+    #[cold]
+    fn forward(&mut self, lookup: &Lookup, opaque: i32) {
+        let (code, bytes) = (request::GET_ROUTEINFO_BY_TOPIC, lookup.text_bytes());
+        let (server, lookup) = (Arc::clone(self.server), lookup.clone().into_owned());
+        match self.reserve(Class::Query, bytes) {
+            Ok(reservation) => self.queue(code, Some(opaque), Class::Query, bytes, async move {
+                let _reservation = reservation;
+                server.outgoing.forward(&lookup).await
+            }),
+            Err(busy) => self.send(row_of(code), Some(opaque), busy),
         }
-        self.jobs().push(step, opaque, Some(RequestTimer::start(row)), request_bytes, services);
+    }
+
+    /// A long header would hold the worker for too long. The job's result comes back through [`Self::run_backlog`].
+    #[cold]
+    fn parse_elsewhere(&mut self, frame: Bytes) {
+        let (server, permit) = (Arc::clone(self.server), self.permit.take());
+        let charge = server.budget.buffers(self.room(), permit.is_some()).charge(frame.len());
+        self.jobs().is_parsing = true;
+        self.jobs().push(Class::Write, 0, async move {
+            let _held = (permit, charge);
+            let parse = |_: &_| LongHeader {
+                header: Header::decode(&whole_frame(&frame)).map(Header::into_owned),
+                frame,
+            };
+            JobResult::Parsed(Box::new(server.blocking(Work::Parse, parse).await))
+        });
+    }
+
+    /// The connection is closed for it, and a broker that sent it would never learn why.
+    #[cold]
+    fn note_bad_frame(&self, input: &[u8], error: &FrameError) {
+        if let Some(header) = Header::peek(input) {
+            note_refusal(self.server, &header, self.peer, &error.to_string());
+        }
+    }
+
+    fn reserve(&mut self, class: Class, request_bytes: usize) -> Result<Reservation, Reply> {
+        // Any other job may wait for the disk or the peer, and must not keep other frames out meanwhile.
+        let permit = self.permit.take().filter(|_| class == Class::Registration && !self.jobs().is_writing());
+        let (server, bytes) = (self.server, request_bytes + JOB_BYTES);
+        server.budget.reserve(self.room(), class, bytes, permit, self.settings).ok_or_else(|| {
+            throttled!(WARN, "refused a request of {}: the queues are full (maxBufferedBytes)", self.peer);
+            server.metrics.refuse(RefusalReason::BufferLimit);
+            let remark = "[OVERLOAD]system busy, start flow control for a while (maxBufferedBytes)";
+            Reply::new(response::SYSTEM_BUSY, remark)
+        })
+    }
+
+    fn room(&self) -> Room {
+        if self.is_broker() { Room::Brokers } else { Room::Clients }
+    }
+
+    fn queue(
+        &mut self,
+        code: i32,
+        opaque: Option<i32>,
+        class: Class,
+        bytes: usize,
+        answer: impl Future<Output = Reply> + Send + 'static,
+    ) {
+        let timer = RequestTimer::start(row_of(code));
+        self.jobs().push(class, bytes, answer.map(move |reply| JobResult::Reply { timer, opaque, reply }));
     }
 
     fn send(&mut self, row: usize, opaque: Option<i32>, reply: Reply) {
@@ -315,12 +373,16 @@ impl Dispatcher<'_> {
         }
     }
 
-    fn jobs(&mut self) -> &mut PendingJobs {
-        self.jobs.get_or_insert_with(|| Box::new(PendingJobs::new((self.new_handle)())))
+    fn jobs(&mut self) -> &mut Jobs {
+        self.jobs.get_or_insert_with(|| Box::new(Jobs::new((self.new_handle)())))
     }
 }
 
 /// Where the metrics count a request code.
 fn row_of(code: i32) -> usize {
     REQUESTS.position(code).unwrap_or(REQUESTS.rows.len())
+}
+
+fn whole_frame(bytes: &[u8]) -> Frame<'_> {
+    frame::split(bytes, usize::MAX).ok().flatten().expect("it was split off before")
 }

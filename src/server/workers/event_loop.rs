@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::binary_heap::PeekMut;
 use std::collections::{BinaryHeap, VecDeque};
 use std::num::NonZero;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
@@ -13,16 +14,17 @@ use slab::Slab;
 
 use super::acceptor::wait;
 use super::connection::Connection;
-use super::context::{TURN_INPUT_BYTES, WorkerContext, WorkerServices};
+use super::context::{TURN_INPUT_BYTES, WorkerContext};
 use super::dispatch::TURN_OUTPUT_BYTES;
+use super::jobs::Jobs;
 use super::large_frame::PACE_INTERVAL;
-use super::pending_jobs::PendingJobs;
 use crate::net::CloseReason;
-use crate::net::reply::Reply;
 use crate::routes::ConnectionId;
+use crate::server::budget::Room;
 use crate::server::client_activity::{RATE_WINDOW, WorkerClientTable};
-use crate::server::mailbox::{Mailbox, NewConnection, ParkedWatch, Responder, WorkerMessage};
+use crate::server::mailbox::{JobLane, JobResult, Mailbox, NewConnection, ParkedWatch, WorkerMessage};
 use crate::server::metrics::{RefusalReason, RoundTimer};
+use crate::server::name_server::NameServer;
 use crate::util::{PauseDetector, throttled};
 
 const EVENTS_PER_POLL: usize = 256;
@@ -34,7 +36,7 @@ const TIMEOUT_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 enum ConnectionSlot {
     Open(Connection),
     /// The socket is gone, but its writes and its close are still being applied.
-    Closing(Box<PendingJobs>),
+    Closing(Box<Jobs>),
 }
 
 pub struct Worker<'a> {
@@ -52,23 +54,22 @@ pub struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(services: &'a WorkerServices, index: usize, poll: Poll) -> Self {
+    pub fn new(server: &'a Arc<NameServer>, index: usize, poll: Poll) -> Self {
         let context = WorkerContext {
-            services,
-            mailbox: &services.mailboxes[index],
-            metrics: &services.metrics.workers[index],
+            server,
+            mailbox: &server.workers[index],
+            metrics: &server.metrics.workers[index],
             read_buffer: vec![0; TURN_INPUT_BYTES].into(),
             write_buffer: Vec::with_capacity(2 * TURN_OUTPUT_BYTES),
             read_limit: TURN_INPUT_BYTES,
             admitted: HashSet::new(),
             now: Instant::now(),
-            paused: Duration::ZERO,
             uptime: Duration::ZERO,
             clients: WorkerClientTable::default(),
             slowed: BinaryHeap::new(),
         };
         let scheduled = Vec::with_capacity(EVENTS_PER_POLL);
-        let rate = services.config.current().max_lookups_per_second_per_address;
+        let rate = server.config.current().max_lookups_per_second_per_address;
         Self { index, poll, context, slots: Slab::new(), scheduled, handshakes: VecDeque::new(), rate }
     }
 
@@ -76,14 +77,14 @@ impl<'a> Worker<'a> {
         let mut events = Events::with_capacity(EVENTS_PER_POLL);
         let mut next_check = self.context.now;
         let mut timer = RoundTimer::new(self.context.metrics, self.context.now);
-        let mut pauses = PauseDetector::new(self.context.now);
-        let lifecycle = &self.context.services.lifecycle;
+        let (mut pauses, mut paused) = (PauseDetector::new(self.context.now), Duration::ZERO);
+        let lifecycle = &self.context.server.lifecycle;
         while !lifecycle.is_stopped() {
             let timeout = if messages.is_empty() { self.poll_timeout() } else { Duration::ZERO };
             wait(&mut self.poll, &mut events, Some(timeout));
             let woke = Instant::now();
-            self.context.paused += pauses.check(woke);
-            (self.context.now, self.context.uptime) = (woke - self.context.paused, woke - lifecycle.started);
+            paused += pauses.check(woke);
+            (self.context.now, self.context.uptime) = (woke - paused, woke - lifecycle.started);
             timer.begin(woke);
 
             let left_over = self.scheduled.len();
@@ -163,8 +164,8 @@ impl<'a> Worker<'a> {
                     connection.is_scheduled = true;
                     self.scheduled.push(token);
                 }
-                if let Some(since) = connection.holding_since(&self.context) {
-                    self.context.services.buffer_ages.record(self.index, since);
+                if let Some(since) = connection.stuck_since(&self.context) {
+                    self.context.server.budget.note_stuck(connection.room(), self.index, since);
                     self.shed_over_budget();
                 }
             }
@@ -194,7 +195,7 @@ impl<'a> Worker<'a> {
 
     /// Look-ups that wait for a slot of another rate take a new one.
     fn follow_rate(&mut self) {
-        let rate = self.context.services.config.current().max_lookups_per_second_per_address;
+        let rate = self.context.server.config.current().max_lookups_per_second_per_address;
         if std::mem::replace(&mut self.rate, rate) != rate {
             for Reverse((_, token)) in std::mem::take(&mut self.context.slowed) {
                 self.open(token).into_iter().for_each(|connection| connection.pacer.give_up_slot());
@@ -232,8 +233,8 @@ impl<'a> Worker<'a> {
             connection.check_pace(&self.context);
             if connection.is_admitted() {
                 self.context.admitted.insert(token);
-            } else if let Some(since) = connection.holding_since(&self.context) {
-                self.context.services.buffer_ages.record(self.index, since);
+            } else if let Some(since) = connection.stuck_since(&self.context) {
+                self.context.server.budget.note_stuck(connection.room(), self.index, since);
                 self.shed_over_budget();
             }
         }
@@ -242,16 +243,10 @@ impl<'a> Worker<'a> {
     fn handle_message(&mut self, message: WorkerMessage) {
         match message {
             WorkerMessage::Accepted(new) => self.add(new),
-            WorkerMessage::Reply(responder, reply) => self.finish_job(&responder, reply),
+            WorkerMessage::Finished(token, lane, result) => self.finish_job(token, lane, result),
             WorkerMessage::AnswerWatches(watches) => self.answer_watches(watches),
             WorkerMessage::Close(ids) => self.close_expired(&ids),
             WorkerMessage::Admitted(token) => self.give_turn(token),
-            WorkerMessage::Inflating(token) => match &mut self.slots[token.0] {
-                ConnectionSlot::Open(connection) => {
-                    connection.jobs.iter_mut().for_each(|jobs| jobs.release_permit())
-                }
-                ConnectionSlot::Closing(jobs) => jobs.release_permit(),
-            },
             WorkerMessage::ReportClients(asker) => {
                 let open = self.connections().map(Connection::summary).collect();
                 drop(asker.send(self.context.clients.report(open)));
@@ -272,22 +267,28 @@ impl<'a> Worker<'a> {
     }
 
     /// A slot outlives its jobs, so the token still names the connection that asked.
-    fn finish_job(&mut self, responder: &Responder, reply: Reply) {
-        if let Some(timer) = responder.timer {
-            self.context.metrics.count_job(timer, reply.code);
+    fn finish_job(&mut self, token: Token, lane: JobLane, result: JobResult) {
+        if let JobResult::Reply { timer, reply, .. } = &result {
+            self.context.metrics.count_job(*timer, reply.code);
         }
-        let token = responder.connection.token;
         match &mut self.slots[token.0] {
             ConnectionSlot::Open(connection) => {
-                connection.jobs.iter_mut().for_each(|jobs| jobs.finish(responder.lane));
-                match connection.deliver(responder.opaque, reply, &mut self.context) {
-                    Ok(()) => self.give_turn(token),
-                    Err(reason) => self.close(token, &reason),
+                let jobs = connection.jobs.as_mut().expect("it has had a job");
+                jobs.finish(lane);
+                match result {
+                    JobResult::Parsed(header) => (jobs.is_parsing, jobs.parsed) = (false, Some(header)),
+                    JobResult::Reply { opaque: Some(opaque), reply, .. } => {
+                        if let Err(reason) = connection.deliver(opaque, reply, &mut self.context) {
+                            return self.close(token, &reason);
+                        }
+                    }
+                    JobResult::Reply { opaque: None, .. } | JobResult::Disconnected => {}
                 }
+                self.give_turn(token);
             }
             ConnectionSlot::Closing(jobs) => {
-                jobs.finish(responder.lane);
-                jobs.start_next(false, self.context.services);
+                jobs.finish(lane);
+                jobs.start_next(false, self.context.server);
                 if jobs.is_idle() {
                     self.slots.remove(token.0);
                 }
@@ -312,13 +313,13 @@ impl<'a> Worker<'a> {
     }
 
     fn close(&mut self, token: Token, reason: &CloseReason) {
-        let services = self.context.services;
+        let server = self.context.server;
         let Some(connection) = self.open(token) else { return };
         reason.log(connection.transport.peer, None);
-        RefusalReason::of_close(reason).inspect(|&refused| services.metrics.refuse(refused));
+        RefusalReason::of_close(reason).inspect(|&refused| server.metrics.refuse(refused));
         let (mut jobs, summary) = (connection.jobs.take(), connection.summary());
         self.context.clients.note_close(summary.address, summary.activity);
-        jobs.iter_mut().for_each(|jobs| jobs.close(services));
+        jobs.iter_mut().for_each(|jobs| jobs.close(server));
         match jobs.filter(|jobs| !jobs.is_idle()) {
             Some(jobs) => self.slots[token.0] = ConnectionSlot::Closing(jobs),
             None => drop(self.slots.remove(token.0)),
@@ -334,31 +335,33 @@ impl<'a> Worker<'a> {
     }
 
     fn close_overdue(&mut self) {
-        let settings = self.context.services.config.current();
+        let settings = self.context.server.config.current();
         let overdue =
             |one: &Connection| Some((one.token, one.check_timeouts(&self.context, &settings).err()?));
         for (token, reason) in self.connections().filter_map(overdue).collect::<Vec<_>>() {
             self.close(token, &reason);
         }
         // One huge reply must not leave its room behind.
-        self.context.write_buffer.clear();
         self.context.write_buffer.shrink_to(2 * TURN_OUTPUT_BYTES);
     }
 
-    /// Closes whoever has held buffers longest, so that stuck peers cannot crowd out a broker's registration.
+    /// Closes whoever has held buffers longest, so that stuck peers cannot crowd out those that make progress.
     fn shed_over_budget(&mut self) {
-        let services = self.context.services;
-        while services.budgets.buffered_bytes.used() > services.config.current().max_buffered_bytes / 2 {
-            let oldest = self
-                .connections()
-                .filter_map(|one| Some((one.holding_since(&self.context)?, one.token)))
-                .min();
-            let since = oldest.map(|(since, _)| since);
-            if let Some(worker) = services.buffer_ages.older_elsewhere(self.index, since) {
-                return services.mailboxes[worker].send(WorkerMessage::ShedOldest);
+        let server = self.context.server;
+        for room in [Room::Brokers, Room::Clients] {
+            while server.budget.is_overfull(room, 0, &server.config.current()) {
+                let in_room = self.connections().filter(|one| one.room() == room);
+                let oldest =
+                    in_room.filter_map(|one| Some((one.stuck_since(&self.context)?, one.token))).min();
+                if let Some(worker) =
+                    server.budget.older_elsewhere(room, self.index, oldest.map(|(since, _)| since))
+                {
+                    server.workers[worker].send(WorkerMessage::ShedOldest);
+                    break;
+                }
+                let Some((_, token)) = oldest else { break };
+                self.close(token, &CloseReason::Shed);
             }
-            let Some((_, token)) = oldest else { return };
-            self.close(token, &CloseReason::Shed);
         }
     }
 }

@@ -3,22 +3,18 @@
 use bytes::{Bytes, BytesMut};
 
 use super::context::TURN_INPUT_BYTES;
-use crate::net::budget::{Budget, Charge};
-use crate::wire::frame;
+use crate::wire::code::request::REGISTER_BROKER;
+use crate::wire::{Header, frame};
 
 /// A buffer grows by this factor, so it follows the bytes received and not the length announced.
 const GROWTH: usize = 16;
 
+#[derive(Default)]
 pub struct InputBuffer {
     bytes: BytesMut,
-    pub charge: Charge,
 }
 
 impl InputBuffer {
-    pub fn new(budget: &Budget) -> Self {
-        Self { bytes: BytesMut::new(), charge: budget.charge(0) }
-    }
-
     pub fn is_empty(&self) -> bool {
         self.bytes.is_empty()
     }
@@ -37,6 +33,10 @@ impl InputBuffer {
         frame::announced_size(&self.bytes, usize::MAX).ok().flatten().unwrap_or(0)
     }
 
+    pub fn starts_with_registration(&self) -> bool {
+        Header::peek(&self.bytes).is_some_and(|header| header.code == REGISTER_BROKER)
+    }
+
     #[inline]
     pub fn append(&mut self, input: &[u8]) {
         if input.is_empty() {
@@ -52,12 +52,10 @@ impl InputBuffer {
             self.bytes = grown;
         }
         self.bytes.extend_from_slice(input);
-        self.charge.set(needed);
     }
 
     /// Leaves it empty and without a buffer.
     pub fn take(&mut self) -> Bytes {
-        self.charge.set(0);
         std::mem::take(&mut self.bytes).freeze()
     }
 }

@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use mio::Token;
 
-use super::admission::{Permit, Seniority};
 use super::context::WorkerContext;
+use crate::routes::ConnectionId;
+use crate::server::budget::{Permit, Room, Seniority};
 
 /// How often an admitted frame has to show progress. It is also what a stalled one costs those behind it.
 pub const PACE_INTERVAL: Duration = Duration::from_millis(50);
@@ -20,7 +21,8 @@ const SLOW_PACE_INTERVALS: usize = (24_000 / PACE_INTERVAL.as_millis()) as usize
 const INTERVALS_BEFORE_SHEDDING: u32 = 20;
 
 pub struct LargeFrame {
-    pub size: usize,
+    size: usize,
+    pub room: Room,
     seniority: Seniority,
     state: AdmissionState,
 }
@@ -38,8 +40,13 @@ enum AdmissionState {
 }
 
 impl LargeFrame {
-    pub fn new(size: usize, seniority: Seniority, context: &WorkerContext) -> Self {
-        Self { size, seniority, state: AdmissionState::Unadmitted { up_to: context.read_limit } }
+    pub fn new(size: usize, room: Room, id: ConnectionId, context: &WorkerContext) -> Self {
+        Self {
+            size,
+            room,
+            seniority: (context.uptime, id),
+            state: AdmissionState::Unadmitted { up_to: context.read_limit },
+        }
     }
 
     pub fn is_held_back(&self) -> bool {
@@ -58,9 +65,14 @@ impl LargeFrame {
             AdmissionState::Waiting(permit) => permit,
             _ if is_writing => return,
             _ => {
-                let class_bytes = context.services.config.current().max_buffered_bytes / 4;
-                let connection = (Arc::clone(context.mailbox), token);
-                context.services.admission.request(self.size, class_bytes, self.seniority, connection)
+                let (server, connection) = (context.server, (Arc::clone(context.mailbox), token));
+                server.budget.request_permit(
+                    self.room,
+                    self.size,
+                    self.seniority,
+                    connection,
+                    &server.config.current(),
+                )
             }
         };
         self.state = if permit.is_admitted() {
@@ -74,13 +86,12 @@ impl LargeFrame {
     /// Gives up the permit if the sender is slow. Call it only when the worker has read all that has come.
     pub fn check_pace(&mut self, received: usize, context: &WorkerContext) {
         let AdmissionState::Admitted(_, checked_at, received_then) = &mut self.state else { return };
-        let services = context.services;
-        let room = services.config.current().max_buffered_bytes / 2;
+        let (budget, settings) = (&context.server.budget, context.server.config.current());
         let slow_pace = self.size.div_ceil(SLOW_PACE_INTERVALS);
-        let (intervals, pace) = if services.budgets.buffered_bytes.used() + received > room {
+        let (intervals, pace) = if budget.is_overfull(self.room, received, &settings) {
             (INTERVALS_BEFORE_SHEDDING, INTERVALS_BEFORE_SHEDDING as usize * slow_pace)
         } else {
-            (1, if context.is_short_of_memory() { slow_pace } else { FAST_PACE_BYTES })
+            (1, if budget.is_short(self.room, &settings) { slow_pace } else { FAST_PACE_BYTES })
         };
         if context.now < *checked_at + PACE_INTERVAL * intervals {
             return;

@@ -4,38 +4,42 @@ use std::collections::VecDeque;
 
 use bytes::{Buf, Bytes};
 
-use super::context::WorkerContext;
 use super::transport::Transport;
 use crate::net::CloseReason;
+use crate::net::budget::Held;
 
+/// Each chunk with the bytes that it holds of its own. A shared body holds none: it is charged once for all.
 #[derive(Default)]
-pub struct OutputQueue(VecDeque<Bytes>);
+pub struct OutputQueue(VecDeque<(Bytes, usize)>);
 
 impl OutputQueue {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// Sends the worker's write buffer behind what waits already, and keeps a copy of what has to wait.
+    pub fn own_bytes(&self) -> usize {
+        self.0.iter().map(|(_, own)| own).sum()
+    }
+
+    /// Sends these bytes behind what waits already, and keeps a copy of what has to wait.
     #[inline]
-    pub fn send(&mut self, context: &WorkerContext, transport: &mut Transport) -> Result<(), CloseReason> {
-        let (bytes, budget) = (&context.write_buffer, &context.services.budgets.buffered_bytes);
+    pub fn send(&mut self, bytes: &[u8], transport: &mut Transport) -> Result<(), CloseReason> {
         let taken = if self.is_empty() { transport.write(bytes)? } else { 0 };
         if taken < bytes.len() {
-            self.push(budget.hold(bytes[taken..].to_vec()).into());
+            self.0.push_back((Bytes::copy_from_slice(&bytes[taken..]), bytes.len() - taken));
         }
         Ok(())
     }
 
-    pub fn push(&mut self, chunk: Bytes) {
-        self.0.push_back(chunk);
+    pub fn push_shared(&mut self, body: Held) {
+        self.0.push_back((body.into(), 0));
     }
 
     /// Sends what the socket takes, and says whether that was anything.
     #[inline]
     pub fn flush(&mut self, transport: &mut Transport) -> Result<bool, CloseReason> {
         let mut progressed = false;
-        while let Some(chunk) = self.0.front_mut() {
+        while let Some((chunk, _)) = self.0.front_mut() {
             let taken = transport.write(chunk)?;
             progressed |= taken > 0;
             chunk.advance(taken);

@@ -6,7 +6,6 @@ use mio::net::TcpStream;
 use rustls::ServerConnection;
 
 use crate::net::CloseReason;
-use crate::net::budget::Charge;
 
 /// TLS records read in one turn. It bounds the turn of a peer whose records hold no data.
 const READS_PER_TURN: usize = 16;
@@ -17,20 +16,19 @@ pub struct TlsSession {
     received_bytes: usize,
     /// Handed to TLS, and not yet written to the socket.
     unsent_bytes: usize,
-    charge: Charge,
 }
 
 impl TlsSession {
-    pub fn new(connection: ServerConnection, charge: Charge) -> Self {
-        Self { connection, received_bytes: 0, unsent_bytes: 0, charge }
+    pub fn new(connection: ServerConnection) -> Self {
+        Self { connection, received_bytes: 0, unsent_bytes: 0 }
     }
 
     pub fn is_handshaking(&self) -> bool {
         self.connection.is_handshaking()
     }
 
-    pub fn holds_buffers(&self) -> bool {
-        self.charge.amount() > 0
+    pub fn buffered_bytes(&self) -> usize {
+        self.received_bytes + self.unsent_bytes
     }
 
     pub fn read(&mut self, socket: &mut TcpStream, buffer: &mut [u8]) -> Result<usize, CloseReason> {
@@ -61,7 +59,7 @@ impl TlsSession {
         self.connection.writer().write(bytes).inspect(|&taken| self.unsent_bytes += taken)
     }
 
-    /// Sends what it holds, until the socket would block. Only what stays is charged, so a look-up touches no counter.
+    /// Sends what it holds, until the socket would block.
     pub fn flush(&mut self, socket: &mut TcpStream) -> io::Result<()> {
         let mut outcome = Ok(());
         while outcome.is_ok() && self.connection.wants_write() {
@@ -70,7 +68,6 @@ impl TlsSession {
         if outcome.is_ok() {
             self.unsent_bytes = 0;
         }
-        self.charge.set(self.received_bytes + self.unsent_bytes);
         outcome
     }
 }

@@ -5,9 +5,8 @@ use std::io::{self, ErrorKind, Read, Write};
 use mio::net::TcpStream;
 use rustls::ServerConnection;
 
-use super::context::WorkerServices;
 use super::tls_session::TlsSession;
-use crate::net::{CloseReason, Opening, OpeningStep, Peer};
+use crate::net::{CloseReason, Opening, OpeningStep, Peer, TlsAcceptor};
 
 pub struct Transport {
     socket: TcpStream,
@@ -64,8 +63,8 @@ impl Transport {
     }
 
     #[inline]
-    pub fn holds_buffers(&self) -> bool {
-        matches!(&self.state, TransportState::Tls(session) if session.holds_buffers())
+    pub fn buffered_bytes(&self) -> usize {
+        if let TransportState::Tls(session) = &self.state { session.buffered_bytes() } else { 0 }
     }
 
     /// The peer has closed, so all that it sent has arrived.
@@ -75,12 +74,7 @@ impl Transport {
 
     /// Gives the number of bytes read, from none to `limit`.
     #[inline]
-    pub fn read(
-        &mut self,
-        buffer: &mut [u8],
-        limit: usize,
-        services: &WorkerServices,
-    ) -> Result<usize, CloseReason> {
+    pub fn read(&mut self, buffer: &mut [u8], limit: usize, tls: &TlsAcceptor) -> Result<usize, CloseReason> {
         if !self.readable {
             return Ok(0);
         }
@@ -90,7 +84,7 @@ impl Transport {
                 self.readable = count == limit || self.ending;
             }),
             TransportState::Tls(session) => session.read(&mut self.socket, &mut buffer[..limit]),
-            TransportState::Opening { .. } => self.open(buffer, services).map(|()| 0),
+            TransportState::Opening { .. } => self.open(buffer, tls).map(|()| 0),
         };
         match outcome {
             Err(CloseReason::Broken(error)) if error.kind() == ErrorKind::WouldBlock => {
@@ -127,10 +121,10 @@ impl Transport {
 
     /// Peeks, so that the bytes stay in the socket until it is clear whose they are.
     #[cold]
-    fn open(&mut self, buffer: &mut [u8], services: &WorkerServices) -> Result<(), CloseReason> {
+    fn open(&mut self, buffer: &mut [u8], tls: &TlsAcceptor) -> Result<(), CloseReason> {
         let TransportState::Opening { begun, opening } = &mut self.state else { return Ok(()) };
         let count = self.socket.peek(buffer)?;
-        match opening.step(&buffer[..count], &mut self.peer, &services.tls)? {
+        match opening.step(&buffer[..count], &mut self.peer, tls)? {
             OpeningStep::ReadMore if self.ending || count == 0 => return Err(CloseReason::Closed),
             OpeningStep::ReadMore => (*begun, self.readable) = (true, false),
             OpeningStep::Skip(length) => {
@@ -138,10 +132,7 @@ impl Transport {
                 *begun = false;
             }
             OpeningStep::Tls(config) => {
-                let session = TlsSession::new(
-                    ServerConnection::new(config)?,
-                    services.budgets.buffered_bytes.charge(0),
-                );
+                let session = TlsSession::new(ServerConnection::new(config)?);
                 self.state = TransportState::Tls(Box::new(session));
             }
             OpeningStep::Plain => self.state = TransportState::Plain,

@@ -27,6 +27,15 @@ tests:
   # Each of these faults alone fires its own alert, and no other.
   - interval: 1m
     input_series:
+      - { series: 'waypost_problems{instance="b", kind="not_ready"}', values: 1 1 0x39 }
+      - { series: 'waypost_problems{instance="b", kind="broker_refused"}', values: 0x20 1x20 }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 19m, exp_samples: [] }
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 33m
+        exp_samples: [{ labels: '{alertname="WaypostHasProblems"}', value: 1 }]
+  - interval: 1m
+    input_series:
       - { series: 'waypost_broker_groups_without_master{instance="b"}', values: 0x20 1x20 }
     promql_expr_test:
       - { expr: ALERTS, eval_time: 19m, exp_samples: [] }

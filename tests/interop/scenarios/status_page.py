@@ -86,7 +86,7 @@ def status_page(trial: Trial) -> None:
         with closing(server.connect()) as crashing:
             crashing.call(Registration("c", "zz", "192.0.2.9:1", topics=topics).register())
         await_text("#brokers tr:nth-child(1)", "zz lost")
-        await_text("#warnings", 'in ["zz"], no broker is left')
+        await_text("#warnings", '"zz" has no broker left')
         await_text("#brokers tr:nth-child(2)", "logs-a no master drained, held")
         expect_equal(
             browser.texts("#brokers td:first-child")[3:15],

@@ -6,14 +6,28 @@ import { badge, byId, byName, count, duration, element, lines, show, table, time
  * @typedef {{id: number, address: string, role: keyof ROLES, heartbeatAgeMillis: ?number,
  *   heartbeatTimeoutMillis: ?number}} Broker
  * @typedef {{name: string, clusters: string[], zone: ?string, brokers: Broker[]}} Group
- * @typedef {{groups: Group[], drains: Record<string, "held" | "wiped">,
+ * @typedef {{kind: string, subject: string, message: string, advice: string}} Problem
+ * @typedef {{groups: Group[], problems: Problem[], drains: Record<string, "held" | "wiped">,
  *   drainChanges: Record<string, {by: ?string, unixMillis: ?number}>,
  *   lostGroups: Record<string, {address: string, unixMillis: number, reason: string}>}} Fleet
- * @typedef {{tone: "bad" | "warn", state: string, detail?: string}} Problem
+ * @typedef {{tone: "bad" | "warn", state: string, detail?: string}} State
  */
 
 const ROLES = { master: "master", actingMaster: "acting master", slave: "slave" };
 const GROUPS_SHOWN = 200;
+
+/**
+ * How each kind of problem shows beside its group.
+ * @type {Record<string, State>}
+ */
+const STATES = {
+  group_lost: { tone: "bad", state: "lost" },
+  group_stopped: { tone: "bad", state: "stopped" },
+  group_without_master: { tone: "bad", state: "no master" },
+  broker_refused: { tone: "bad", state: "refused" },
+  name_clash: { tone: "warn", state: "name clash" },
+  heartbeat_late: { tone: "warn", state: "heartbeat late" },
+};
 
 /**
  * A name such as `constructor` must not find what every object has.
@@ -29,49 +43,50 @@ function own(record, name) {
  * @param {Broker} broker
  * @param {number} staleMillis
  */
-function isLate({ heartbeatAgeMillis: age, heartbeatTimeoutMillis: timeout }, staleMillis = 0) {
+function isLate({ heartbeatAgeMillis: age, heartbeatTimeoutMillis: timeout }, staleMillis) {
   return age !== null && timeout !== null && age + staleMillis > timeout / 2;
 }
 
 /**
- * @param {Group} group
+ * A drain is no problem, since someone wanted it, but it shows like one.
+ * @param {string} name
+ * @param {Problem[]} problems
  * @param {Fleet} fleet
  */
-function problemsOf({ name, brokers }, { drains, drainChanges, lostGroups }) {
+function statesOf(name, problems, { drains, drainChanges, lostGroups }) {
   const [loss, drain, change] = [own(lostGroups, name), own(drains, name), own(drainChanges, name)];
-  /** @type {Problem[]} */
-  const problems = [];
-  if (loss) {
-    problems.push({ tone: "bad", state: "lost", detail: `${time(loss.unixMillis)}: ${loss.reason}` });
-  } else if (brokers.length > 0 && !brokers.some((broker) => broker.role === "master")) {
-    problems.push({ tone: "bad", state: "no master" });
-  }
-  if (brokers.some((broker) => isLate(broker))) problems.push({ tone: "warn", state: "heartbeat late" });
+  const states = [...new Set(problems.map(({ kind }) => STATES[kind]))];
+  if (loss && states[0]) states[0] = { ...states[0], detail: `${time(loss.unixMillis)}: ${loss.reason}` };
   if (drain === "held") {
     const detail = change?.unixMillis ? `by ${change.by}, ${time(change.unixMillis)}` : undefined;
-    problems.push({ tone: "warn", state: "drained, held", detail });
+    states.push({ tone: "warn", state: "drained, held", detail });
   } else if (drain) {
-    problems.push({ tone: "warn", state: "drained" });
+    states.push({ tone: "warn", state: "drained" });
   }
-  return problems;
+  return states;
 }
 
 /**
- * Also those that are lost, or drained while they are down.
+ * Also those that are lost or refused, or drained while they are down.
  * @param {Fleet} fleet
  */
 export function assess(fleet) {
   const groups = new Map(fleet.groups.map((group) => [group.name, group]));
-  for (const name of [...Object.keys(fleet.lostGroups), ...Object.keys(fleet.drains)]) {
+  const problems = Map.groupBy(
+    fleet.problems.filter(({ kind }) => own(STATES, kind)),
+    ({ subject }) => subject,
+  );
+  for (const name of [...problems.keys(), ...Object.keys(fleet.drains)]) {
     if (!groups.has(name)) groups.set(name, { name, clusters: [], zone: null, brokers: [] });
   }
-  /** @param {Problem[]} problems */
-  const rank = (problems) => ["bad", "warn", undefined].indexOf(problems[0]?.tone);
+  /** @param {State[]} states */
+  const rank = (states) => ["bad", "warn", undefined].indexOf(states[0]?.tone);
   return [...groups.values()]
-    .map((group) => ({ ...group, cluster: group.clusters.join(", "), problems: problemsOf(group, fleet) }))
+    .map((group) => ({ ...group, cluster: group.clusters.join(", ") }))
+    .map((group) => ({ ...group, states: statesOf(group.name, problems.get(group.name) ?? [], fleet) }))
     .map((group) => ({ ...group, lastAddress: own(fleet.lostGroups, group.name)?.address ?? "" }))
     .sort(
-      (a, b) => rank(a.problems) - rank(b.problems) || byName(a.cluster, b.cluster) || byName(a.name, b.name),
+      (a, b) => rank(a.states) - rank(b.states) || byName(a.cluster, b.cluster) || byName(a.name, b.name),
     );
 }
 
@@ -107,15 +122,15 @@ export function showGroups(groups, staleMillis) {
   );
   const rows = matching
     .slice(0, GROUPS_SHOWN)
-    .map(({ name, cluster, zone, brokers, problems, lastAddress }) => {
-      const states = problems.flatMap(({ tone, state, detail }) => [
+    .map(({ name, cluster, zone, brokers, states, lastAddress }) => {
+      const badges = states.flatMap(({ tone, state, detail }) => [
         badge(tone, state),
         ...(detail ? [element("span", "quiet", detail)] : []),
       ]);
       const absent = lastAddress ? `last at ${lastAddress}` : "not registered";
       return [
         name,
-        states.length > 0 ? lines(...states) : badge("good", "in service"),
+        badges.length > 0 ? lines(...badges) : badge("good", "in service"),
         [cluster || "–", zone].filter(Boolean).join(", zone "),
         brokers.length > 0
           ? element("div", "", ...brokers.map((broker) => member(broker, staleMillis)))

@@ -1,13 +1,13 @@
 // The top of the status page, and keeping all of it fresh.
 
 import { assess, showGroups } from "./brokers.js";
-import { badge, byId, count, duration, element, get, show, time } from "./dom.js";
+import { badge, byId, count, duration, element, get, lines, show, time } from "./dom.js";
 import { showChanges, showClients, showController } from "./sections.js";
 import { refreshMatches, refreshRoute } from "./topics.js";
 
 /**
  * @typedef {import("./brokers.js").Fleet & {version: string, uptimeSeconds: number, ready: boolean,
- *   warnings: string[], connections: number, topics: number, generation: number, controllerOnly: boolean,
+ *   connections: number, topics: number, generation: number, controllerOnly: boolean,
  *   controller?: import("./sections.js").Controller,
  *   controllerGroups?: import("./sections.js").ControllerGroup[]}} Status
  */
@@ -15,6 +15,7 @@ import { refreshMatches, refreshRoute } from "./topics.js";
 const REFRESH_MILLIS = 2000;
 const SILENT_AFTER_MILLIS = 5000;
 const TYPING_PAUSE_MILLIS = 120;
+const PROBLEMS_OF_KIND_SHOWN = 5;
 
 /** @type {?{status: Status, groups: ReturnType<assess>, at: number}} */
 let last = null;
@@ -24,22 +25,27 @@ let askedAt = Infinity;
 let hasFailed = false;
 let typingPause = 0;
 
+/** @param {import("./brokers.js").Problem[]} ofKind */
+function listItem(ofKind) {
+  const messages = ofKind.slice(0, PROBLEMS_OF_KIND_SHOWN).map(({ message }) => message);
+  if (ofKind.length > messages.length) messages.push(`and ${ofKind.length - messages.length} more`);
+  return element("li", "", lines(...messages, element("span", "quiet", ofKind[0].advice)));
+}
+
 /**
  * @param {Status} status
  * @param {ReturnType<assess>} groups
  */
 function showSummary(status, groups) {
-  const troubled = groups.filter((group) => group.problems.length > 0);
-  const states = troubled.flatMap((group) => group.problems);
+  const states = groups.flatMap((group) => group.states);
   const counts = [...new Map(states.map(({ state, tone }) => [state, tone]))].map(([state, tone]) =>
     badge(tone, `${state}: ${count(states.filter((one) => one.state === state).length, "group")}`),
   );
-  const warnings =
-    status.warnings.length > 0 ? [badge("warn", count(status.warnings.length, "warning"))] : [];
-  const problems = [...(status.ready ? [] : [badge("warn", "not ready")]), ...counts, ...warnings];
-  show("state", ...(problems.length > 0 ? problems : [badge("good", "ready")]));
+  const total = status.problems.length > 0 ? [badge("warn", count(status.problems.length, "problem"))] : [];
+  const badges = [...(status.ready ? [] : [badge("warn", "not ready")]), ...counts, ...total];
+  show("state", ...(badges.length > 0 ? badges : [badge("good", "ready")]));
   show("about", `version ${status.version}, up ${duration(status.uptimeSeconds * 1000)}`);
-  show("warnings", ...status.warnings.map((warning) => element("li", "", warning)));
+  show("warnings", ...[...Map.groupBy(status.problems, ({ kind }) => kind).values()].map(listItem));
   const totals = {
     Clusters: new Set(status.groups.flatMap((group) => group.clusters)).size,
     Groups: status.groups.length,
@@ -76,7 +82,7 @@ async function refresh() {
   if (hasRestarted || hasFailed || status.generation !== listedGeneration) await refreshMatches();
   listedGeneration = status.generation;
   await refreshRoute();
-  // A stuck worker fails this one alone, and the warnings then say so.
+  // A stuck worker fails this one alone, and the problems then say so.
   await get("clients").then(
     (clients) => showClients(/** @type {import("./sections.js").Clients} */ (clients)),
     () => {},

@@ -1,4 +1,4 @@
-//! The thread that follows edits of the certificates, the credentials, the address map and the address server's list.
+//! Following edits of the certificates, the credentials, the address map and the address server's list.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,10 +6,10 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use crossbeam_channel::RecvTimeoutError;
 
+use super::lifecycle::Lifecycle;
 use crate::config::Settings;
 use crate::net::{AccessKeys, TlsAcceptor, parse_list};
 use crate::routes::AddressMap;
-use crate::server::lifecycle::Lifecycle;
 use crate::util::followed_file::FollowedFile;
 
 /// An edit takes two checks, and has to show within a second.
@@ -22,14 +22,14 @@ pub struct FollowedFiles {
     pub address_map: Arc<ArcSwap<AddressMap>>,
     /// On one line with no line end, as clients want it.
     pub name_servers: Arc<ArcSwap<String>>,
-    files: Vec<FollowedFile>,
 }
 
 impl FollowedFiles {
-    pub fn open(settings: &Settings) -> Result<Self, String> {
-        let mut all = Self::default();
+    /// Also gives the files to [`follow`].
+    pub fn open(settings: &Settings) -> Result<(Self, Vec<FollowedFile>), String> {
+        let (all, mut files) = (Self::default(), Vec::new());
         if let Some(path) = &settings.credentials_file {
-            all.files.push(FollowedFile::open(
+            files.push(FollowedFile::open(
                 "credentialsFile",
                 path,
                 all.access_keys.clone(),
@@ -40,23 +40,24 @@ impl FollowedFiles {
             let ports = [&[settings.listen_port], &*settings.extra_listen_ports].concat();
             let parse =
                 move |text: &str| AddressMap::parse(text).inspect(|map| warn_of_closed_ports(map, &ports));
-            all.files.push(FollowedFile::open("brokerAddressMapFile", path, all.address_map.clone(), parse)?);
+            files.push(FollowedFile::open("brokerAddressMapFile", path, all.address_map.clone(), parse)?);
         }
         if let Some(path) = &settings.address_server_file {
             if settings.http_listen_address.is_none() {
                 return Err("addressServerFile needs httpListenAddress".to_owned());
             }
             let list = all.name_servers.clone();
-            all.files.push(FollowedFile::open("addressServerFile", path, list, parse_name_servers)?);
+            files.push(FollowedFile::open("addressServerFile", path, list, parse_name_servers)?);
         }
-        Ok(all)
+        Ok((all, files))
     }
+}
 
-    pub fn follow(mut self, tls: &TlsAcceptor, lifecycle: &Lifecycle) {
-        while lifecycle.stop_signal.recv_timeout(CHECK_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-            tls.reload_if_changed();
-            self.files.iter_mut().for_each(FollowedFile::reload_if_changed);
-        }
+/// Blocks until the server stops.
+pub fn follow(mut files: Vec<FollowedFile>, tls: &TlsAcceptor, lifecycle: &Lifecycle) {
+    while lifecycle.stop_signal.recv_timeout(CHECK_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+        tls.reload_if_changed();
+        files.iter_mut().for_each(FollowedFile::reload_if_changed);
     }
 }
 

@@ -1,28 +1,66 @@
-//! What is wrong with broker groups and does not show in the routes: those that are gone, and ids that two brokers claim.
+//! What the routes do not show of brokers: groups that are gone, ids that two claim, and who was refused or accepted.
+//!
+//! Unlike an event, each entry lasts as long as its cause.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
+use std::net::IpAddr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use crate::net::Peer;
 use crate::routes::{Cause, Claim, Group, Leases, View};
 use crate::util::unix_millis;
-use crate::wire::state::Loss;
+use crate::wire::Fields;
+use crate::wire::state::GroupLoss;
 
 const MAX_ENTRIES: usize = 10_000;
+/// As many as `maxBrokers` can be.
+const MAX_HOSTS: usize = 65_535;
 const MAX_RIVALS: usize = 16;
 /// A group may be gone for good, and its warning has to end some time.
 const MILLIS_KEPT_AFTER_GOODBYE: u64 = 3_600_000;
 const MILLIS_KEPT_AFTER_FAULT: u64 = 24 * 3_600_000;
+/// A broker tries again at least once a minute, so one that has not has stopped.
+const REFUSAL_KEPT: Duration = Duration::from_secs(300);
+/// A name may be the very reason for a refusal.
+const MAX_QUOTED_CHARS: usize = 300;
 
-/// The writer changes it.
 #[derive(Default)]
-pub struct GroupProblems {
+pub struct BrokerHistory {
     has_had_a_broker: AtomicBool,
     /// By broker name.
-    losses: Mutex<BTreeMap<String, Loss>>,
+    losses: Mutex<BTreeMap<String, GroupLoss>>,
     /// By broker name and id.
     takeovers: Mutex<BTreeMap<(String, i64), BrokerIdContest>>,
+    /// By broker name and address, until it is accepted.
+    refusals: Mutex<BTreeMap<(String, String), (Instant, RefusedBroker)>>,
+    /// When a registration from each host was last accepted.
+    hosts: Mutex<BTreeMap<IpAddr, Instant>>,
+}
+
+#[derive(Clone)]
+pub struct RefusedBroker {
+    pub name: String,
+    address: String,
+    peer: Peer,
+    cause: String,
+}
+
+impl RefusedBroker {
+    pub fn new(fields: &Fields, peer: Peer, cause: &str) -> Self {
+        let (name, address) = name_and_address(fields);
+        Self { name, address, peer, cause: format!("{cause:.MAX_QUOTED_CHARS$}") }
+    }
+}
+
+impl fmt::Display for RefusedBroker {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Self { name, address, peer, cause } = self;
+        write!(out, "refused a registration of {address:?} of {name:?} from {peer}: {cause:?}")
+    }
 }
 
 struct BrokerIdContest {
@@ -32,18 +70,18 @@ struct BrokerIdContest {
     is_clash: bool,
 }
 
-impl GroupProblems {
+impl BrokerHistory {
     pub fn note_loss(&self, name: String, address: String, cause: Cause) {
         let ids = (name.clone(), i64::MIN)..=(name.clone(), i64::MAX);
         self.takeovers.lock().extract_if(ids, |_, _| true).for_each(drop);
         let is_fault = cause != Cause::Unregistered;
         self.keep_loss(
             name,
-            Loss { address, unix_millis: unix_millis(), reason: cause.to_string(), is_fault },
+            GroupLoss { address, unix_millis: unix_millis(), reason: cause.to_string(), is_fault },
         );
     }
 
-    pub fn keep_loss(&self, name: String, loss: Loss) {
+    pub fn keep_loss(&self, name: String, loss: GroupLoss) {
         insert_bounded(&mut self.losses.lock(), name, loss);
     }
 
@@ -52,16 +90,42 @@ impl GroupProblems {
         self.losses.lock().remove(name);
     }
 
+    pub fn note_refusal(&self, refused: RefusedBroker) {
+        let key = (refused.name.clone(), refused.address.clone());
+        insert_bounded(&mut self.refusals.lock(), key, (Instant::now(), refused));
+    }
+
+    pub fn refusals(&self) -> Vec<RefusedBroker> {
+        let mut refusals = self.refusals.lock();
+        refusals.retain(|_, (at, _)| at.elapsed() < REFUSAL_KEPT);
+        refusals.values().map(|(_, refused)| refused.clone()).collect()
+    }
+
+    /// `fields` are those of the registration.
+    pub fn note_acceptance(&self, fields: &Fields, peer: Peer) {
+        self.refusals.lock().remove(&name_and_address(fields));
+        let mut hosts = self.hosts.lock();
+        hosts.insert(peer.socket.ip(), Instant::now());
+        if hosts.len() > MAX_HOSTS {
+            let oldest = hosts.iter().min_by_key(|&(_, at)| at).map(|(&host, _)| host);
+            oldest.map(|host| hosts.remove(&host));
+        }
+    }
+
+    pub fn is_brokers_host(&self, host: IpAddr) -> bool {
+        self.hosts.lock().contains_key(&host)
+    }
+
     /// A copied broker does not count.
     pub fn has_had_a_broker(&self) -> bool {
         self.has_had_a_broker.load(Relaxed)
     }
 
-    pub fn loss_of(&self, name: &str) -> Option<Loss> {
+    pub fn loss_of(&self, name: &str) -> Option<GroupLoss> {
         self.losses.lock().get(name).cloned()
     }
 
-    pub fn losses(&self) -> BTreeMap<String, Loss> {
+    pub fn losses(&self) -> BTreeMap<String, GroupLoss> {
         let (mut losses, now) = (self.losses.lock(), unix_millis());
         losses.retain(|_, loss| {
             let kept = if loss.is_fault { MILLIS_KEPT_AFTER_FAULT } else { MILLIS_KEPT_AFTER_GOODBYE };
@@ -84,9 +148,9 @@ impl GroupProblems {
         warning
     }
 
-    /// A warning for each broker name that two clusters use, in which two live brokers claim one id, or whose
+    /// With a warning, each broker name that two clusters use, in which two live brokers claim one id, or whose
     /// address another name has taken.
-    pub fn clashes(&self, routes: &View, leases: &Leases) -> Vec<String> {
+    pub fn clashes(&self, routes: &View, leases: &Leases) -> Vec<(String, String)> {
         let mut warnings = BTreeMap::new();
         for (key @ (name, id), takeover) in self.takeovers.lock().iter().filter(|(_, last)| last.is_clash) {
             let Some(group) = routes.group(name) else { continue };
@@ -106,6 +170,7 @@ impl GroupProblems {
                 .remove(group.name())
                 .or_else(|| group.name_clash())
                 .or_else(|| taken_address(group, leases))
+                .map(|warning| (group.name().to_owned(), warning))
         };
         routes.groups().iter().map(AsRef::as_ref).filter_map(warning).collect()
     }
@@ -119,6 +184,11 @@ fn taken_address(group: &Group, leases: &Leases) -> Option<String> {
             format!("{address:?} is in the routes of {name:?}, but has since registered as {other:?}")
         })
     })
+}
+
+fn name_and_address(fields: &Fields) -> (String, String) {
+    let quote = |field| format!("{:.MAX_QUOTED_CHARS$}", fields.get(field).map_or("", |text| text));
+    (quote("brokerName"), quote("brokerAddr"))
 }
 
 fn insert_bounded<K: Ord, V>(table: &mut BTreeMap<K, V>, key: K, value: V) {

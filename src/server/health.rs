@@ -2,41 +2,41 @@
 
 use std::time::Duration;
 
-use super::context::HttpContext;
-use crate::server::metrics::Metrics;
+use super::metrics::Metrics;
+use super::name_server::NameServer;
 
 /// Each thread comes round at least once a second, and the largest registration takes less than that.
 const STUCK_AFTER: Duration = Duration::from_secs(10);
 
-pub fn liveness(context: &HttpContext) -> Result<(), String> {
+pub fn liveness(server: &NameServer) -> Result<(), String> {
     #[cfg(feature = "controller")]
-    if let Some(monitor) = context.controller.as_ref().filter(|_| context.config.current().controller_only) {
+    if let Some(monitor) = server.controller.as_ref().filter(|_| server.config.current().controller_only) {
         return monitor.liveness();
     }
     // The writer starts only after the warm start.
-    if context.lifecycle.time_open() <= STUCK_AFTER {
+    if server.lifecycle.time_open() <= STUCK_AFTER {
         return Ok(());
     }
-    check_progress(&context.metrics, context.lifecycle.uptime())
+    check_progress(&server.metrics, server.lifecycle.uptime())
 }
 
-pub fn readiness(context: &HttpContext) -> Result<(), String> {
-    liveness(context)?;
-    if context.lifecycle.is_sending_away() {
+pub fn readiness(server: &NameServer) -> Result<(), String> {
+    liveness(server)?;
+    if server.lifecycle.is_sending_away() {
         return Err("the server is stopping".to_owned());
     }
-    let opened = context.lifecycle.opened.get().ok_or("the server is copying the routes of its peers")?;
-    let settings = context.config.current();
+    let opened = server.lifecycle.opened.get().ok_or("the server is copying the routes of its peers")?;
+    let settings = server.config.current();
     #[cfg(feature = "controller")]
-    if let Some(monitor) = context.controller.as_ref().filter(|_| settings.controller_only) {
+    if let Some(monitor) = server.controller.as_ref().filter(|_| settings.controller_only) {
         return monitor.readiness(opened.at.elapsed());
     }
-    let remaining = context.lifecycle.seconds_to_register(&settings);
-    if context.lifecycle.is_filling(&settings) || !context.lifecycle.is_ready(&settings) {
+    let remaining = server.lifecycle.seconds_to_register(&settings);
+    if server.lifecycle.is_filling(&settings) || !server.lifecycle.is_ready(&settings) {
         return Err(format!("brokers have {remaining} s more to register (waitSecondsForService)"));
     }
     // A rollout must stop here, or it would leave every server without routes when the copies end.
-    if remaining == 0 && opened.has_copy && !context.problems.has_had_a_broker() {
+    if remaining == 0 && opened.has_copy && !server.history.has_had_a_broker() {
         return Err(
             "the peers have brokers, but none has registered here: see the log for refusals".to_owned()
         );

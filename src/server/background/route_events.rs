@@ -1,0 +1,42 @@
+//! What follows from the registry's events: an entry in the log and the history, a count, a call, a close.
+
+use crate::routes::Event;
+use crate::server::events::{ServerEvent, abridged};
+use crate::server::mailbox::WorkerMessage;
+use crate::server::name_server::NameServer;
+
+pub fn handle(event: Event, server: &NameServer) {
+    let NameServer { routes, events, history, .. } = server;
+    let record_clash = |clash| events.record(ServerEvent::NameClash(abridged(clash)));
+    match event {
+        Event::Joined(broker) => {
+            let clash = routes.view().group(&broker.name).and_then(|group| group.name_clash());
+            history.note_join(&broker.name);
+            events.record(ServerEvent::Joined(broker));
+            clash.map(record_clash);
+        }
+        Event::Left { name, id, address, cause } => {
+            server.metrics.writer.departures[cause as usize].add(1);
+            if routes.view().group(&name).is_none() {
+                history.note_loss(name.clone(), address.clone(), cause);
+            }
+            events.record(ServerEvent::Left { name, id, address, cause });
+        }
+        Event::Displaced { name, id, old, new } => {
+            _ = history.note_takeover(&name, id, old, new).map(record_clash)
+        }
+        Event::Outranked(broker) => events.record(ServerEvent::Outranked(broker)),
+        Event::DrainUndone { name, only_topic } => {
+            events.record(ServerEvent::DrainUndone { name, only_topic })
+        }
+        Event::TopicReturned { topic, name } => events.record(ServerEvent::TopicReturned { topic, name }),
+        Event::CopyEnded => events.record(ServerEvent::CopyEnded),
+        Event::LowestIdChanged(notice) if server.config.current().notify_min_broker_id_changed => {
+            server.outgoing.notices(&notice).for_each(|call| server.spawn(call));
+        }
+        Event::LowestIdChanged(_) => {}
+        Event::LastLeasesExpired(ids) => {
+            server.workers.iter().for_each(|worker| worker.send(WorkerMessage::Close(ids.clone())));
+        }
+    }
+}

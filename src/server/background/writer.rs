@@ -1,0 +1,78 @@
+//! The one thread that changes routes. It applies a batch, publishes once, and only then gives the results.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, Select};
+
+use super::route_events;
+use crate::routes::Registry;
+use crate::server::memory_trim::MemoryTrimmer;
+use crate::server::name_server::{NameServer, WriterJob};
+use crate::server::threads::lower_priority;
+
+/// The pause between two steps of a sweep, which leaves the core to others.
+const TIDY_INTERVAL: Duration = Duration::from_millis(2);
+/// How often an idle writer looks at the address map and at the copy of a warm start.
+const IDLE_INTERVAL: Duration = Duration::from_millis(200);
+
+pub fn run(
+    mut registry: Registry,
+    writes: &Receiver<WriterJob>,
+    registrations: &Receiver<WriterJob>,
+    server: &NameServer,
+) {
+    // Made once, so that an idle writer allocates nothing.
+    let mut work = Select::new();
+    work.recv(&server.lifecycle.stop_signal);
+    work.recv(writes);
+    work.recv(registrations);
+
+    let mut announced = server.routes.view().generation();
+    let (mut next_tidy, mut trimmer) = (None, MemoryTrimmer::default());
+    lower_priority();
+    while !server.lifecycle.is_stopped() {
+        server.metrics.writer.progress.mark(server.lifecycle.uptime());
+        let _ = work.ready_deadline(next_tidy.unwrap_or_else(|| Instant::now() + IDLE_INTERVAL));
+
+        let (now, address_map) = (Instant::now(), server.files.address_map.load_full());
+        if !Arc::ptr_eq(&address_map, &server.routes.view().address_map()) {
+            registry.set_address_map(address_map);
+        }
+        registry.expire_copy(server.lifecycle.uptime());
+        // Small changes go first and are published by themselves: a dead broker's routes should go at once.
+        apply(writes.try_iter().take(writes.len()), &mut registry, &mut announced, server);
+        if let Ok(job) = registrations.try_recv() {
+            apply([job], &mut registry, &mut announced, server);
+            trimmer.note_work(now);
+        }
+        trimmer.trim_if_due(now);
+        next_tidy = match next_tidy {
+            Some(due) if now >= due => registry.tidy().then(|| {
+                trimmer.note_work(now);
+                Instant::now() + TIDY_INTERVAL
+            }),
+            Some(due) => Some(due),
+            None => Some(Instant::now() + TIDY_INTERVAL),
+        };
+    }
+}
+
+/// `announced` is the generation of the routes that the watcher was last told of.
+fn apply(
+    jobs: impl IntoIterator<Item = WriterJob>,
+    registry: &mut Registry,
+    announced: &mut u64,
+    server: &NameServer,
+) {
+    let began = Instant::now();
+    let results = Vec::from_iter(jobs.into_iter().map(|job| job(registry, server)));
+    registry.publish();
+    let generation = server.routes.view().generation();
+    if std::mem::replace(announced, generation) != generation {
+        server.metrics.writer.publications.record(began.elapsed());
+        server.wake_watcher();
+    }
+    registry.take_events().into_iter().for_each(|event| route_events::handle(event, server));
+    results.into_iter().for_each(|give| give());
+}

@@ -1,0 +1,124 @@
+//! The one list of what is wrong. The status page, the API, the metrics and the commands all read it.
+//!
+//! To add a problem, give it a [`Kind`], a line in [`problems`], and a row in `docs/operations.md`.
+
+use super::events::abridged;
+use super::health;
+use super::name_server::NameServer;
+use crate::routes::Group;
+use crate::wire::state::Problem;
+
+/// Tools match a kind's name, so it never changes.
+#[derive(Clone, Copy)]
+pub struct Kind {
+    pub name: &'static str,
+    advice: &'static str,
+}
+
+/// Defines each kind, and `KINDS`, from rows of `CONSTANT = name, advice;`.
+macro_rules! kinds {
+    ($($constant:ident = $name:literal, $advice:literal;)+) => {
+        $(pub const $constant: Kind = Kind { name: $name, advice: $advice };)+
+        pub const KINDS: &[Kind] = &[$($constant),+];
+    };
+}
+
+kinds! {
+    UNHEALTHY = "unhealthy", "Restart this server.";
+    NOT_READY = "not_ready", "Wait before you restart another server or send clients here.";
+    NO_BROKERS = "no_brokers", "Check that the brokers run, and that their namesrvAddr lists this server.";
+    CONNECTIONS_FULL = "connections_full", "Raise that limit, or find who holds them with `waypost clients`.";
+    BROKER_REFUSED = "broker_refused", "Change the setting that is named, or the broker. It tries again by itself.";
+    NAME_CLASH = "name_clash", "Give each broker its own brokerName and brokerId, or stop the stray one.";
+    GROUP_LOST = "group_lost", "Start its brokers again, or check their network.";
+    GROUP_STOPPED = "group_stopped", "Start its brokers again. If it is retired, this ends after an hour.";
+    GROUP_WITHOUT_MASTER = "group_without_master", "Start its master again: the group takes no messages.";
+    HEARTBEAT_LATE = "heartbeat_late", "Check that broker and its network, before its lease ends.";
+}
+
+impl Kind {
+    fn problem(self, subject: &str, message: String) -> Problem {
+        let (kind, advice) = (self.name.to_owned(), self.advice.to_owned());
+        Problem { kind, subject: subject.to_owned(), message: abridged(message), advice }
+    }
+
+    pub fn count_in(self, problems: &[Problem]) -> usize {
+        problems.iter().filter(|problem| problem.kind == self.name).count()
+    }
+}
+
+/// Those of one kind stand together. The subject is a broker name, or empty for the server itself.
+pub fn problems(server: &NameServer) -> Vec<Problem> {
+    let mut problems = Vec::from_iter(match health::liveness(server) {
+        Err(cause) => Some(UNHEALTHY.problem("", cause)),
+        Ok(()) => health::readiness(server).err().map(|cause| NOT_READY.problem("", cause)),
+    });
+    if !server.config.current().controller_only {
+        add_those_of_name_server(server, &mut problems);
+    }
+    #[cfg(feature = "controller")]
+    for warning in server.controller.iter().flat_map(|monitor| monitor.status().warnings) {
+        problems.push(Problem {
+            kind: "controller".into(),
+            subject: String::new(),
+            message: warning,
+            advice: String::new(),
+        });
+    }
+    problems
+}
+
+fn add_those_of_name_server(server: &NameServer, problems: &mut Vec<Problem>) {
+    let (settings, groups, losses) =
+        (server.config.current(), server.routes.view().groups(), server.history.losses());
+    if problems.is_empty() && groups.is_empty() && losses.is_empty() {
+        problems.push(NO_BROKERS.problem("", "no broker is registered".to_owned()));
+    }
+    if server.seats.is_full(&settings) {
+        let message = format!("{}, so no further client can connect", server.seats.why_full(&settings));
+        problems.push(CONNECTIONS_FULL.problem("", message));
+    }
+    for refused in server.history.refusals() {
+        problems.push(BROKER_REFUSED.problem(&refused.name, refused.to_string()));
+    }
+    for (name, clash) in server.history.clashes(&server.routes.view(), &server.leases) {
+        problems.push(NAME_CLASH.problem(&name, clash));
+    }
+    for (kind, is_fault) in [(GROUP_LOST, true), (GROUP_STOPPED, false)] {
+        for (name, loss) in losses.iter().filter(|(_, loss)| loss.is_fault == is_fault) {
+            problems.push(kind.problem(name, format!("{name:?} has no broker left, since {loss}")));
+        }
+    }
+    for name in groups.iter().filter(|group| !group.has_master()).map(|group| group.name()) {
+        problems.push(GROUP_WITHOUT_MASTER.problem(name, format!("{name:?} has no master")));
+    }
+    problems.extend(groups.iter().flat_map(|group| late_heartbeats(group, server)));
+}
+
+/// The members that have been silent for half of their lease.
+fn late_heartbeats(group: &Group, server: &NameServer) -> impl Iterator<Item = Problem> {
+    let (name, now) = (group.name(), server.lifecycle.uptime());
+    group.data.broker_addrs.values().filter_map(move |address| {
+        let lease = server.leases.of_member(group, address)?;
+        let (silence, timeout) = (lease.silence(now), lease.timeout);
+        (silence > timeout / 2).then(|| {
+            let (silence, timeout) = (silence.as_secs(), timeout.as_secs());
+            let message = format!("{address:?} of {name:?} has been silent for {silence} of its {timeout} s");
+            HEARTBEAT_LATE.problem(name, message)
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_manual_lists_every_kind() {
+        for kind in super::KINDS {
+            let row = format!("\n| `{}` |", kind.name);
+            assert!(
+                include_str!("../../docs/operations.md").contains(&row),
+                "docs/operations.md lacks {row}"
+            );
+        }
+    }
+}
