@@ -43,7 +43,6 @@ pub fn founders(peers: &Peers) -> Result<BTreeMap<NodeNumber, Member>, String> {
                 return Err(format!("{name} has the list {:?}", report.list));
             }
             Some(report) => report.store,
-            None if contact.speaks_only_version_1() => return Err(format!("{name} runs an earlier release")),
             None if contact.refuses => return Err(contact.error.unwrap_or_default()),
             None if contact.error.is_none() => return Err(format!("{name} has not answered yet")),
             None => {

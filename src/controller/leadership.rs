@@ -14,8 +14,9 @@ use tokio::time::{sleep, timeout};
 use tracing::{error, info, warn};
 
 use super::raft::format::{LogId, NodeNumber, Vote};
+use super::raft::message::NodeReport;
 use super::raft::recovery::NOBODY;
-use super::raft::{Contact, Metrics, Peers, Proposal, Raft, State};
+use super::raft::{Metrics, Peers, Proposal, Raft, State};
 use super::tasks::Tasks;
 
 /// How long a hand-over waits for a voter to get the last entries, or for a change of the voters to end.
@@ -71,14 +72,9 @@ impl Leadership {
         if self.is_leading() {
             return Some(self.peers.list.own_name.clone());
         }
-        let Vote { leader_id, committed } = self.metrics.borrow_watched().vote;
-        let leads = |name: &str, contact: &Contact| match contact.report() {
-            Some(report) => report.leads_in >= Some(leader_id.term) && self.peers.may_share_a_group(report),
-            None => {
-                let named = self.peers.store.founders().get(leader_id.node_id as usize);
-                contact.speaks_only_version_1() && committed && named.is_some_and(|named| named == name)
-            }
-        };
+        let term = self.metrics.borrow_watched().vote.leader_id.term;
+        let leads =
+            |report: &NodeReport| report.leads_in >= Some(term) && self.peers.may_share_a_group(report);
         self.peers.in_touch(leads).pop()
     }
 

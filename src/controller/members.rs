@@ -3,8 +3,9 @@
 //! An admin says which names belong to the group. The leader then sees to it that the store which runs under each
 //! name is a voter: a new store is added as a learner, and once it has caught up it takes the old one's place.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
+use futures_util::future::join_all;
 use openraft::async_runtime::WatchReceiver;
 use openraft::{ChangeMembers, Precondition};
 use tokio::time::timeout;
@@ -13,7 +14,7 @@ use tracing::{info, warn};
 use super::leadership::Leadership;
 use super::node::{DECISION_TIME, Undecided};
 use super::peer_list::is_node;
-use super::raft::format::{LogId, Member, Members, NodeNumber, random_id};
+use super::raft::format::{LogId, Member, NodeNumber, random_id};
 use super::raft::message::NodeReport;
 use super::raft::recovery;
 
@@ -53,9 +54,6 @@ impl Leadership {
         if !members.named(name).is_empty() {
             return Ok(());
         }
-        if members.lack_store_ids() {
-            return Err("the members can change only once every node runs this release".into());
-        }
         let store = random_id();
         let member = Member { name: name.into(), address: address.into(), store };
         self.commit(since, Change::AddNodes([(store, member)].into())).await
@@ -64,26 +62,22 @@ impl Leadership {
     /// `name` is not the leader's.
     pub async fn remove_member(&self, name: &str) -> Result<(), String> {
         let _turn = self.member_turn.lock().await;
-        let (mut since, members) = (self.members_since(), self.peers.members());
+        let (since, members) = (self.members_since(), self.peers.members());
         let leaving = members.named(name);
         if leaving.is_empty() {
             return Err(format!("{name:?} is not a member"));
         }
         let staying: BTreeSet<_> = members.all_voters().difference(&leaving).copied().collect();
-        let is_running = |number| number == self.peers.store.number() || self.peers.runs(number, &members);
-        let running = staying.iter().filter(|&&number| is_running(number)).count();
+        // Each is asked, since one that has just died would still count as in touch.
+        let is_running = async |&number| {
+            number == self.peers.store.number() || self.peers.runs_now(number, &members).await
+        };
+        let running = join_all(staying.iter().map(is_running)).await.into_iter().filter(|&runs| runs).count();
         if running <= staying.len() / 2 {
             return Err(format!(
                 "without {name}, only {running} of {} voters would be in reach",
                 staying.len()
             ));
-        }
-        if members.lack_store_ids() {
-            let identified = self.identify(&members, Some(name));
-            let identified =
-                identified.ok_or("the members can change only once every other node runs this release, and while the leader's list names all")?;
-            self.commit(since, Change::SetNodes(identified)).await?;
-            since = self.members_since();
         }
         let learners: BTreeSet<_> = leaving.difference(&members.all_voters()).copied().collect();
         self.commit(
@@ -101,11 +95,6 @@ impl Leadership {
                 Change::ReplaceAllVoters(wanted.clone()),
                 "finished a change of the voters".into(),
             ));
-        }
-        if members.lack_store_ids() {
-            let outcome =
-                "every Controller runs this release, so the group now knows its members by their stores";
-            return Some((Change::SetNodes(self.identify(&members, None)?), outcome.into()));
         }
         let voters = members.all_voters();
         self.peers.member_addresses().into_iter().find_map(|(name, address)| {
@@ -134,21 +123,6 @@ impl Leadership {
                 _ => None,
             }
         })
-    }
-
-    /// The members of format 1 with their store ids, once all have told them. One that is `leaving` need not.
-    fn identify(&self, members: &Members, leaving: Option<&str>) -> Option<BTreeMap<NodeNumber, Member>> {
-        let identify = |(&number, member): (&NodeNumber, &Member)| {
-            let store = match self.peers.working(&member.name) {
-                _ if number == self.peers.store.number() => self.peers.store.id(),
-                Some(report) if report.number == number && report.group_id.is_none() => report.store,
-                Some(report) if !report.has_history => random_id(),
-                _ if leaving == Some(&member.name) => random_id(),
-                _ => return None,
-            };
-            is_node(&member.name, &member.address).then(|| (number, Member { store, ..member.clone() }))
-        };
-        members.nodes.iter().map(identify).collect()
     }
 
     /// A group of two has no majority once a disk is lost. But every majority was both, so the survivor has it all.

@@ -46,8 +46,9 @@ pub(crate) use self::status::{Monitor, Status};
 use self::tasks::Tasks;
 pub(crate) use self::transfer::Export;
 use crate::config::{ControllerType, LiveConfig, Settings};
-use crate::net::remoting::Remoting;
-use crate::net::{self, Authorizer, TlsAcceptor, TlsMode};
+use crate::net::remoting::{Remoting, Request};
+use crate::net::{self, Authorizer, Probe, TlsAcceptor, TlsMode};
+use crate::wire::code::controller::request::GET_CONTROLLER_STATUS;
 
 type Failure = Box<dyn Error + Send + Sync>;
 
@@ -150,6 +151,18 @@ pub(crate) async fn recover(settings: &Settings) -> Result<Groups, Failure> {
         return Err(format!("there is no store {}", path.display()).into());
     }
     let store = open_store(&path, &list).await.map_err(|error| cannot_open(&path, &error))?;
+    // Beside a majority that still works, two leaders would issue the same epochs.
+    let remoting = Remoting::new(net::client_tls(settings)?, None);
+    for (name, address) in list.addresses.iter().filter(|(name, _)| **name != list.own_name) {
+        let ask = || remoting.call(address, Request::new(GET_CONTROLLER_STATUS), raft::CALL_TIME);
+        if let Probe::Answered(_) = net::probe(ask).await {
+            return Err(format!(
+                "Controller {name} still runs at {address}. If its group has a leader, start this node with an empty \
+                 directory instead. If not, stop every node first"
+            )
+            .into());
+        }
+    }
     let recovered =
         Tasks::on_tokio().spawn(async move { raft::recovery::recover(store, &list).await }).await?;
     Ok(recovered.map_err(|error| format!("cannot recover from {}: {error}", path.display()))?.groups)

@@ -41,7 +41,7 @@ pub async fn answer(node: &Node, envelope: &Envelope, body: &[u8]) -> Result<Vec
 
 pub fn report(node: &Node) -> ProbeAnswer {
     let (store, leadership) = (&node.peers.store, &node.leadership);
-    let failure = leadership.tasks.failure();
+    let (failure, members) = (leadership.tasks.failure(), node.peers.member_addresses());
     let report = NodeReport {
         store: store.id(),
         number: store.number(),
@@ -49,11 +49,12 @@ pub fn report(node: &Node) -> ProbeAnswer {
         // A store that did not open may have one.
         has_history: store.has_history() || failure.is_some(),
         list: node.peers.list.names(),
-        members: node.peers.member_addresses(),
         leads_in: leadership.is_leading().then(|| leadership.term()),
         holds_elections: node.holds_elections(),
+        out_of_reach: members.keys().filter(|name| !node.peers.is_in_touch(name)).cloned().collect(),
+        members,
         failure,
     };
     let last = leadership.raft.data_metrics().borrow_watched().last_log.map(Into::into);
-    ProbeAnswer { last, node: Some(report) }
+    ProbeAnswer { last, node: report }
 }

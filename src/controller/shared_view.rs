@@ -11,8 +11,8 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::leadership::Leadership;
+use super::raft::Peers;
 use super::raft::message::Call;
-use super::raft::{Contact, Peers};
 use super::rules::{Absence, Evidence, Group, Heartbeat, Identity, Liveness, Loss, Refusal, Sightings};
 use super::tasks;
 use crate::util::throttled;
@@ -120,7 +120,7 @@ impl SharedView {
 
     /// Asks every node that is in touch. One that does not answer counts as unsure.
     pub async fn gather(&self, clusters: &BTreeMap<String, String>) -> Evidence {
-        let asked = self.peers.in_touch(|_, contact| !Contact::speaks_only_version_1(contact));
+        let asked = self.peers.in_touch(|_| true);
         let ask = |name: String| async move {
             let answer = timeout(self.peers.election_timeout, self.ask(&name, clusters)).await;
             (name, answer.ok().flatten().unwrap_or_default())

@@ -12,6 +12,8 @@ mod listen;
 mod opening;
 mod peer;
 mod preamble;
+#[cfg(feature = "controller")]
+mod probe;
 pub(crate) mod remoting;
 pub(crate) mod reply;
 mod request;
@@ -25,6 +27,8 @@ pub(crate) use self::close_reason::CloseReason;
 pub(crate) use self::listen::{ACCEPT_RETRY_DELAY, listen};
 pub(crate) use self::opening::{Opening, OpeningStep};
 pub(crate) use self::peer::Peer;
+#[cfg(feature = "controller")]
+pub(crate) use self::probe::{Probe, probe};
 pub(crate) use self::request::{IncomingRequest, check_name};
 #[cfg(feature = "internals")]
 pub(crate) use self::tls::client_verifier;

@@ -83,6 +83,9 @@ fn a_group_is_recovered_from_its_last_store() {
         run(&Vec::from_iter(["recover"].into_iter().chain(settings.iter().map(String::as_str))))
     };
     assert_says(recover(&cluster, survivor), 255, "another process has it open");
+    let follower = (survivor + 1) % 3;
+    cluster.stop_node(follower);
+    assert_says(recover(&cluster, follower), 255, "still runs at");
     for lost in (0..3).filter(|&node| node != survivor) {
         cluster.stop_node(lost);
         fs::remove_dir_all(cluster.store(lost)).unwrap();

@@ -46,6 +46,7 @@ fn raft_messages_are_taken_only_from_peers() {
         .call(probe())
         .assert_refused(NO_PERMISSION, "not an address of n1");
     for (field, value, remark) in [
+        ("raftVersion", "1", "its raftVersion"),
         ("raftVersion", "3", "its raftVersion"),
         ("group", "other", "its group"),
         ("from", "n2", "not another member"),

@@ -60,7 +60,7 @@ fn a_malformed_message_is_refused_and_leaves_no_trace() {
     assert!(send(piece(json!([[0, 1]]), 0, "e30=", false)).json()["seen"].is_object());
     assert_eq!(send(piece(json!([[0, 1]]), 3, "e30=", false)).json(), "startOver");
     let valid = || peer_message(heartbeat(ballot(5, 1), Value::Null));
-    peer.call(valid()).assert_refused(1, "for a store of format 1");
+    peer.call(valid()).assert_refused(1, "it names no store");
     peer.call(valid().field("toStore", 7)).assert_refused(1, "it is for store 7");
 
     cluster.stop_node(0);

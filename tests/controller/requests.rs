@@ -59,7 +59,7 @@ pub fn update_config(line: &str) -> Request {
 
 /// From n1 to n0.
 pub fn peer_message(body: impl ToString) -> Request {
-    let request = Request::new(23000).field("raftVersion", 1).field("group", "test");
+    let request = Request::new(23000).field("raftVersion", 2).field("group", "test");
     request.field("from", "n1").field("to", "n0").body(body.to_string())
 }
 

@@ -48,21 +48,15 @@ fn a_store_of_format_1_opens_whole() {
 }
 
 #[test]
-fn three_stores_of_format_1_get_their_identities_when_the_last_one_runs() {
+fn three_stores_of_format_1_become_one_group() {
     let mut cluster = with_stores(&THREE);
-    let has_group_id =
-        |cluster: &Cluster| cluster.connect(0).call(probe()).json()["node"]["groupId"].is_u64();
     [0, 2].into_iter().for_each(|node| cluster.start_node(node).unwrap());
     assert_is_whole(&cluster);
-    assert!(!has_group_id(&cluster));
-    // Until then it takes the messages of version 1.
-    let vote = peer_message(r#"{"vote":{"ballot":{"term":1,"candidate":1,"won":false},"last":null}}"#);
-    assert_eq!(cluster.connect(0).call(vote.clone().field("members", "n0;n1;n2")).json()["granted"], false);
-    cluster.connect(0).call(vote.clone().field("members", "n0;n1")).assert_refused(1, "its members");
-
+    cluster.shorten_list(1, 2);
+    assert!(cluster.start_node(1).unwrap_err().to_string().contains(r#"needs the address of "n2""#));
+    let peers = (0..3).map(|node| format!("n{node}-{};", cluster.address(node))).collect();
+    cluster.settings.push(("controllerDLegerPeers".into(), peers));
     cluster.start_node(1).unwrap();
-    eventually("the group has an id", || has_group_id(&cluster));
-    cluster.connect(0).call(vote.field("members", "n0;n1;n2")).assert_refused(1, "names no store");
     for node in 0..3 {
         cluster.await_voters(3);
         cluster.stop_node(node);

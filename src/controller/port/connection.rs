@@ -159,12 +159,12 @@ fn frame_timeout(port: &Port) -> Option<Duration> {
     Some(port.node.config.current().frame_timeout())
 }
 
-/// The clock stands still while the process does not run, since a broker's heartbeats may be waiting in its socket.
+/// A pause of the process uses up at most half of the time that is left, since heartbeats may be waiting in the socket.
 async fn within<T>(time_left: &mut Option<Duration>, work: impl Future<Output = T>) -> Option<T> {
     let Some(time_left) = time_left else { return Some(work.await) };
     let mut work = pin!(work);
     while !time_left.is_zero() {
-        let (step, start) = (PauseDetector::INTERVAL, Instant::now());
+        let (step, start) = ((*time_left / 2).max(PauseDetector::INTERVAL), Instant::now());
         let outcome = timeout(step, &mut work).await;
         *time_left = time_left.saturating_sub(start.elapsed().min(step));
         if let Ok(value) = outcome {

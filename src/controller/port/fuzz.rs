@@ -86,8 +86,8 @@ async fn connect() -> DuplexStream {
     let config = test_config("n0-127.0.0.1:1;n1-127.0.0.1:2", "n0", &settings);
     let (list, tls) =
         (PeerList::new(config.settings()).unwrap(), TlsAcceptor::new(config.settings()).unwrap());
-    let mut rows = Rows::default();
-    rows.apply(&[Change::put("storeId", &STORE_ID)]);
+    let (mut rows, owner) = (Rows::default(), serde_json::json!({"group": "", "members": [], "id": "n0"}));
+    rows.apply(&[Change::put("storeId", &STORE_ID), Change::put("owner", &owner)]);
     let store = Store::open(rows, Box::new(Void), &list).await.unwrap();
     let peers = Peers::new(list, store, Arc::new(Void), Duration::from_millis(200));
     let node = start::node(Arc::new(LiveConfig::new(config)), peers, Import::NotAsked, Box::new(drop))

@@ -2,6 +2,7 @@
 //! between its releases. A change that an earlier release cannot read needs a new version of both formats.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use openraft::alias::{EntryOf, LogIdOf, SnapshotMetaOf, StoredMembershipOf, VoteOf};
 use openraft::impls::leader_id_adv::LeaderId;
@@ -27,11 +28,13 @@ pub type GroupId = u64;
 pub type Voters = Vec<BTreeSet<NodeNumber>>;
 
 /// Above every number of format 1, and exact in any JSON reader.
+pub const IDS: Range<u64> = 1 << 32..1 << 53;
+
 pub fn random_id() -> u64 {
-    fastrand::u64(1 << 32..1 << 53)
+    fastrand::u64(IDS)
 }
 
-/// The default stands for a member in format 1, which has only a number.
+/// The default stands for a voter of [`Content::Voters`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Member {
     pub name: String,
@@ -44,7 +47,6 @@ pub struct Member {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Members {
     pub voters: Voters,
-    /// Empty in format 1.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub nodes: BTreeMap<NodeNumber, Member>,
 }
@@ -60,9 +62,9 @@ impl Members {
         self.nodes.iter().filter(|(_, member)| member.name == name).map(|(&number, _)| number).collect()
     }
 
-    /// They are still those of format 1.
-    pub fn lack_store_ids(&self) -> bool {
-        self.nodes.values().any(|member| member.store == 0)
+    /// What a group that starts with these members is known by, on every node alike.
+    pub fn group_id(&self) -> Option<GroupId> {
+        self.nodes.values().map(|member| member.store).reduce(|sum, store| sum ^ store)
     }
 }
 
@@ -140,7 +142,7 @@ pub struct Record {
 pub enum Content {
     Blank,
     Proposal(Proposal),
-    /// The founders of a group in format 1.
+    /// The first entry of a group that began in format 1, and that named its members in a later one.
     Voters(Voters),
     Members(Members),
 }

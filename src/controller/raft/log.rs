@@ -6,9 +6,9 @@ use std::ops::RangeBounds;
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{LogIdOptionExt, LogState, RaftLogReader};
 
-use super::format::{Ballot, Content, Entry, LogId, Position, Record, Vote, encode};
+use super::format::{Ballot, Entry, LogId, Position, Record, Vote, encode};
 use super::rows::Change;
-use super::store::{FORMAT, LATEST_FORMAT, PURGED, Store, VOTE};
+use super::store::{PURGED, Store, VOTE};
 use super::{BATCH_BYTES, Types};
 
 impl Store {
@@ -69,13 +69,8 @@ impl RaftLogStorage<Types> for Store {
     where
         Entries: IntoIterator<Item = Entry> + Send,
     {
-        let mut changes = Vec::new();
-        for record in entries.into_iter().map(Record::from) {
-            if matches!(record.content, Content::Members(_)) {
-                changes.push(Change::put(FORMAT, &LATEST_FORMAT));
-            }
-            changes.push(Change::Append(record.at.index, encode(&record)));
-        }
+        let records = entries.into_iter().map(Record::from);
+        let changes = records.map(|record| Change::Append(record.at.index, encode(&record))).collect();
         self.write(|_| Ok(changes)).await?;
         flushed.io_completed(Ok(()));
         Ok(())

@@ -9,10 +9,9 @@ use tokio::sync::watch;
 
 use super::format::{LogId, Members, SnapshotHeader, SnapshotMeta, StoredMembership};
 use super::rows::Change;
-use super::store::Store;
+use super::store::{SNAPSHOT_HEADER, Store};
 use super::{Snapshot, State, Types};
 
-const HEADER: &str = "snapshotHeader";
 const SNAPSHOT: &str = "snapshot";
 
 pub struct Machine {
@@ -57,9 +56,8 @@ impl RaftStateMachine<Types> for Machine {
                 EntryPayload::Blank => false,
                 EntryPayload::Normal(proposal) => self.state.send_if_modified(|state| state.apply(proposal)),
                 EntryPayload::Membership(membership) => {
-                    // A group exists once its first stores are committed. Their ids give its own, on every node alike.
-                    let stores = Members::from(&membership).nodes.into_values().map(|member| member.store);
-                    if let Some(group_id) = stores.reduce(|sum, store| sum ^ store) {
+                    // A group exists once its first stores are committed.
+                    if let Some(group_id) = Members::from(&membership).group_id() {
                         self.store.join(group_id).await?;
                     }
                     self.applied.last_membership = StoredMembership::new(Some(entry.log_id), membership);
@@ -103,7 +101,7 @@ impl RaftSnapshotBuilder<Types> for SnapshotBuilder {
 impl Store {
     fn load_snapshot(&self) -> io::Result<Option<Snapshot>> {
         let rows = self.rows();
-        let saved = rows.get::<SnapshotHeader>(HEADER)?.zip(rows.get(SNAPSHOT)?);
+        let saved = rows.get::<SnapshotHeader>(SNAPSHOT_HEADER)?.zip(rows.get(SNAPSHOT)?);
         Ok(saved.map(|(header, state)| Snapshot { meta: header.into(), snapshot: state }))
     }
 
@@ -111,12 +109,13 @@ impl Store {
         let header = SnapshotHeader::from(meta.clone());
         self.write(|rows| {
             // A snapshot from the leader can overtake one that is being built here.
-            let is_overtaken =
-                rows.get::<SnapshotHeader>(HEADER)?.is_some_and(|saved| saved.through > header.through);
+            let is_overtaken = rows
+                .get::<SnapshotHeader>(SNAPSHOT_HEADER)?
+                .is_some_and(|saved| saved.through > header.through);
             Ok(if is_overtaken {
                 Vec::new()
             } else {
-                vec![Change::put(HEADER, &header), Change::put(SNAPSHOT, state)]
+                vec![Change::put(SNAPSHOT_HEADER, &header), Change::put(SNAPSHOT, state)]
             })
         })
         .await

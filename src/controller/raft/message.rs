@@ -50,9 +50,7 @@ pub enum Call {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProbeAnswer {
     pub last: Option<Position>,
-    /// Missing from a release that speaks only version 1.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub node: Option<NodeReport>,
+    pub node: NodeReport,
 }
 
 /// What a node says of itself.
@@ -70,6 +68,9 @@ pub struct NodeReport {
     /// The term in which it serves as the leader, if it does.
     pub leads_in: Option<u64>,
     pub holds_elections: bool,
+    /// The members that do not answer it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub out_of_reach: Vec<String>,
     /// Why it has stopped, if it has.
     pub failure: Option<String>,
 }

@@ -3,6 +3,7 @@
 mod envelope;
 mod file;
 pub mod format;
+mod format_1;
 mod inbox;
 mod log;
 mod machine;
@@ -32,9 +33,7 @@ use self::format::{Member, NodeNumber};
 pub use self::inbox::RaftInbox;
 use self::machine::Machine;
 use self::network::Network;
-#[cfg(feature = "internals")]
-pub use self::peers::Transport;
-pub use self::peers::{Contact, Peers};
+pub use self::peers::{CALL_TIME, Contact, Peers, Transport};
 pub use self::store::{Store, StoreError};
 use super::Failure;
 use super::rules::{Group, Groups};
@@ -118,6 +117,8 @@ pub async fn start(peers: &Arc<Peers>) -> Result<(Raft, watch::Receiver<State>),
         election_timeout_max: election_timeout,
         snapshot_policy: SnapshotPolicy::LogsSinceLast(ENTRIES_PER_SNAPSHOT),
         max_in_snapshot_log_to_keep: ENTRIES_KEPT,
+        // A leader without a majority falls silent at times, or the followers that it reaches would never vote for another.
+        quorum_loss_probe_interval: Some(election_timeout * 2),
         enable_pre_vote: Some(true),
         // A store that is put back from a backup keeps its id. It must be refilled, and must not lead on its old vote.
         allow_log_reversion: Some(true),

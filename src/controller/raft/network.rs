@@ -18,7 +18,7 @@ use tokio::time::Instant;
 
 use super::format::{LogId, Member, NodeNumber, SnapshotHeader, Vote, encode};
 use super::message::{AppendAnswer, Call, SnapshotAnswer, VoteAnswer};
-use super::peers::{Contact, Peers};
+use super::peers::Peers;
 use super::validate::Answer;
 use super::{BATCH_BYTES, Snapshot, State, Types};
 use crate::controller::{Failure, tasks};
@@ -34,7 +34,6 @@ pub struct Network(pub Arc<Peers>);
 /// One of openraft's ways to one member.
 pub struct MemberClient {
     peers: Arc<Peers>,
-    number: NodeNumber,
     member: Member,
     unanswered: Option<Append>,
 }
@@ -52,30 +51,21 @@ struct Append {
 impl RaftNetworkFactory<Types> for Network {
     type Network = MemberClient;
 
-    async fn new_client(&mut self, number: NodeNumber, member: &Member) -> MemberClient {
-        MemberClient { peers: Arc::clone(&self.0), number, member: member.clone(), unanswered: None }
+    async fn new_client(&mut self, _: NodeNumber, member: &Member) -> MemberClient {
+        MemberClient { peers: Arc::clone(&self.0), member: member.clone(), unanswered: None }
     }
 }
 
 impl MemberClient {
-    /// A member of format 1 gets its store id while openraft keeps this client.
-    fn member(&mut self) -> &Member {
-        if self.member.store == 0 {
-            self.member = self.peers.members().nodes.remove(&self.number).unwrap_or_default();
-        }
-        &self.member
-    }
-
     /// The call outlives openraft's patience, so that a slow handshake can finish and a dead connection is noticed.
-    fn start<T: Answer + Send + 'static>(&mut self, call: Call) -> oneshot::Receiver<Result<T, Failure>> {
-        let (Member { name, store, .. }, peers) = (self.member().clone(), Arc::clone(&self.peers));
+    fn start<T: Answer + Send + 'static>(&self, call: Call) -> oneshot::Receiver<Result<T, Failure>> {
+        let (Member { name, store, .. }, peers) = (self.member.clone(), Arc::clone(&self.peers));
         tasks::spawn(async move {
-            let store = Some(store).filter(|&store| store != 0);
             let found = peers.with_contact(&name, |contact| contact.report().map(|report| report.store));
-            if store.zip(found).is_some_and(|(wanted, found)| wanted != found) {
+            if found.is_some_and(|found| found != store) {
                 return Err("another store runs under its name".into());
             }
-            let answer = peers.call::<T>(&name, store, &call).await;
+            let answer = peers.call::<T>(&name, Some(store), &call).await;
             let objection =
                 if let Err(Error::Refused { remark, .. }) = &answer { Some(remark.clone()) } else { None };
             peers.edit(&name, |contact| contact.objection = objection);
@@ -103,11 +93,6 @@ impl RaftNetworkV2<Types> for MemberClient {
     type SnapshotData = State;
 
     async fn pre_vote(&mut self, request: VoteRequest<Types>, _: RPCOption) -> Answered<VoteResponse<Types>> {
-        let name = self.member().name.clone();
-        // It cannot be asked, and without its consent the node with the longest log might never stand.
-        if self.peers.with_contact(&name, Contact::speaks_only_version_1) {
-            return Ok(VoteResponse::new(request.vote, None, true));
-        }
         self.ask_for_vote(Call::PreVote {
             ballot: request.vote.into(),
             last: request.last_log_id.map(Into::into),

@@ -9,7 +9,7 @@ use openraft::async_runtime::WatchReceiver;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::envelope::Envelope;
 use super::format::{Member, Members, NodeNumber, StoreId, encode};
@@ -70,12 +70,7 @@ pub struct Contact {
 
 impl Contact {
     pub fn report(&self) -> Option<&NodeReport> {
-        self.answer.as_ref()?.node.as_ref()
-    }
-
-    /// It runs a release without pre-vote, sightings and store ids.
-    pub fn speaks_only_version_1(&self) -> bool {
-        self.answer.as_ref().is_some_and(|answer| answer.node.is_none())
+        Some(&self.answer.as_ref()?.node)
     }
 }
 
@@ -90,17 +85,10 @@ impl Peers {
         Self { list, store, transport, election_timeout, metrics, contacts, unlisted_caller, news }
     }
 
-    /// The latest in this node's log. A member of format 1 gets its name here, and has store 0.
+    /// The latest in this node's log.
     pub fn members(&self) -> Members {
         let Some(metrics) = self.metrics.get() else { return Members::default() };
-        let mut members = Members::from(metrics.borrow_watched().membership_config.membership());
-        if members.nodes.is_empty() {
-            for (number, name) in (0..).zip(self.store.founders()) {
-                let address = self.list.addresses.get(name).cloned().unwrap_or_default();
-                members.nodes.insert(number, Member { name: name.clone(), address, store: 0 });
-            }
-        }
-        members
+        Members::from(metrics.borrow_watched().membership_config.membership())
     }
 
     /// The members' addresses by name. This node's list has the last word, so that a node can move.
@@ -156,13 +144,7 @@ impl Peers {
     }
 
     pub fn may_share_a_group(&self, report: &NodeReport) -> bool {
-        let founders = self.store.founders().len() as u64;
-        match (self.store.group_id(), report.group_id) {
-            (Some(own), Some(theirs)) => own == theirs,
-            // Until a group of format 1 has its id, only its founders are in it.
-            (None, Some(_)) if founders > 0 => report.number < founders,
-            _ => true,
-        }
+        self.store.group_id().zip(report.group_id).is_none_or(|(own, theirs)| own == theirs)
     }
 
     /// Of those that have been called.
@@ -190,17 +172,25 @@ impl Peers {
         report.is_some_and(|report| report.number == number)
     }
 
+    /// The same, by a call that is made now.
+    pub async fn runs_now(&self, number: NodeNumber, members: &Members) -> bool {
+        let Some(member) = members.nodes.get(&number) else { return false };
+        let answer =
+            timeout(self.election_timeout, self.call::<ProbeAnswer>(&member.name, None, &Call::Probe)).await;
+        matches!(answer, Ok(Ok(ProbeAnswer { node, .. })) if node.number == number && node.failure.is_none())
+    }
+
     pub fn reaches_a_majority(&self) -> bool {
         let group = self.group_addresses();
         group.keys().filter(|name| self.is_in_touch(name)).count() > group.len() / 2
     }
 
     /// The names of the other nodes that are in touch and pass the test.
-    pub fn in_touch(&self, test: impl Fn(&str, &Contact) -> bool) -> Vec<String> {
+    pub fn in_touch(&self, test: impl Fn(&NodeReport) -> bool) -> Vec<String> {
         let contacts = self.contacts.lock();
         let passing = contacts
             .iter()
-            .filter(|(name, contact)| self.has_answered_lately(contact) && test(name, contact));
+            .filter(|(_, contact)| self.has_answered_lately(contact) && contact.report().is_some_and(&test));
         passing.map(|(name, _)| name.clone()).collect()
     }
 
@@ -217,8 +207,8 @@ impl Peers {
         let peers = Arc::clone(self);
         tasks::spawn(async move {
             let outcome = peers.call::<ProbeAnswer>(&name, None, &Call::Probe).await;
-            if let Some(report) = outcome.as_ref().ok().and_then(|answer| answer.node.as_ref()) {
-                peers.learn_group_id(report).await;
+            if let Ok(answer) = &outcome {
+                peers.learn_group_id(&answer.node).await;
             }
             let has_news = peers.edit(&name, |contact| {
                 contact.is_probing = false;

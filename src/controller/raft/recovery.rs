@@ -10,7 +10,7 @@ use super::format::{
 };
 use super::machine::Machine;
 use super::rows::Change;
-use super::store::{FORMAT, GROUP_ID, LATEST_FORMAT, VOTE};
+use super::store::{GROUP_ID, VOTE};
 use super::{Peers, Raft, State, Store};
 use crate::controller::Failure;
 use crate::controller::peer_list::PeerList;
@@ -30,7 +30,6 @@ pub async fn recover(mut store: Store, list: &PeerList) -> Result<State, Failure
     let term = raft_state.vote_ref().leader_id.term;
     let (ballot, record) = sole_voter(&store, &list.own_name, list.addresses.clone(), term, last);
     let changes = [
-        Change::put(FORMAT, &LATEST_FORMAT),
         Change::put(GROUP_ID, &random_id()),
         Change::put(VOTE, &ballot),
         Change::Append(record.at.index, encode(&record)),

@@ -8,19 +8,20 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::format::{GroupId, NodeNumber, StoreId, random_id};
+use super::format_1;
 use super::rows::{Change, Disk, Rows};
 use crate::controller::peer_list::PeerList;
 use crate::controller::tasks::Tasks;
 
-/// A store of format 1 keeps that number until every member has an identity, so that its release can still open it.
 pub(super) const LATEST_FORMAT: u32 = 2;
 
 pub(super) const FORMAT: &str = "format";
 pub(super) const GROUP_ID: &str = "groupId";
 pub(super) const VOTE: &str = "vote";
 pub(super) const PURGED: &str = "purged";
-const OWNER: &str = "owner";
-const STORE_ID: &str = "storeId";
+pub(super) const SNAPSHOT_HEADER: &str = "snapshotHeader";
+pub(super) const OWNER: &str = "owner";
+pub(super) const STORE_ID: &str = "storeId";
 
 const SHARING_HINT: &str = ". If nodes share this path, move the file into the folder waypost-ID of its node";
 
@@ -33,6 +34,8 @@ pub enum StoreError {
     Java(String),
     #[error("it holds the store {0:?}, of a node that the peer list does not name")]
     Unlisted(String),
+    #[error("it has format 1, and converting it needs the address of {0:?} in the peer list")]
+    UnlistedFounder(String),
     #[error("it has format {0}, and this release of Waypost reads formats up to {LATEST_FORMAT}")]
     Format(u32),
     #[error("it belongs to {found}, but the settings describe {expected}{SHARING_HINT}")]
@@ -69,11 +72,30 @@ impl From<serde_json::Error> for StoreError {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Owner {
-    group: String,
+pub(super) struct Owner {
+    pub group: String,
     /// The founders by node number, if the store began in format 1.
-    members: Vec<String>,
-    id: String,
+    pub members: Vec<String>,
+    pub id: String,
+}
+
+impl Owner {
+    fn new(list: &PeerList) -> Self {
+        Self { group: list.group.clone(), members: Vec::new(), id: list.own_name.clone() }
+    }
+
+    fn describe(&self) -> String {
+        format!("node {:?} of group {:?}", self.id, self.group)
+    }
+}
+
+/// What a store starts with.
+pub(super) fn empty(list: &PeerList) -> Vec<Change> {
+    vec![
+        Change::put(FORMAT, &LATEST_FORMAT),
+        Change::put(OWNER, &Owner::new(list)),
+        Change::put(STORE_ID, &random_id()),
+    ]
 }
 
 #[derive(Clone)]
@@ -83,7 +105,6 @@ pub struct Store(Arc<Inner>);
 struct Inner {
     id: StoreId,
     number: NodeNumber,
-    founders: Vec<String>,
     group_id: OnceLock<GroupId>,
     /// Never ahead of the disk.
     rows: Mutex<Rows>,
@@ -93,39 +114,34 @@ struct Inner {
 }
 
 impl Store {
-    /// Checks that the rows are this node's, and gives them an id if they have none.
+    /// Checks that the rows are this node's, and brings them to the latest format.
     pub async fn open(mut rows: Rows, disk: Box<dyn Disk>, list: &PeerList) -> Result<Self, StoreError> {
-        if let Some(later) = rows.get(FORMAT)?.filter(|&format| format > LATEST_FORMAT) {
+        let format = rows.get(FORMAT)?;
+        if let Some(later) = format.filter(|&format| format > LATEST_FORMAT) {
             return Err(StoreError::Format(later));
         }
-        let new_owner = Owner { group: list.group.clone(), members: Vec::new(), id: list.own_name.clone() };
-        let found = rows.get::<Owner>(OWNER)?;
-        if let Some(found) = found.filter(|found| (&found.group, &found.id) != (&list.group, &list.own_name))
-        {
-            let describe = |owner: Owner| format!("node {:?} of group {:?}", owner.id, owner.group);
-            return Err(StoreError::Foreign { found: describe(found), expected: describe(new_owner) });
-        }
-        if !rows.values.contains_key(STORE_ID) {
-            let mut changes = vec![Change::put(STORE_ID, &random_id())];
-            // A store of format 1 that no leader has written to may stand on a replaced disk.
-            if !rows.values.contains_key(PURGED) && rows.log.keys().all(|&index| index == 0) {
-                changes.extend([
-                    Change::put(FORMAT, &LATEST_FORMAT),
-                    Change::put(OWNER, &new_owner),
-                    Change::put(VOTE, &()),
-                    Change::RemoveEntries(0..=0),
-                ]);
+        let changes = match rows.get::<Owner>(OWNER)? {
+            None => empty(list),
+            Some(found) if (&found.group, &found.id) != (&list.group, &list.own_name) => {
+                return Err(StoreError::Foreign {
+                    found: found.describe(),
+                    expected: Owner::new(list).describe(),
+                });
             }
+            Some(owner) if format == Some(1) => format_1::convert(&rows, &owner, list)?,
+            Some(_) => Vec::new(),
+        };
+        if !changes.is_empty() {
             rows.apply(&changes);
             disk.write(changes.into()).await?;
         }
         let id = rows.get(STORE_ID)?.unwrap_or_default();
-        let founders = rows.get::<Owner>(OWNER)?.unwrap_or(new_owner).members;
-        let place = founders.iter().position(|name| *name == list.own_name);
+        let place = rows
+            .get::<Owner>(OWNER)?
+            .and_then(|owner| owner.members.iter().position(|name| *name == owner.id));
         Ok(Self(Arc::new(Inner {
             id,
             number: place.map_or(id, |place| place as NodeNumber),
-            founders,
             group_id: rows.get::<GroupId>(GROUP_ID)?.map_or_else(OnceLock::new, OnceLock::from),
             rows: Mutex::new(rows),
             disk: Some(tokio::sync::Mutex::new(disk)),
@@ -147,18 +163,13 @@ impl Store {
         self.0.number
     }
 
-    /// The names behind the node numbers of format 1. Empty unless this store began in that format.
-    pub fn founders(&self) -> &[String] {
-        &self.0.founders
-    }
-
     pub fn group_id(&self) -> Option<GroupId> {
         self.0.group_id.get().copied()
     }
 
     /// Until then it has acknowledged nothing that a broker was told, and any group may take it.
     pub fn has_history(&self) -> bool {
-        self.group_id().is_some() || !self.founders().is_empty()
+        self.group_id().is_some()
     }
 
     /// Ties the store to a group for good, unless it has one. Gives the group that it then has.
@@ -167,8 +178,11 @@ impl Store {
             return Ok(own);
         }
         self.write(|rows| {
-            let changes = [Change::put(GROUP_ID, &group_id), Change::put(FORMAT, &LATEST_FORMAT)];
-            Ok(if rows.values.contains_key(GROUP_ID) { Vec::new() } else { changes.into() })
+            Ok(if rows.values.contains_key(GROUP_ID) {
+                Vec::new()
+            } else {
+                vec![Change::put(GROUP_ID, &group_id)]
+            })
         })
         .await?;
         let stored = self.rows().get(GROUP_ID)?.unwrap_or(group_id);

@@ -188,15 +188,11 @@ fn messages_keep_their_form() {
             assert_eq!(String::from_utf8(encode(&serde_json::from_str::<T>(&json).unwrap())).unwrap(), json);
         }
     }
-    assert_stable::<ProbeAnswer>(&[r#"{"last":AT}"#, r#"{"last":null}"#]);
     assert_stable::<Call>(&[
         r#""probe""#,
         r#"{"vote":{"ballot":BALLOT,"last":AT}}"#,
         r#"{"append":{"ballot":BALLOT,"after":AT,"records":[{"at":AT,"content":"blank"},{"at":AT,"content":{"voters":[[0,1,2]]}},{"at":AT,"content":{"proposal":{"revision":5,"groups":{"a":GROUP,"b":null}}}}],"committed":null}}"#,
         r#"{"snapshot":{"ballot":BALLOT,"header":{"id":"10","through":AT,"voters":[[0]],"votersSince":AT},"offset":0,"base64":"e30=","done":true}}"#,
-    ]);
-    // Since version 2.
-    assert_stable::<Call>(&[
         r#""brokerLost""#,
         r#"{"sightings":{"broker-a":"c"}}"#,
         r#"{"preVote":{"ballot":BALLOT,"last":AT}}"#,

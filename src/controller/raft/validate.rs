@@ -38,10 +38,10 @@ impl Call {
     pub(super) fn validate(&self, sender: &Envelope, receiver: NodeNumber, members: &Members) -> Checked {
         let Some(ballot) = self.ballot() else { return Ok(()) };
         ballot.validate()?;
-        let is_senders = members.nodes.get(&ballot.candidate).is_none_or(|member| {
-            member.name == sender.from
-                && (member.store == 0 || sender.from_store.is_none_or(|store| store == member.store))
-        });
+        let is_senders = members
+            .nodes
+            .get(&ballot.candidate)
+            .is_none_or(|member| member.name == sender.from && sender.from_store == Some(member.store));
         require(is_senders && ballot.candidate != receiver, "the ballot is not the sender's")?;
         require(ballot.won != self.is_campaign(), "the ballot does not fit the call")?;
         for position in self.positions() {

@@ -12,6 +12,7 @@ use tracing::info;
 
 pub use self::monitor::Monitor;
 pub(super) use self::monitor::log_elections_of_others;
+pub use self::warnings::Warning;
 use super::node::{Elections, Node, Undecided};
 use super::raft::Contact;
 use super::rules::{BrokerId, Evidence, Group};
@@ -35,6 +36,9 @@ pub struct Status {
     pub groups_without_master: Vec<String>,
     pub groups_with_set_of_one: Vec<String>,
     pub groups_behind_brokers: Vec<String>,
+    #[serde(skip)]
+    pub problems: Vec<Warning>,
+    /// The same, as text.
     pub warnings: Vec<String>,
 }
 
@@ -119,15 +123,12 @@ pub fn status(node: &Node) -> Status {
         groups_without_master: groups_where(&|name, group| group.master.is_none() || is_unheard(name, group)),
         groups_with_set_of_one: groups_where(&|_, group| group.master.is_some() && group.in_sync.len() == 1),
         groups_behind_brokers: if is_leading { node.groups_behind.lock().clone() } else { Vec::new() },
+        problems: Vec::new(),
         warnings: Vec::new(),
         leader: leader.clone(),
     };
-    let is_left_out = leaders_report.is_some_and(|report| !report.members.contains_key(own_name));
-    status.warnings = match failure {
-        Some(cause) => vec![format!("the Controller has stopped: {cause}")],
-        None => [warnings::of_group(node, &status, is_left_out), warnings::of_settings(&status, &contacts)]
-            .concat(),
-    };
+    status.problems = warnings::all(node, &status, &contacts);
+    status.warnings = status.problems.iter().map(Warning::to_string).collect();
     status
 }
 

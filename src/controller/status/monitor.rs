@@ -29,7 +29,7 @@ impl Monitor {
     pub fn liveness(&self) -> Result<(), String> {
         match self.0.leadership.tasks.failure() {
             Some(cause) => Err(format!("the Controller has stopped: {cause}")),
-            None => warnings::of_progress(&self.0).map_or(Ok(()), Err),
+            None => warnings::of_progress(&self.0).map_or(Ok(()), |cause| Err(cause.to_owned())),
         }
     }
 

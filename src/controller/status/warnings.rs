@@ -1,6 +1,7 @@
 //! What is wrong, in words for an operator.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -9,99 +10,170 @@ use crate::controller::founding;
 use crate::controller::node::Node;
 use crate::controller::raft::Contact;
 use crate::controller::raft::format::Members;
-use crate::util::warning_about;
 
 const STUCK_AFTER: Duration = Duration::from_secs(10);
 
-pub fn of_progress(node: &Node) -> Option<String> {
+pub struct Warning {
+    /// Stable, for tools to match.
+    pub kind: &'static str,
+    /// A node's id or a broker name.
+    pub subject: String,
+    pub message: String,
+    /// What to do.
+    pub advice: &'static str,
+}
+
+impl Warning {
+    fn new(kind: &'static str, subject: &str, message: impl Into<String>, advice: &'static str) -> Self {
+        Self { kind, subject: subject.to_owned(), message: message.into(), advice }
+    }
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}. {}", self.message, self.advice)
+    }
+}
+
+pub fn all(node: &Node, status: &Status, contacts: &BTreeMap<String, Contact>) -> Vec<Warning> {
+    if let Some(cause) = node.leadership.tasks.failure() {
+        let advice = "Mend the disk, or empty the directory if the store is damaged, and restart the process";
+        return vec![Warning::new(
+            "controller_stopped",
+            &status.id,
+            format!("the Controller has stopped: {cause}"),
+            advice,
+        )];
+    }
+    let mut warnings = of_this_node(node, status, contacts);
+    warnings.extend(of_members(status, contacts));
+    warnings.extend(of_groups(status));
+    warnings
+}
+
+pub fn of_progress(node: &Node) -> Option<&'static str> {
     if node.view.liveness.lock().last_tick().elapsed() > STUCK_AFTER {
-        return Some("the Controller's thread is stuck".into());
+        return Some("the Controller's thread is stuck");
     }
     // An operator whose disks are slow raises the election time-out.
     let patience = STUCK_AFTER.max(node.peers.election_timeout);
-    (node.peers.store.writing_since()?.elapsed() > patience).then(|| "the Controller's disk is stuck".into())
+    (node.peers.store.writing_since()?.elapsed() > patience).then_some("the Controller's disk is stuck")
 }
 
 /// What is wrong with a node that is in reach.
 pub fn problem(node: &Node, members: &Members, name: &str, contact: &Contact, role: Role) -> Option<String> {
-    let Some(report) = contact.report() else { return Some("runs an earlier release".into()) };
-    let (store, is_leading) = (&node.peers.store, node.leadership.is_leading());
-    let is_member =
-        members.nodes.get(&report.number).is_some_and(|member| [0, report.store].contains(&member.store));
-    let is_foreign = match (store.group_id(), report.group_id) {
-        (Some(own), Some(theirs)) => own != theirs,
-        _ => store.has_history() && report.has_history && !is_member,
-    };
+    let (report, is_leading, own_name) =
+        (contact.report()?, node.leadership.is_leading(), &node.peers.list.own_name);
     if let Some(cause) = &report.failure {
         Some(format!("has stopped: {cause}"))
-    } else if is_foreign {
-        Some("has a store of another group: find out which group has the brokers' state before you empty either".into())
+    } else if !node.peers.may_share_a_group(report) {
+        Some("has a store of another group: empty the directories of the group that has no leader".into())
     } else if let Some(objection) = contact.objection.as_ref().filter(|_| is_leading) {
         Some(format!("refuses the leader's messages: {objection}"))
     } else if role == Role::Learner {
-        (name != node.peers.list.own_name && !members.nodes.is_empty()).then(|| "does not vote yet".into())
+        (name != own_name && !members.nodes.is_empty()).then(|| "does not vote yet".into())
+    } else if is_leading && !node.leadership.is_followed_by(report.number) {
+        Some("does not confirm the leader's messages".into())
     } else {
-        (is_leading && !node.leadership.is_followed_by(report.number))
-            .then(|| "does not confirm the leader's messages".into())
+        let mut missed = report.out_of_reach.iter().filter(|other| node.peers.is_in_touch(other));
+        missed.next().map(|other| format!("can be called, but cannot call {other}"))
     }
 }
 
+fn of_this_node(node: &Node, status: &Status, contacts: &BTreeMap<String, Contact>) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    let mut warn =
+        |kind, message: &str, advice| warnings.push(Warning::new(kind, &status.id, message, advice));
+    let leaders_report = status.leader.as_ref().and_then(|leader| contacts.get(leader)?.report());
+    if leaders_report.is_some_and(|report| !report.members.contains_key(&status.id)) {
+        let message = "this Controller is not a member of its group";
+        warn("controller_not_voting", message, "Add it with `waypost controller add`, or stop it");
+    } else if !node.peers.store.has_history()
+        && let Err(obstacle) = founding::founders(&node.peers)
+    {
+        let message =
+            format!("this Controller has an empty store, and waits for a leader to take it in: {obstacle}");
+        warn("controller_not_voting", &message, "Start the other nodes, with the same peer list");
+    } else if !status.votes() {
+        warn(
+            "controller_not_voting",
+            "this Controller does not vote yet",
+            "Wait until the leader has filled its store",
+        );
+    }
+    if let Some(message) = of_progress(node) {
+        warn("controller_stuck", message, "Check the disk and the load of its host");
+    }
+    if status.leader.is_none() {
+        let message = "the Controller has no leader with a majority, so no master can be replaced";
+        warn("controller_no_leader", message, "Start a majority of the nodes, and let them reach each other");
+    }
+    if let Some(address) = node.peers.list.misleading_address(node.has_remote_callers.load(Relaxed)) {
+        let message =
+            format!("the Controller's peer list advertises {address}, which other hosts cannot dial");
+        warn("controller_peer_list", &message, "List the addresses at which brokers reach the nodes");
+    }
+    warnings
+}
+
 /// An operator often sees only the leader's warnings, so these speak for every node.
-pub fn of_settings(status: &Status, contacts: &BTreeMap<String, Contact>) -> Vec<String> {
+fn of_members(status: &Status, contacts: &BTreeMap<String, Contact>) -> Vec<Warning> {
     let (members, mut warnings) =
         (Vec::from_iter(status.nodes.iter().map(|node| node.id.clone())), Vec::new());
-    for (name, report) in members.iter().filter_map(|name| Some((name, contacts.get(name)?.report()?))) {
+    for node in &status.nodes {
+        let name = &node.id;
+        let mut warn =
+            |kind, message: String, advice| warnings.push(Warning::new(kind, name, message, advice));
+        if let Some(problem) = &node.problem {
+            warn(
+                "controller_peer",
+                format!("Controller {name} {problem}"),
+                "Check that node's log, and its network",
+            );
+        }
+        let Some(report) = contacts.get(name).and_then(Contact::report) else { continue };
         if report.list != members {
-            warnings.push(format!(
-                "Controller {name} was started with the list {:?}, but the members are {members:?}",
-                report.list
-            ));
+            let (list, members) = (report.list.join(", "), members.join(", "));
+            let message =
+                format!("Controller {name} was started with the list {list}, but the members are {members}");
+            warn("controller_peer_list", message, "Restart it with a list of the members");
         }
         if report.holds_elections {
-            warnings.push(format!(
+            let message = format!(
                 "electMasterMaxRetryCount is 0 on Controller {name}, so as leader it replaces no dead master"
-            ));
+            );
+            warn("controller_elections_held", message, "Set it back to 3 when the work is done");
         }
     }
     warnings
 }
 
-pub fn of_group(node: &Node, status: &Status, is_left_out: bool) -> Vec<String> {
-    let mut warnings = Vec::new();
-    if is_left_out {
-        warnings.push(
-            "this Controller is not a member of its group: add it with `waypost controller add`, or stop it"
-                .into(),
-        );
-    } else if !node.peers.store.has_history()
-        && let Err(obstacle) = founding::founders(&node.peers)
-    {
-        warnings.push(format!(
-            "this Controller has an empty store, and waits for a leader to take it in: {obstacle}"
-        ));
-    } else if !status.votes() {
-        warnings.push("this Controller does not vote yet".into());
-    }
-    warnings.extend(of_progress(node));
-    if status.leader.is_none() {
-        warnings.push("the Controller has no leader with a majority, so no master can be replaced".into());
-    }
-    for other in &status.nodes {
-        warnings.extend(other.problem.as_ref().map(|problem| format!("Controller {} {problem}", other.id)));
-    }
-    if let Some(address) = node.peers.list.misleading_address(node.has_remote_callers.load(Relaxed)) {
-        warnings
-            .push(format!("the Controller's peer list advertises {address}, which other hosts cannot dial"));
-    }
-    for (names, trouble) in [
+fn of_groups(status: &Status) -> Vec<Warning> {
+    let kinds = [
         (
             &status.groups_behind_brokers,
-            "the Controller's state is behind the brokers, so name the master with `waypost controller elect`",
+            "controller_behind_brokers",
+            "the Controller's state is behind the brokers",
+            "Name the master with `waypost controller elect`",
         ),
-        (&status.groups_without_master, "there is no live master"),
-        (&status.groups_with_set_of_one, "the master alone is in sync, so it cannot be replaced"),
-    ] {
-        warnings.extend(warning_about(names, trouble));
+        (
+            &status.groups_without_master,
+            "controller_no_master",
+            "there is no live master",
+            "Start a replica that is in sync",
+        ),
+        (
+            &status.groups_with_set_of_one,
+            "controller_no_successor",
+            "the master alone is in sync, so it cannot be replaced",
+            "Start a slave, or let it catch up",
+        ),
+    ];
+    let mut warnings = Vec::new();
+    for (names, kind, trouble, advice) in kinds {
+        warnings.extend(
+            names.iter().map(|name| Warning::new(kind, name, format!("in {name:?}, {trouble}"), advice)),
+        );
     }
     warnings
 }

@@ -4,6 +4,7 @@ mod acl;
 mod command;
 mod connection;
 mod error;
+mod resolver;
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
@@ -22,6 +23,7 @@ pub(crate) use self::command::{Request, Response};
 use self::connection::Connection;
 pub(crate) use self::connection::MAX_REPLY_BYTES;
 pub(crate) use self::error::Error;
+use self::resolver::Resolver;
 use super::host_and_port;
 use crate::wire::code::response;
 
@@ -37,6 +39,7 @@ pub(crate) struct Remoting(Arc<Pool>);
 struct Pool {
     tls: Option<TlsConnector>,
     credentials: Option<Credentials>,
+    resolver: Resolver,
     slots: Mutex<HashMap<String, Slot>>,
 }
 
@@ -45,7 +48,7 @@ type Slot = Arc<OnceCell<Connection>>;
 
 impl Remoting {
     pub fn new(tls: Option<Arc<rustls::ClientConfig>>, credentials: Option<Credentials>) -> Self {
-        Self(Arc::new(Pool { tls: tls.map(TlsConnector::from), credentials, slots: Mutex::default() }))
+        Self(Arc::new(Pool { tls: tls.map(TlsConnector::from), credentials, ..Pool::default() }))
     }
 
     /// Any code is a response. `limit` covers dialling too, and the one retry after `GO_AWAY`.
@@ -128,7 +131,7 @@ impl Remoting {
 
     async fn dial(&self, address: &str) -> io::Result<Connection> {
         let (host, port) = host_and_port(address).ok_or_else(|| io::Error::other("it is not host:port"))?;
-        let stream = TcpStream::connect((host, port)).await?;
+        let stream = TcpStream::connect(&*self.0.resolver.resolve(host, port).await?).await?;
         stream.set_nodelay(true)?;
         let Some(tls) = &self.0.tls else { return Ok(Connection::new(address, stream)) };
         let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;

@@ -9,7 +9,7 @@ from scenarios.address_map import address_map
 from scenarios.admin_tool import admin_tool
 from scenarios.beside_java import beside_java
 from scenarios.cluster_test import cluster_test
-from scenarios.controller_changes import controller_changes, controller_upgrade
+from scenarios.controller_changes import controller_changes
 from scenarios.controller_differential import controller_differential
 from scenarios.controller_failover import controller_failover
 from scenarios.controller_move import controller_move
@@ -73,7 +73,6 @@ SCENARIOS: dict[str, Callable[[Trial], None]] = {
     "controller-failover": controller_failover,
     "controller-move": controller_move,
     "controller-changes": controller_changes,
-    "controller-upgrade": controller_upgrade,
 }
 
 # They measure, take minutes, or need further programs. So they run only by name, or with --long.

@@ -1,14 +1,12 @@
 """What operators and networks do to Controllers, under real brokers and a producer."""
 
-import os
 import shutil
 import time
-from collections.abc import Callable
 
-from harness.checks import expect_equal, wait_until
+from harness.checks import expect_equal
 from harness.controller import Controllers
 from harness.far_host import FAR, NEAR, FarHost
-from harness.jvm import Settings, property_flags
+from harness.jvm import Settings
 from harness.nameserver import Waypost
 from harness.replica_pair import ReplicaPair
 from harness.trial import Trial
@@ -65,63 +63,4 @@ def controller_changes(trial: Trial) -> None:
         expect_equal(controllers.status()["term"], term, "the term")
 
     with trial.check("no acknowledged message is lost"):
-        print(f"          {pair.expect_nothing_lost(pair.start_consumer()):,} messages")
-
-
-def controller_upgrade(trial: Trial) -> None:
-    released = os.environ.get("WAYPOST_RELEASED_BIN", "")
-    if not released:
-        print("  not run: WAYPOST_RELEASED_BIN must name a build of the earlier release")
-        return
-    upgraded: set[int] = set()
-
-    class Upgradable(Waypost):
-        def _program(self) -> list[str]:
-            earlier = [released, *property_flags(self._properties)]
-            return super()._program() if self.port in upgraded else earlier
-
-    controllers = Controllers.of(trial.sandbox, Upgradable, 3)
-    pair = ReplicaPair(trial.sandbox, controllers)
-    first, second, third = controllers.nodes
-
-    def switch(change: Callable[[int], None], index: int) -> None:
-        server = controllers.servers[index]
-        change(server.port)
-        server.restart({})
-
-    def fail_over_under(is_upgraded: bool) -> None:
-        def has_such_a_leader() -> bool:
-            server = controllers.leader().server
-            if (server.port in upgraded) == is_upgraded:
-                return True
-            server.process.stop()
-            controllers.leader()
-            server.start()
-            time.sleep(_AFTERMATH_SECONDS)
-            return False
-
-        wait_until(has_such_a_leader, "a node of that release leads")
-        pair.await_both_in_sync()
-        pair.fail_over()
-
-    with trial.check(f"with {first.id} upgraded, a leader of either release fails over"):
-        switch(upgraded.add, 0)
-        fail_over_under(is_upgraded=True)
-        fail_over_under(is_upgraded=False)
-
-    with trial.check(f"with {second.id} upgraded too, {first.id} can still go back"):
-        switch(upgraded.add, 1)
-        fail_over_under(is_upgraded=True)
-        switch(upgraded.remove, 0)
-        pair.fail_over()
-        switch(upgraded.add, 0)
-
-    with trial.check(f"with {third.id} upgraded, a disk can be replaced, and no message is lost"):
-        switch(upgraded.add, 2)
-        controllers.await_voters()
-        third.server.process.kill()
-        shutil.rmtree(third.server.kv_file.parent / "controller")
-        third.server.start()
-        controllers.await_voters()
-        pair.fail_over()
         print(f"          {pair.expect_nothing_lost(pair.start_consumer()):,} messages")

@@ -67,7 +67,7 @@ fn an_empty_node_whose_list_is_out_of_date_founds_nothing() {
         world.found::<3>().await;
         world.start_among(0, [0]);
         seconds(5).await;
-        assert!(world.warns(1, r#"n0 was started with the list ["n0"]"#));
+        assert!(world.warns(1, "n0 was started with the list n0, but"));
         world.replace_disk(0);
         seconds(20).await;
         assert!(world.warns(0, "missing from its peer list") && world.disk(0).log.is_empty());
@@ -130,12 +130,22 @@ fn a_removal_that_would_cost_the_majority_is_refused() {
     story(async |world| {
         let [_, down, healthy] = world.found().await;
         world.crash(down);
-        seconds(3).await;
         assert!(world.change_members(healthy, false).await.unwrap().unwrap_err().contains("only 1 of 2"));
         world.change_members(down, false).await.unwrap().unwrap();
         world.start(down);
         seconds(3).await;
         assert!(world.warns(down, "not a member"));
+    });
+}
+
+#[test]
+fn three_of_five_elect_while_the_old_leader_still_reaches_one_of_them() {
+    story(async |world| {
+        let [leader, down, _, second, third] = world.found().await;
+        world.crash(down);
+        [second, third].into_iter().for_each(|node| world.cut(Host::Node(leader), Host::Node(node)));
+        let took = world.until("another leads", || world.leader().is_some_and(|other| other != leader)).await;
+        assert!(took < Duration::from_secs(10), "{took:?}");
     });
 }
 
