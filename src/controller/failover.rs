@@ -1,79 +1,148 @@
-//! The leader's watch over the masters, and the elections that it asks for itself.
+//! The leader's scan: gather what all nodes hear, ask the brokers what that leaves open, and decide for all groups at once.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
+use super::announce;
+use super::inquiries::Question;
 use super::node::Node;
-use super::rules::{Command, Election};
-use super::shared_view::{self, Death};
+use super::rules::{BrokerAnswer, BrokerId, Command, Election, Evidence, Findings, Group, Watch};
+use super::shared_view::{self, Clusters};
 use crate::util::throttled;
 
-/// While a master is unheard, but not yet known to be dead.
+/// While something about a group is open.
 const RECHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Never returns.
 pub async fn run(node: &Node) {
+    let mut is_restless = false;
     loop {
-        let mut pause = Duration::from_millis(node.config.current().scan_inactive_master_interval);
-        if !node.view.unheard.lock().is_empty() {
-            pause = pause.min(RECHECK_INTERVAL);
-        }
-        tokio::select! {
+        let pause = if is_restless { scan_interval(node).min(RECHECK_INTERVAL) } else { scan_interval(node) };
+        let is_new_term = tokio::select! {
             biased;
-            () = node.leadership.became_ready.notified() => node.view.unheard.lock().clear(),
-            () = node.view.broker_lost.notified() => {}
-            () = sleep(pause) => {}
+            () = node.leadership.became_ready.notified() => true,
+            () = node.view.news.notified() => false,
+            () = sleep(pause) => false,
+        };
+        if is_new_term || !node.leadership.is_leading() {
+            node.watches.lock().clear();
+            node.inquiries.retain(|_, _| false);
         }
-        if !node.leadership.is_leading() {
-            node.view.unheard.lock().clear();
-            continue;
-        }
-        let dead = scan(node).await;
-        if node.holds_elections() {
-            continue;
-        }
-        for name in dead {
-            if let Err(cause) =
-                node.execute(&name, &Command::Elect(Election::default()), "the Controller").await
-            {
-                throttled!(WARN, "the election in {name:?} is left to the next scan: {cause}");
-            }
+        if node.leadership.is_leading() {
+            is_restless = scan(node).await;
+        } else {
+            is_restless &= node.leadership.leader().is_none();
         }
     }
 }
 
-/// Gives the groups that need an election. Peers are asked only about masters that this node does not hear.
-async fn scan(node: &Node) -> Vec<String> {
-    let mut clusters = shared_view::clusters(&node.state.borrow().groups);
-    let own = node.view.own_evidence(&clusters);
-    clusters.retain(|name, _| {
-        let master = node.state.borrow().groups.get(name).and_then(|group| group.master);
-        master.is_none_or(|master| own.absence(name, master).is_some())
-    });
-    let shared = node.view.gather(&clusters).await;
+fn scan_interval(node: &Node) -> Duration {
+    Duration::from_millis(node.config.current().scan_inactive_master_interval)
+}
 
-    let state = node.state.borrow();
-    let (mut dead, mut unheard, mut behind) = (Vec::new(), BTreeMap::new(), Vec::new());
-    for (name, group) in &state.groups {
-        let evidence = if clusters.contains_key(name) { &shared } else { &own };
-        let alive = evidence.alive(name);
-        if group.later_epoch(&alive).is_some() {
-            behind.push(name.clone());
-        }
-        if group.master.is_none_or(|master| alive.contains_key(&master)) {
-            continue;
-        }
-        let since = node.view.unheard_since(name, group).unwrap_or_else(Instant::now);
-        unheard.insert((name.clone(), group.master_epoch), since);
-        match node.view.death(name, group, evidence) {
-            // As upstream's scan, this leaves alone a group of which nothing is heard at all.
-            Some(Death::LongUnheard) if alive.is_empty() => {}
-            Some(_) => dead.push(name.clone()),
-            None => {}
-        }
+/// Tells whether anything is left open.
+async fn scan(node: &Node) -> bool {
+    let mut clusters = node.view.strangers();
+    clusters.extend(shared_view::clusters(&node.state.borrow().groups));
+    let evidence = node.evidence(&clusters).await;
+    let (commands, is_restless) = examine(node, &clusters, &evidence);
+    if commands.is_empty() {
+        return is_restless;
     }
-    (*node.view.unheard.lock(), *node.groups_behind.lock()) = (unheard, behind);
-    dead
+    match node.execute_all(&commands, &evidence, "the Controller").await {
+        Ok(()) => node.view.news.notify_one(),
+        Err(cause) => throttled!(
+            WARN,
+            "the changes to {} broker groups are left to the next scan: {cause}",
+            commands.len()
+        ),
+    }
+    true
+}
+
+/// Gives the commands that would change something, and whether a question is urgent.
+fn examine(node: &Node, clusters: &Clusters, evidence: &Evidence) -> (Vec<(String, Command)>, bool) {
+    let (state, now, interval) = (node.state.borrow(), Instant::now(), scan_interval(node));
+    let listening_since = node.view.liveness.lock().listening_since(now);
+    let (mut commands, mut is_restless, mut known) = (Vec::new(), false, BTreeMap::new());
+    for (name, cluster) in clusters {
+        let group = state.groups.get(name);
+        let conditions = node.conditions(name, group, evidence, now);
+        let findings = &conditions.findings;
+        let mut watches = node.watches.lock();
+        let watch = watches.entry(name.clone()).or_default();
+        if let Some(group) = group {
+            watch.update(group, &conditions, listening_since, now);
+        }
+        for question in questions(group, findings, watch, interval, now) {
+            is_restless |= question.is_urgent;
+            if node.inquiries.ask(name, group, &question)
+                && let Some(group) = group
+            {
+                announce::correct_role(node, group, question.id, findings);
+            }
+        }
+        let is_dead = group.is_some_and(|group| watch.death(group, findings).is_some());
+        drop(watches);
+        let ids = findings.iter().filter(|(_, finding)| finding.is_heard()).map(|(id, _)| id);
+        known.insert(
+            &**name,
+            Vec::from_iter(ids.chain(group.into_iter().flat_map(|group| group.replicas.keys().copied()))),
+        );
+
+        let election = (is_dead && !node.holds_elections()).then_some(Command::Elect(Election::Controller));
+        let changes = |command: &Command| node.decide(name, group, command, evidence).group.as_ref() != group;
+        let command =
+            [Command::Rebuild { cluster: cluster.clone() }].into_iter().chain(election).find(changes);
+        commands.extend(command.map(|command| (name.clone(), command)));
+    }
+    node.watches.lock().retain(|name, _| state.groups.contains_key(name));
+    node.inquiries.retain(|name, id| known.get(name).is_some_and(|ids| ids.contains(&id)));
+    (commands, is_restless)
+}
+
+fn questions<'a>(
+    group: Option<&'a Group>,
+    findings: &'a Findings,
+    watch: &Watch,
+    interval: Duration,
+    now: Instant,
+) -> Vec<Question<'a>> {
+    // With nobody to elect, there is nothing to find out.
+    if !findings.iter().any(|(_, finding)| finding.is_heard() || finding.was_just_lost) {
+        return Vec::new();
+    }
+    let heard = findings.iter().filter(|(_, finding)| finding.is_heard());
+    let mut addresses: BTreeMap<BrokerId, &str> =
+        heard.filter_map(|(id, finding)| Some((id, &*finding.heartbeat.as_ref()?.address))).collect();
+    addresses.extend(
+        group.into_iter().flat_map(|group| &group.replicas).map(|(&id, replica)| (id, &*replica.address)),
+    );
+    let question = |(id, address)| {
+        let finding = findings.of(id);
+        let (answer, group) = (
+            finding.answer.as_ref().map(|(answer, _)| answer),
+            group.filter(|group| group.replicas.contains_key(&id)),
+        );
+        // A little less than the time between two scans, or every second one would find it too young.
+        let soon = RECHECK_INTERVAL * 9 / 10;
+        let (max_age, is_urgent) = match (group, watch.suspicious_since()) {
+            (Some(_), Some(since)) => (soon.min(now - since), true),
+            (Some(group), None) if group.is_in_doubt(findings) => (soon, true),
+            (Some(group), None) if group.master == Some(id) => (interval / 2, false),
+            (Some(group), None)
+                if finding.is_heard()
+                    && finding.rank().is_some_and(|rank| rank.epoch == group.master_epoch) =>
+            {
+                return None;
+            }
+            _ if answer == Some(&BrokerAnswer::Gone) => (interval / 2, false),
+            // A stranger, or a replica that may still take itself for the master.
+            _ => (soon, true),
+        };
+        Some(Question { id, address, max_age, is_urgent })
+    };
+    addresses.into_iter().filter_map(question).collect()
 }

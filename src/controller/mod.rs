@@ -1,11 +1,13 @@
 //! The Controller, which elects the master of each broker group. `docs/controller.md` is its manual.
 //!
 //! It has its own port and its own thread with a tokio runtime, and shares only settings, keys and certificates
-//! with the name server. Read `rules` first, and then `node`, which puts them on top of `raft`. `shared_view` says
-//! who is dead, and `founding` and `members` say who is a member.
+//! with the name server. Read `rules` first, and then `node`, which puts them on top of `raft`. `failover` watches
+//! the masters, and `founding` and `members` say who is a member.
 
+mod announce;
 mod failover;
 mod founding;
+mod inquiries;
 mod leadership;
 mod members;
 mod node;
@@ -28,7 +30,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
@@ -121,7 +123,9 @@ async fn open(
             "with tls.server.mode=enforcing, peers can reach each other only if tls.enable is true".into()
         );
     }
-    let remoting = Arc::new(Remoting::new(net::client_tls(&settings)?, None));
+    // Two, so that connections to brokers leave room for those to peers.
+    let dialling = net::client_tls(&settings)?;
+    let [remoting, brokers] = [dialling.clone(), dialling].map(|tls| Arc::new(Remoting::new(tls, None)));
     let (listener, address) = net::listen(list.own_port(), &settings)?;
     let path = locate_store(&settings, &list)?;
     let import = read_import(&settings, path.exists())?;
@@ -135,7 +139,7 @@ async fn open(
     };
     info!("Controller {} listens on {address}, with its store in {path:?}", list.own_name);
     let peers = Peers::new(list, store, remoting, Duration::from_millis(settings.raft_election_timeout));
-    let node = start::node(config, peers, import, election_log).await?;
+    let node = start::node(config, peers, brokers, SystemTime::now(), import, election_log).await?;
     tasks::spawn(
         Port::new(Arc::clone(&node), tls, authorizer).serve(TcpListener::from_std(listener)?, address.port()),
     );

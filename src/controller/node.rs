@@ -1,27 +1,36 @@
 //! One node, and its answer to a command: decide it, replicate the result, tell the brokers.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use openraft::ReadPolicy;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
+use super::announce;
+use super::inquiries::{Inquiries, Question};
 use super::leadership::Leadership;
+use super::raft::format::encode;
 use super::raft::{Peers, Proposal, RaftInbox, State};
-use super::rules::{Command, Conditions, Decision, Election, Evidence, Group, Refusal};
-use super::shared_view::{self, Death, SharedView};
-use super::{protocol, tasks};
+use super::rules::{
+    BrokerId, Command, Conditions, Decision, Election, Evidence, Group, Refusal, Unfit, Watch,
+};
+use super::shared_view::{self, Clusters, SharedView};
 use crate::config::LiveConfig;
-use crate::util::throttled;
 
 /// Upstream's limit for a request.
 pub const DECISION_TIME: Duration = Duration::from_secs(5);
+
+/// For a replica that an admin has named.
+const CATCH_UP_TIME: Duration = Duration::from_secs(2);
+/// The start of 2026. A set changes less often than once a second, so the seconds since then are above every epoch
+/// of a set, even one that an earlier loss of stores has raised in the same way.
+const FLOOR_START: Duration = Duration::from_secs(1_767_225_600);
 
 /// Why there is no decision.
 #[derive(Debug, thiserror::Error)]
@@ -53,8 +62,11 @@ pub struct Node {
     pub inbox: RaftInbox,
     pub state: watch::Receiver<State>,
     pub elections: Mutex<Elections>,
-    /// On the leader: the groups whose brokers report a later epoch than the state has.
-    pub groups_behind: Mutex<Vec<String>>,
+    pub inquiries: Arc<Inquiries>,
+    /// On the leader, by broker name.
+    pub watches: Mutex<BTreeMap<String, Watch>>,
+    /// One moment on both clocks.
+    pub started: (SystemTime, Instant),
     /// Someone on another host has asked for the leader's address.
     pub has_remote_callers: AtomicBool,
     pub election_log: ElectionLog,
@@ -81,18 +93,21 @@ impl Node {
     }
 
     /// What all nodes know of the brokers in these groups. Nobody is asked about a group that this node hears whole.
-    pub async fn evidence(&self, names: &BTreeSet<String>) -> Evidence {
-        let (clusters, own, hears_all) = {
-            let state = self.state.borrow();
-            let groups = Vec::from_iter(names.iter().filter_map(|name| state.groups.get_key_value(name)));
-            let clusters = shared_view::clusters(groups.iter().copied());
-            let own = self.view.own_evidence(&clusters);
-            let hears_all = groups
-                .iter()
-                .all(|(name, group)| group.replicas.keys().all(|&id| own.absence(name, id).is_none()));
-            (clusters, own, hears_all)
-        };
-        if hears_all { own } else { self.view.gather(&clusters).await }
+    pub async fn evidence(&self, clusters: &Clusters) -> Evidence {
+        let (own, strangers) = (self.view.own_evidence(clusters), self.view.strangers());
+        let mut open = clusters.clone();
+        open.retain(|name, _| {
+            let (findings, state) = (own.findings(name), self.state.borrow());
+            let hears_all = |group: &Group| group.replicas.keys().all(|&id| findings.of(id).is_on_time());
+            strangers.contains_key(name) || !state.groups.get(name).is_some_and(hears_all)
+        });
+        if open.is_empty() { own } else { self.view.gather(clusters, &open).await }
+    }
+
+    /// The clusters of those groups that the state has.
+    pub fn clusters<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Clusters {
+        let state = self.state.borrow();
+        shared_view::clusters(names.into_iter().filter_map(|name| state.groups.get_key_value(name)))
     }
 
     pub async fn execute(
@@ -101,126 +116,149 @@ impl Node {
         command: &Command,
         sender: impl Display,
     ) -> Result<Decision, Undecided> {
-        let (decision, death) =
-            timeout(DECISION_TIME, self.settle(name, command)).await.or(Err(Undecided::TimedOut))??;
-        match (command, &decision.verdict, &decision.group) {
-            (Command::Elect(election), _, Some(group)) => {
-                let cause = match (election, death) {
-                    (Election { broker: None, designated: false }, Some(death)) => {
-                        format!("{sender} lost the master, since {death}")
-                    }
-                    (Election { designated: true, .. }, _) => format!("the admin at {sender} named it"),
-                    _ => format!("{sender} asked for an election"),
-                };
-                self.announce_election(name, group, &decision, &cause);
+        let (commands, sender) = ([(name.to_owned(), command.clone())], sender.to_string());
+        let settle = async {
+            if let Command::Elect(Election::Admin { id, .. }) = command {
+                let _ = timeout(CATCH_UP_TIME, self.await_catching_up(name, *id, command)).await;
             }
-            (Command::AlterInSync { members, .. }, Ok(()), _) => {
-                throttled!(INFO, "the replicas of {name:?} that are in sync are now {members:?}");
+            loop {
+                if !self.leadership.is_leading() {
+                    return Err(Undecided::NotLeader);
+                }
+                // Outside the turn, so that a silent peer delays only the commands that ask it.
+                let evidence =
+                    self.evidence(&self.clusters(command.depends_on_who_is_alive().then_some(name))).await;
+                if let Some(decision) = self.commit(&commands, &evidence, &sender).await?.pop() {
+                    return Ok(decision);
+                }
             }
-            (Command::Clean { ids, .. }, Ok(()), Some(_)) => {
-                throttled!(INFO, "{sender} cleaned {ids:?} of {name:?}")
-            }
-            (Command::Clean { .. }, Ok(()), None) => {
-                throttled!(INFO, "{sender} cleaned the broker group {name:?}")
-            }
-            _ => {}
-        }
-        Ok(decision)
+        };
+        timeout(DECISION_TIME, settle).await.or(Err(Undecided::TimedOut))?
     }
 
-    async fn settle(&self, name: &str, command: &Command) -> Result<(Decision, Option<Death>), Undecided> {
-        let names = BTreeSet::from_iter(command.depends_on_who_is_alive().then(|| name.to_owned()));
-        loop {
-            if !self.leadership.is_leading() {
-                return Err(Undecided::NotLeader);
-            }
-            // Outside the turn, so that a silent peer delays only the commands that ask it.
-            let evidence = self.evidence(&names).await;
-            let gathered_at = Instant::now();
-            let _turn = if command.only_reads() { None } else { Some(self.turn.lock().await) };
-            self.confirm_reading().await?;
-            if gathered_at.elapsed() > self.peers.election_timeout && !names.is_empty() {
-                continue;
-            }
-            let (decision, death, proposal) = self.decide(name, command, &evidence);
-            let Some(proposal) = proposal else { return Ok((decision, death)) };
-            if !proposal.fits(&self.config.current()) {
-                return Err(Undecided::TooLarge);
-            }
-            if self.leadership.raft.client_write(proposal).await.or(Err(Undecided::NotLeader))?.data {
-                return Ok((decision, death));
-            }
-            // A proposal that had timed out committed first, so this one was decided on an old state.
+    /// In one entry of the log. Those that do not fit, or that are overtaken by another change, are left undone.
+    pub async fn execute_all(
+        &self,
+        commands: &[(String, Command)],
+        evidence: &Evidence,
+        sender: &str,
+    ) -> Result<(), Undecided> {
+        timeout(DECISION_TIME, self.commit(commands, evidence, sender))
+            .await
+            .or(Err(Undecided::TimedOut))?
+            .map(drop)
+    }
+
+    /// Under load, a slave's last heartbeat is often older than its master's, so that it seems to be behind.
+    async fn await_catching_up(&self, name: &str, id: BrokerId, command: &Command) {
+        while self.leadership.is_leading() {
+            let evidence = self.evidence(&self.clusters([name])).await;
+            let Some(group) = self.state.borrow().groups.get(name).cloned() else { return };
+            let Err(Refusal::Unfit(_, Unfit::Behind(_))) =
+                self.decide(name, Some(&group), command, &evidence).verdict
+            else {
+                return;
+            };
+            let question = Question {
+                id,
+                address: &group.replicas[&id].address,
+                max_age: Duration::ZERO,
+                is_urgent: false,
+            };
+            self.inquiries.ask(name, Some(&group), &question);
+            sleep(CATCH_UP_TIME / 100).await;
         }
     }
 
-    fn decide(
+    /// Gives the decisions on the first commands, or none if the evidence or the state has become too old.
+    async fn commit(
+        &self,
+        commands: &[(String, Command)],
+        evidence: &Evidence,
+        sender: &str,
+    ) -> Result<Vec<Decision>, Undecided> {
+        let start = Instant::now();
+        let only_reads = commands.iter().all(|(_, command)| command.only_reads());
+        let _turn = if only_reads { None } else { Some(self.turn.lock().await) };
+        self.confirm_reading().await?;
+        if start.elapsed() > self.peers.election_timeout
+            && commands.iter().any(|(_, command)| command.depends_on_who_is_alive())
+        {
+            return Ok(Vec::new());
+        }
+        let mut proposal = Proposal { revision: self.state.borrow().revision, ..Proposal::default() };
+        let (mut room, mut decisions) = (Proposal::room(&self.config.current()), Vec::new());
+        for (name, command) in commands {
+            let before = self.state.borrow().groups.get(name).cloned();
+            let decision = self.decide(name, before.as_ref(), command, evidence);
+            if decision.group != before {
+                match room.checked_sub(encode(&(name, &decision.group)).len()) {
+                    Some(left) => room = left,
+                    None if decisions.is_empty() => return Err(Undecided::TooLarge),
+                    None => break,
+                }
+                proposal.groups.insert(name.clone(), decision.group.clone());
+            }
+            decisions.push((name, command, before, decision));
+        }
+        // A proposal that had timed out may commit first, so that this one was decided on an old state.
+        if !proposal.groups.is_empty()
+            && !self.leadership.raft.client_write(proposal).await.or(Err(Undecided::NotLeader))?.data
+        {
+            return Ok(Vec::new());
+        }
+        let announced = decisions.into_iter().map(|(name, command, before, decision)| {
+            announce::decision(self, name, command, before.as_ref(), &decision, sender);
+            decision
+        });
+        Ok(announced.collect())
+    }
+
+    pub fn decide(
         &self,
         name: &str,
+        group: Option<&Group>,
         command: &Command,
         evidence: &Evidence,
-    ) -> (Decision, Option<Death>, Option<Proposal>) {
-        let (state, settings) = (self.state.borrow(), self.config.current());
-        let before = state.groups.get(name);
-        let death = before.and_then(|group| self.view.death(name, group, evidence));
-        let replicas = || state.groups.values().map(|group| group.replicas.len()).sum::<usize>();
-        let conditions = Conditions {
-            alive: evidence.alive(name),
-            master_may_live: death.is_none(),
-            allow_unclean: settings.enable_elect_unclean_master,
-            is_full: matches!(command, Command::ApplyId { .. }) && replicas() >= settings.max_brokers,
+    ) -> Decision {
+        let mut conditions = self.conditions(name, group, evidence, Instant::now());
+        let may_add = match command {
+            Command::Rebuild { .. } => conditions
+                .findings
+                .iter()
+                .any(|(id, _)| group.is_none_or(|group| !group.replicas.contains_key(&id))),
+            command => matches!(command, Command::ApplyId { .. }),
         };
-        let decision = command.decide(name, before.cloned(), conditions);
-        let proposal = (decision.group.as_ref() != before).then(|| Proposal {
-            revision: state.revision,
-            groups: [(name.into(), decision.group.clone())].into(),
+        let replicas =
+            || self.state.borrow().groups.values().map(|group| group.replicas.len()).sum::<usize>();
+        conditions.is_full = may_add && replicas() >= self.config.current().max_brokers;
+        command.decide(name, group.cloned(), conditions)
+    }
+
+    pub fn conditions(
+        &self,
+        name: &str,
+        group: Option<&Group>,
+        evidence: &Evidence,
+        now: Instant,
+    ) -> Conditions {
+        let mut findings = evidence.findings(name);
+        self.inquiries.add_answers(name, group, &mut findings, now);
+        let watches = self.watches.lock();
+        let (watch, is_heard) = (watches.get(name), |id: &BrokerId| findings.of(*id).is_heard());
+        let is_dead = watch.zip(group).is_some_and(|(watch, group)| {
+            watch.death(group, &findings).is_some()
+                && (evidence.is_from_majority || group.replicas.keys().all(is_heard))
         });
-        (decision, death, proposal)
-    }
-
-    fn announce_election(&self, name: &str, group: &Group, decision: &Decision, cause: &str) {
-        let epoch = group.master_epoch;
-        match &decision.verdict {
-            Ok(()) => {
-                let address = group.master_address().unwrap_or_default();
-                (self.election_log)(format!(
-                    "elected {address:?} master of {name:?} in epoch {epoch}: {cause}"
-                ));
-                self.notify(group, decision);
-                self.elections.lock().elected += 1;
-            }
-            Err(Refusal::MasterStillExists(..)) => self.elections.lock().kept += 1,
-            Err(Refusal::MasterNotAvailable) => {
-                (self.election_log)(format!(
-                    "{name:?} has no master in epoch {epoch}: {cause}, and no live replica is in sync"
-                ));
-                self.elections.lock().failed += 1;
-            }
-            Err(refusal @ Refusal::Behind { .. }) => {
-                throttled!(WARN, "no election in {name:?}: {refusal}");
-                self.elections.lock().failed += 1;
-            }
-            Err(Refusal::NoCandidate) => {
-                throttled!(WARN, "an election in {name:?} found no live candidate that is in sync: {cause}");
-                self.elections.lock().failed += 1;
-            }
-            Err(_) => {}
-        }
-    }
-
-    /// Once and oneway, as upstream: a broker that misses the notice learns the same by polling.
-    fn notify(&self, group: &Group, decision: &Decision) {
-        if !self.config.current().notify_broker_role_changed {
-            return;
-        }
-        for (_, replica) in group.replicas.iter().filter(|(id, _)| decision.alive.contains_key(id)) {
-            let (transport, address) = (Arc::clone(&self.peers.transport), replica.address.clone());
-            let notice = protocol::role_notice(group);
-            tasks::spawn(async move {
-                if let Err(error) = transport.send_oneway(&address, notice).await {
-                    throttled!(WARN, "cannot tell a broker of its new role: {error}");
-                }
-            });
+        let seconds =
+            (self.started.0 + (now - self.started.1)).duration_since(SystemTime::UNIX_EPOCH + FLOOR_START);
+        Conditions {
+            master_may_live: !is_dead,
+            set_is_confirmed: watch.is_some_and(|watch| watch.set_is_confirmed),
+            set_epoch_floor: seconds.map_or(0, |seconds| seconds.as_secs().try_into().unwrap_or(0)),
+            allow_unclean: self.config.current().enable_elect_unclean_master,
+            is_full: false,
+            findings,
         }
     }
 }

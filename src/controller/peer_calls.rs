@@ -31,7 +31,7 @@ pub async fn answer(node: &Node, envelope: &Envelope, body: &[u8]) -> Result<Vec
             encode(&report(node))
         }
         Call::Sightings(clusters) => encode(&node.view.own_sightings(&clusters)),
-        Call::BrokerLost => encode(&node.view.broker_lost.notify_one()),
+        Call::BrokerLost => encode(&node.view.news.notify_one()),
         call => match node.leadership.tasks.failure() {
             Some(cause) => return Err(format!("this Controller has stopped: {cause}").into()),
             None => node.inbox.answer(envelope, call).await?,
@@ -53,6 +53,7 @@ pub fn report(node: &Node) -> ProbeAnswer {
         holds_elections: node.holds_elections(),
         out_of_reach: members.keys().filter(|name| !node.peers.is_in_touch(name)).cloned().collect(),
         members,
+        strangers: node.view.own_strangers(),
         failure,
     };
     let last = leadership.raft.data_metrics().borrow_watched().last_log.map(Into::into);

@@ -1,19 +1,18 @@
-//! Who is alive and who is dead, by what all nodes hear. Absence of knowledge is not death.
+//! Hearing the brokers, and pooling what all nodes hear.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::leadership::Leadership;
-use super::raft::Peers;
 use super::raft::message::Call;
-use super::rules::{Absence, Evidence, Group, Heartbeat, Identity, Liveness, Loss, Refusal, Sightings};
+use super::raft::{Peers, State};
+use super::rules::{Evidence, Group, Heartbeat, Identity, Liveness, Refusal, Sightings};
 use super::tasks;
 use crate::util::throttled;
 
@@ -21,82 +20,74 @@ use crate::util::throttled;
 const EXPIRY_STEP: Duration = Duration::from_millis(20);
 /// Keeps a call within the smallest frame, even with the longest names.
 const GROUPS_PER_CALL: usize = 250;
-/// A node that restarts over and over is never sure, and must not hold up a fail-over for good.
-const DOUBT_TIME: Duration = Heartbeat::DEFAULT_TIMEOUT.saturating_mul(3);
+
+/// The cluster of each broker name, which is how a node is asked about groups.
+pub type Clusters = BTreeMap<String, String>;
+
+pub fn clusters<'a>(groups: impl IntoIterator<Item = (&'a String, &'a Group)>) -> Clusters {
+    groups.into_iter().map(|(name, group)| (name.clone(), group.cluster.clone())).collect()
+}
 
 pub struct SharedView {
     leadership: Arc<Leadership>,
     peers: Arc<Peers>,
+    state: watch::Receiver<State>,
     pub liveness: Mutex<Liveness>,
-    /// On the leader, by broker name and epoch: the masters that no node hears, and since when.
-    pub unheard: Mutex<BTreeMap<(String, i32), Instant>>,
-    /// Wakes the leader when any node has lost a broker.
-    pub broker_lost: Notify,
-}
-
-/// Why a master counts as dead.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Death {
-    Seen(Loss),
-    LongUnheard,
-}
-
-impl fmt::Display for Death {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Seen(Loss::Closed) => "its connection closed",
-            Self::Seen(Loss::Expired) => "its heartbeats stopped",
-            Self::LongUnheard => "no node has heard it for a heartbeat time-out",
-        })
-    }
-}
-
-/// The cluster of each broker name, which is how a node is asked about groups.
-pub fn clusters<'a>(groups: impl IntoIterator<Item = (&'a String, &'a Group)>) -> BTreeMap<String, String> {
-    groups.into_iter().map(|(name, group)| (name.clone(), group.cluster.clone())).collect()
+    /// Wakes the leader's scan.
+    pub news: Arc<Notify>,
 }
 
 impl SharedView {
-    pub fn new(leadership: Arc<Leadership>) -> Self {
-        let (unheard, broker_lost) = Default::default();
+    pub fn new(leadership: Arc<Leadership>, state: watch::Receiver<State>) -> Self {
         let (peers, liveness) = (Arc::clone(&leadership.peers), Mutex::new(Liveness::new(Instant::now())));
-        Self { leadership, peers, liveness, unheard, broker_lost }
+        Self { leadership, peers, state, liveness, news: Arc::default() }
     }
 
-    pub fn hear(&self, beat: Heartbeat, connection: u64, limit: usize) -> Result<(), Refusal> {
-        self.liveness.lock().hear(beat, connection, Instant::now(), limit)
+    pub fn hear(
+        &self,
+        broker: Identity,
+        heartbeat: Heartbeat,
+        connection: u64,
+        limit: usize,
+    ) -> Result<(), Refusal> {
+        // To refuse a replica would make it seem dead.
+        let limit = if broker.is_replica_in(&self.state.borrow().groups) { usize::MAX } else { limit };
+        if self.liveness.lock().hear(broker, heartbeat, connection, Instant::now(), limit)? {
+            self.news.notify_one();
+        }
+        Ok(())
     }
 
     pub fn disconnect(&self, connection: u64) {
         let lost = self.liveness.lock().disconnect(connection, Instant::now());
-        self.report(&lost, Loss::Closed);
+        self.report(&lost, "its connection closed");
     }
 
     /// Never returns. It wakes when the first lease ends, where upstream would wait for its next scan.
     pub async fn expire_leases(&self) {
         loop {
-            let is_connected = self.is_connected();
-            let lost = self.liveness.lock().tick(Instant::now(), is_connected);
-            self.report(&lost, Loss::Expired);
+            let (lost, has_news) = self.liveness.lock().tick(Instant::now(), &self.state.borrow().groups);
+            self.report(&lost, "its heartbeats stopped");
+            if has_news {
+                self.wake_leader();
+            }
             let next_tick = Instant::now() + Liveness::TICK;
             let next_expiry = self.liveness.lock().next_deadline().map(|deadline| deadline + EXPIRY_STEP);
             sleep_until(next_expiry.map_or(next_tick, |expiry| expiry.min(next_tick))).await;
         }
     }
 
-    /// A node that is cut off from its peers may well be cut off from the brokers too.
-    fn is_connected(&self) -> bool {
-        self.leadership.leader().is_some() || self.peers.reaches_a_majority()
+    fn report(&self, lost: &[Identity], cause: &str) {
+        for Identity { name, id, .. } in lost {
+            throttled!(INFO, "the Controller lost broker {id} of {name:?}: {cause}");
+        }
+        if !lost.is_empty() {
+            self.wake_leader();
+        }
     }
 
-    fn report(&self, lost: &[Identity], loss: Loss) {
-        for Identity { name, id, .. } in lost {
-            throttled!(INFO, "the Controller lost broker {id} of {name:?}: {}", Death::Seen(loss));
-        }
-        if lost.is_empty() {
-            return;
-        }
-        self.broker_lost.notify_one();
+    fn wake_leader(&self) {
+        self.news.notify_one();
         if let Some(leader) = self.leadership.leader().filter(|leader| *leader != self.peers.list.own_name) {
             let peers = Arc::clone(&self.peers);
             // If this fails, the leader's next scan finds the same.
@@ -104,61 +95,54 @@ impl SharedView {
         }
     }
 
-    /// `clusters` gives the cluster of each broker name.
-    pub fn own_sightings(&self, clusters: &BTreeMap<String, String>) -> Sightings {
-        let sightings = self.liveness.lock().sightings(clusters, Instant::now());
-        // A stopped node still vouches for those that it hears, and its doubts hold up nobody.
-        Sightings {
-            is_complete: sightings.is_complete || self.leadership.tasks.failure().is_some(),
-            ..sightings
-        }
+    pub fn own_sightings(&self, clusters: &Clusters) -> Sightings {
+        self.liveness.lock().sightings(clusters, Instant::now())
     }
 
-    pub fn own_evidence(&self, clusters: &BTreeMap<String, String>) -> Evidence {
-        Evidence([(self.peers.list.own_name.clone(), self.own_sightings(clusters))].into())
+    pub fn own_evidence(&self, clusters: &Clusters) -> Evidence {
+        let nodes = [(self.peers.list.own_name.clone(), self.own_sightings(clusters))].into();
+        Evidence { nodes, is_from_majority: false }
     }
 
-    /// Asks every node that is in touch. One that does not answer counts as unsure.
-    pub async fn gather(&self, clusters: &BTreeMap<String, String>) -> Evidence {
-        let asked = self.peers.in_touch(|_| true);
+    /// Asks every node that is in touch about the `open` ones among the groups.
+    pub async fn gather(&self, clusters: &Clusters, open: &Clusters) -> Evidence {
         let ask = |name: String| async move {
-            let answer = timeout(self.peers.election_timeout, self.ask(&name, clusters)).await;
-            (name, answer.ok().flatten().unwrap_or_default())
+            let sightings = timeout(self.peers.election_timeout, self.ask(&name, open)).await.ok()??;
+            Some((name, sightings))
         };
-        let answers = join_all(asked.into_iter().map(ask)).await;
-        let mut evidence = self.own_evidence(clusters);
-        evidence.0.extend(answers);
-        evidence
+        let answers = join_all(self.peers.in_touch(|_| true).into_iter().map(ask)).await;
+        let mut nodes = self.own_evidence(clusters).nodes;
+        nodes.extend(answers.into_iter().flatten());
+        let members = self.peers.members();
+        let has_answered =
+            |number: &&u64| members.nodes.get(number).is_some_and(|member| nodes.contains_key(&member.name));
+        let is_from_majority =
+            members.voters.iter().all(|set| set.iter().filter(has_answered).count() > set.len() / 2);
+        Evidence { nodes, is_from_majority }
     }
 
-    async fn ask(&self, name: &str, clusters: &BTreeMap<String, String>) -> Option<Sightings> {
+    async fn ask(&self, name: &str, clusters: &Clusters) -> Option<Sightings> {
         let groups = Vec::from_iter(clusters.clone());
         let calls = groups.chunks(GROUPS_PER_CALL).map(async |chunk| {
             let call = Call::Sightings(chunk.iter().cloned().collect());
             self.peers.call::<Sightings>(name, None, &call).await.ok()
         });
-        let mut all = Sightings { is_complete: true, ..Sightings::default() };
+        let mut all = Sightings::default();
         for part in join_all(calls).await {
             let part = part?;
             all.groups.extend(part.groups);
-            all.is_complete &= part.is_complete;
+            all.last_heartbeats.extend(part.last_heartbeats);
         }
         Some(all)
     }
 
-    /// `None` unless the leader's last scan found that no node hears the group's present master.
-    pub fn unheard_since(&self, name: &str, group: &Group) -> Option<Instant> {
-        self.unheard.lock().get(&(name.to_owned(), group.master_epoch)).copied()
+    /// Some groups in which a node hears a broker that its state lacks.
+    pub fn strangers(&self) -> Clusters {
+        let reports = self.peers.contacts().into_values().filter_map(|contact| contact.answer);
+        reports.flat_map(|answer| answer.node.strangers).chain(self.own_strangers()).collect()
     }
 
-    /// `None` while the master may be alive.
-    pub fn death(&self, name: &str, group: &Group, evidence: &Evidence) -> Option<Death> {
-        let patience = match evidence.absence(name, group.master?)? {
-            Absence::Lost(loss) => return Some(Death::Seen(loss)),
-            Absence::Unexplained => Heartbeat::DEFAULT_TIMEOUT,
-            Absence::Unsure => DOUBT_TIME,
-        };
-        let since = self.unheard_since(name, group)?.max(self.liveness.lock().listening_since());
-        (since.elapsed() >= patience).then_some(Death::LongUnheard)
+    pub fn own_strangers(&self) -> Clusters {
+        self.liveness.lock().strangers()
     }
 }

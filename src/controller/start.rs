@@ -1,12 +1,15 @@
 //! Putting a node together, on a real machine or in the simulation.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use openraft::async_runtime::WatchReceiver;
+use tokio::time::Instant;
 
+use super::inquiries::Inquiries;
 use super::leadership::{Import, Leadership};
 use super::node::{ElectionLog, Node};
-use super::raft::{self, Peers, RaftInbox};
+use super::raft::{self, Peers, RaftInbox, Transport};
 use super::shared_view::SharedView;
 use super::{Failure, failover, founding, peer_calls, status, tasks};
 use crate::config::LiveConfig;
@@ -15,14 +18,19 @@ use crate::config::LiveConfig;
 pub async fn node(
     config: Arc<LiveConfig>,
     peers: Peers,
+    brokers: Arc<dyn Transport>,
+    now: SystemTime,
     import: Import,
     election_log: ElectionLog,
 ) -> Result<Arc<Node>, Failure> {
     let peers = Arc::new(peers);
     let (raft, state) = raft::start(&peers).await?;
     let leadership = Arc::new(Leadership::new(raft.clone(), Arc::clone(&peers)));
+    let view = SharedView::new(Arc::clone(&leadership), state.clone());
     let node = Arc::new(Node {
-        view: SharedView::new(Arc::clone(&leadership)),
+        inquiries: Inquiries::new(brokers, Arc::clone(&view.news)),
+        view,
+        started: (now, Instant::now()),
         inbox: RaftInbox::new(raft, Arc::clone(&peers)),
         config,
         peers,
@@ -30,7 +38,7 @@ pub async fn node(
         state,
         election_log,
         elections: Default::default(),
-        groups_behind: Default::default(),
+        watches: Default::default(),
         has_remote_callers: Default::default(),
         turn: Default::default(),
     });

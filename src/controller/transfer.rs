@@ -8,7 +8,8 @@ use std::{fs, io};
 use serde::{Deserialize, Serialize};
 
 use super::protocol::body::{ReplicasInfo, SyncStateData};
-use super::raft::Proposal;
+use super::raft::format::encode;
+use super::raft::{Proposal, State};
 use super::rules::{BrokerId, EPOCH_MAX, FIRST_ID, Group, Groups, Replica};
 use crate::config::Settings;
 use crate::net::remoting::{Error, Remoting, Request};
@@ -120,17 +121,15 @@ fn group(cluster: &str, info: ReplicasInfo, next_id: BrokerId) -> Group {
         master_epoch: info.master_epoch,
         in_sync,
         in_sync_epoch: info.sync_state_set_epoch,
+        in_doubt: false,
     }
 }
 
-/// The first proposal of a new group.
+/// The first proposal of a new group. Nothing tells how old the file is.
 pub fn import(path: &Path, settings: &Settings) -> Result<Proposal, Box<dyn std::error::Error>> {
     let Export { groups, .. } = Export::parse(&fs::read(path)?)?;
-    let proposal = Proposal {
-        revision: 0,
-        groups: groups.into_iter().map(|(name, group)| (name, Some(group))).collect(),
-    };
-    if !proposal.fits(settings) {
+    let proposal = State { revision: 0, groups }.put_in_doubt();
+    if encode(&proposal).len() > Proposal::room(settings) {
         return Err("it exceeds half of frameMaxLength: raise that on every node".into());
     }
     Ok(proposal)

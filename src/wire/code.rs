@@ -56,8 +56,10 @@ pub mod response {
 pub mod controller {
     /// Those that Waypost sends. The table of the Controller's port has those that it serves.
     pub mod request {
+        pub const GET_BROKER_HA_STATUS: i32 = 907;
         pub const ELECT_MASTER: i32 = 1002;
         pub const GET_SYNC_STATE_DATA: i32 = 1006;
+        pub const GET_BROKER_EPOCH_CACHE: i32 = 1007;
         pub const NOTIFY_BROKER_ROLE_CHANGED: i32 = 1008;
         pub const GET_NEXT_BROKER_ID: i32 = 1012;
 

@@ -12,6 +12,7 @@ use std::time::Duration;
 use tempfile::TempDir;
 use waypost::{Config, Server, StartError};
 
+use crate::broker::{Port, Replica};
 use crate::common::{Client, Reply, Request, eventually};
 use crate::requests::*;
 
@@ -90,8 +91,6 @@ impl Cluster {
             ("controllerDLegerPeers", self.nodes[node].peers.clone()),
             ("controllerDLegerSelfId", format!("n{node}")),
             ("controllerStorePath", path("store")),
-            // Nothing listens at the addresses of made-up brokers.
-            ("notifyBrokerRoleChanged", "false".into()),
         ];
         own.into_iter().map(|(key, value)| (key.to_owned(), value)).chain(self.settings.clone()).collect()
     }
@@ -186,10 +185,11 @@ impl Cluster {
 
     /// Master 1 and slave 2, both in sync.
     #[must_use]
-    pub fn found_pair(&self) -> [Vec<Client>; 2] {
+    pub fn found_pair(&self) -> [Replica; 2] {
         let brokers = [1, 2].map(|id| {
-            self.call(apply_id(NAME, id, &format!("broker-{id}:1"))).assert_success();
-            self.keep_alive(&heartbeat(id))
+            let port = Port::open();
+            self.call(apply_id(NAME, id, &port.address.to_string())).assert_success();
+            Replica { port, heartbeats: self.keep_alive(&heartbeat(id)) }
         });
         self.call(elect(1));
         self.call(widen(&[1, 2]));

@@ -27,16 +27,24 @@ fn assert_says((status, text): (i32, String), expected: i32, words: &str) {
 #[test]
 fn an_operator_looks_elects_and_hands_over_through_any_node() {
     let cluster = Cluster::start(3, &[]);
-    let _brokers = cluster.found_pair();
+    let [master, _slave] = cluster.found_pair();
+    let _told = cluster.keep_alive(&heartbeat(1).field("epoch", 1).field("maxOffset", 900));
     let follower = (cluster.leader() + 1) % 3;
     eventually("the follower knows the leader", || cluster.warnings(follower) == "[]");
-    assert_says(through(&cluster, follower, &["status"]), 0, "broker-a 1 1 broker-1:1 master yes n0,n1,n2\n");
+    assert_says(
+        through(&cluster, follower, &["status"]),
+        0,
+        &format!("broker-a 1 1 {} master yes n0,n1,n2 1 900\n", master.port.address),
+    );
     assert_says(
         through(&cluster, follower, &["elect", NAME, "2"]),
         0,
         "2 is the master of broker-a in epoch 2",
     );
-    assert_says(through(&cluster, follower, &["elect", NAME, "7"]), 255, "Failed to elect");
+    assert_says(through(&cluster, follower, &["elect", NAME, "7"]), 255, "replica 7 is not in this group");
+    let controller = cluster.address(follower).to_string();
+    assert_says(run(&["elect", "-a", &controller, "--", NAME, "-1"]), 255, "replica -1 is not in this group");
+    assert_says(through(&cluster, follower, &["elect", NAME, "1"]), 255, "is not in the sync-state set");
     assert_says(through(&cluster, follower, &["status"]), 1, "the master alone is in sync");
     assert_says(through(&cluster, follower, &["status", "--jsno"]), 2, "--jsno");
 
@@ -48,6 +56,7 @@ fn an_operator_looks_elects_and_hands_over_through_any_node() {
     let json: serde_json::Value =
         serde_json::from_str(&through(&cluster, follower, &["status", "--json"]).1).unwrap();
     assert_eq!((&json["leader"], &json["groups"][0]["master"]), (&name.into(), &2.into()));
+    assert_says(through(&cluster, follower, &["elect", NAME, "1", "--force"]), 0, "1 is the master");
 }
 
 #[test]

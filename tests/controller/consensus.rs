@@ -28,13 +28,13 @@ fn a_leader_that_is_cut_off_elects_no_one() {
     let lonely = cluster.leader();
     cluster.cut_off(lonely, true);
     // It loses the master while it may still believe that it leads.
-    drop(master.remove(lonely));
+    drop(master.heartbeats.remove(lonely));
     let mut client = cluster.connect(lonely);
     eventually("it names no leader", || client.call(metadata()).field("controllerLeaderAddress").is_none());
     client.call(elect(2)).assert_refused(NOT_LEADER, "not in leader state");
     client.call(replica_info()).assert_refused(NOT_LEADER, "not in leader state");
 
-    cluster.call(register(2, "moved:1")).assert_success();
+    cluster.call(register(2, NOWHERE)).assert_success();
     let _back = cluster.keep_alive(&heartbeat(1));
     cluster.cut_off(lonely, false);
     eventually("it rejoins", || client.call(metadata()).field("controllerLeaderAddress").is_some());

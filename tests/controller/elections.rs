@@ -7,16 +7,13 @@ use crate::common::{Client, Request, eventually};
 use crate::requests::*;
 
 #[test]
-fn a_closed_connection_fails_over_and_the_slave_is_told() {
+fn a_dead_master_is_replaced_and_the_slave_is_told() {
     let cluster = Cluster::start(1, &[]);
-    let [master, _slave] = cluster.found_pair();
-    let slave_port = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = slave_port.local_addr().unwrap().to_string();
-    cluster.call(register(2, &address)).assert_success();
-    cluster.call(update_config("notifyBrokerRoleChanged=true")).assert_success();
+    let [master, slave] = cluster.found_pair();
+    assert_eq!(slave.port.next_notice().field("masterBrokerId"), Some("1"));
     drop(master);
 
-    let notice = Client::accept(&slave_port).receive();
+    let (notice, address) = (slave.port.next_notice(), slave.port.address.to_string());
     assert_eq!((notice.code(), &notice.header["flag"]), (1008, &2.into()));
     let fields = ["masterBrokerId", "masterAddress", "masterEpoch", "syncStateSetEpoch"];
     assert_eq!(fields.map(|name| notice.field(name).unwrap()), ["2", &address, "2", "3"]);
@@ -24,10 +21,25 @@ fn a_closed_connection_fails_over_and_the_slave_is_told() {
 }
 
 #[test]
+fn a_master_that_answers_outlives_its_connection() {
+    let cluster = Cluster::start(1, &[]);
+    let [mut master, _slave] = cluster.found_pair();
+    master.heartbeats.clear();
+    eventually("it is asked", || {
+        cluster.warnings(0).contains("the master runs, but no Controller gets its heartbeats")
+    });
+    assert_eq!(cluster.master(), (1, 1));
+    drop(master);
+    eventually("the slave is elected", || cluster.master() == (2, 2));
+}
+
+#[test]
 fn a_silent_master_is_replaced() {
     let cluster = Cluster::start(1, &[]);
     let [mut master, _slave] = cluster.found_pair();
-    master[0].send(heartbeat(1).field("heartbeatTimeoutMills", 50).oneway());
+    let frozen = TcpListener::bind("127.0.0.1:0").unwrap();
+    cluster.call(register(1, &frozen.local_addr().unwrap().to_string())).assert_success();
+    master.heartbeats[0].send(heartbeat(1).field("heartbeatTimeoutMills", 50).oneway());
     eventually("the slave is elected", || cluster.master() == (2, 2));
 }
 
@@ -35,7 +47,7 @@ fn a_silent_master_is_replaced() {
 fn a_replica_that_is_not_in_sync_wins_only_an_unclean_election() {
     let cluster = Cluster::start(1, &[]);
     let [master, slave] = cluster.found_pair();
-    cluster.call(apply_id(NAME, 3, "behind:1")).assert_success();
+    cluster.call(apply_id(NAME, 3, NOWHERE)).assert_success();
     let _behind = cluster.keep_alive(&heartbeat(3));
     drop((slave, master));
     eventually("there is no master", || cluster.master().0 == 0);
@@ -44,14 +56,14 @@ fn a_replica_that_is_not_in_sync_wins_only_an_unclean_election() {
     cluster.call(update_config("enableElectUncleanMaster=true")).assert_success();
     let settings = cluster.call(Request::new(1010)).assert_success().body;
     assert!(String::from_utf8(settings).unwrap().contains("enableElectUncleanMaster=true\n"));
-    assert_eq!(cluster.call(elect(3)).assert_success().field("masterAddress"), Some("behind:1"));
+    assert_eq!(cluster.call(elect(3)).assert_success().field("masterAddress"), Some(NOWHERE));
 }
 
 #[test]
 fn an_unclean_election_revives_a_group_whose_set_was_cleaned_away() {
     let cluster = Cluster::start(1, &[]);
     let _brokers = cluster.found_pair();
-    cluster.call(apply_id(NAME, 3, "behind:1")).assert_success();
+    cluster.call(apply_id(NAME, 3, NOWHERE)).assert_success();
     let _behind = cluster.keep_alive(&heartbeat(3));
     let clean_living = || clean().field("isCleanLivingBroker", true);
     cluster.call(clean_living().field("brokerControllerIdsToClean", "1;2")).assert_success();
@@ -64,7 +76,7 @@ fn an_unclean_election_revives_a_group_whose_set_was_cleaned_away() {
     assert_eq!(cluster.master(), (3, 3));
 
     cluster.call(clean_living()).assert_success();
-    cluster.call(apply_id(NAME, 1, "broker:1")).assert_success();
+    cluster.call(apply_id(NAME, 1, NOWHERE)).assert_success();
     assert_eq!(cluster.master(), (0, 0));
 }
 
@@ -99,7 +111,7 @@ fn elections_are_held_and_released_on_a_running_node() {
     eventually("the slave is elected", || cluster.master() == (2, 2));
     assert!(cluster.warnings(0).contains("the master alone is in sync"));
     eventually("the cause shows", || {
-        http_get(&cluster, "/api/v1/changes").contains("since its connection closed")
+        http_get(&cluster, "/api/v1/changes").contains("since its process is gone")
     });
 }
 
@@ -107,24 +119,31 @@ fn elections_are_held_and_released_on_a_running_node() {
 fn a_broker_is_not_given_a_role_in_an_epoch_that_is_over() {
     let cluster = Cluster::start(1, &[]);
     let [master, mut slave] = cluster.found_pair();
-    slave[0].call(heartbeat(2).field("epoch", 4)).assert_success();
-    assert_eq!(cluster.call(register(1, "broker-1:1")).assert_success().field("masterEpoch"), None);
-    cluster.call(elect(1)).assert_refused(2012, "a broker reports 4");
-    drop(master);
-    eventually("the slave is elected above it", || cluster.master() == (2, 5));
+    slave.heartbeats[0].call(heartbeat(2).field("epoch", 4)).assert_success();
+    assert_eq!(
+        cluster.call(register(1, &master.port.address.to_string())).assert_success().field("masterEpoch"),
+        None
+    );
+    cluster.call(elect(1)).assert_refused(2012, "the state is in doubt");
+    let appoint = |id| elect(id).field("designateElect", true);
+    cluster.call(appoint(1)).assert_refused(2012, "behind replica 2 at offset -1 in epoch 4");
+    cluster.call(appoint(2)).assert_success();
+    assert_eq!(cluster.master(), (2, 15));
 }
 
 #[test]
 fn the_leader_the_term_and_elections_show_over_http() {
     let cluster = Cluster::start(1, &[("httpListenAddress", "127.0.0.1:0")]);
-    let _brokers = cluster.found_pair();
+    let [master, _slave] = cluster.found_pair();
     cluster.call(elect(2)).assert_refused(2011, "still alive");
     let get = |path| http_get(&cluster, path);
     let status = r#""controller":{"id":"n0","leader":"n0","term":1,"stopped":false,"elections":{"elected":1,"kept":1,"failed":0},"#;
     eventually("the status shows it", || get("/api/v1/status").contains(status));
-    let change =
-        r#""kind":"election","message":"elected \"broker-1:1\" master of \"broker-a\" in epoch 1: 127."#;
-    assert!(get("/api/v1/changes").contains(change));
+    let change = format!(
+        r#""kind":"election","message":"elected \"{}\" master of \"broker-a\" in epoch 1: 127."#,
+        master.port.address
+    );
+    assert!(get("/api/v1/changes").contains(&change));
     let samples = [
         "is_leader 1",
         "has_leader 1",

@@ -97,7 +97,7 @@ fn only_a_peer_gets_past_the_limit_on_connections() {
 #[test]
 fn the_allow_lists_go_by_the_socket_and_leave_reading_open() {
     let cluster = Cluster::start(1, &[("brokerAllowList", "127.0.0.2"), ("adminAllowList", "127.0.0.3")]);
-    let for_brokers = [heartbeat(1), apply_id(NAME, 1, "a:1"), register(1, "a:1"), widen(&[1])];
+    let for_brokers = [heartbeat(1), apply_id(NAME, 1, NOWHERE), register(1, NOWHERE), widen(&[1])];
     let for_admins = [elect(1).field("designateElect", true), clean(), update_config("")];
     let for_admins =
         Vec::from_iter(for_admins.into_iter().chain([1010, 23011, 23012, 23013].map(Request::new)));
@@ -143,7 +143,7 @@ fn a_bad_request_is_named_and_the_connection_goes_on() {
 #[test]
 fn a_replica_is_heard_even_if_strangers_fill_the_table() {
     let cluster = Cluster::start(1, &[("maxBrokers", "2")]);
-    cluster.call(apply_id(NAME, 1, "broker-1:1")).assert_success();
+    cluster.call(apply_id(NAME, 1, NOWHERE)).assert_success();
     let _strangers = [8, 9].map(|id| cluster.keep_alive(&heartbeat(id)));
     let _replica = cluster.keep_alive(&heartbeat(1));
     cluster.call(heartbeat(1).field("clusterName", "other")).assert_refused(1, "maxBrokers");

@@ -2,6 +2,7 @@
 
 #![cfg(feature = "controller")]
 
+mod broker;
 mod cluster;
 mod commands;
 #[path = "../common/mod.rs"]

@@ -5,6 +5,8 @@ use serde_json::json;
 use crate::common::Request;
 
 pub const NAME: &str = "broker-a";
+/// The Controller dials the brokers that it hears. Nothing listens here.
+pub const NOWHERE: &str = "127.0.0.1:1";
 
 fn about(code: i32, name: &str) -> Request {
     Request::new(code).field("clusterName", "c").field("brokerName", name)

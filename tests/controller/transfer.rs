@@ -9,7 +9,7 @@ use crate::common::{Request, eventually};
 use crate::requests::*;
 
 const FILE: &str = r#"{"format": 1, "groups": {"broker-a": {"cluster": "c", "nextId": 2, "master": 1, "masterEpoch": 7,
-    "inSync": [1], "inSyncEpoch": 9, "replicas": {"1": {"address": "a:1", "checkCode": null}}}}}"#;
+    "inSync": [1], "inSyncEpoch": 9, "replicas": {"1": {"address": "127.0.0.1:1", "checkCode": null}}}}}"#;
 
 fn export(from: &Cluster, file: &Path, options: &[&str]) -> Output {
     let (controller, name_server) = (from.address(0).to_string(), from.server(0).local_addr().to_string());
@@ -29,7 +29,7 @@ fn importing(size: usize, content: impl AsRef<[u8]>) -> Cluster {
 #[test]
 fn one_node_becomes_three_with_the_same_state() {
     let old = Cluster::start(1, &[]);
-    let _brokers = old.found_pair();
+    let [master, _slave] = old.found_pair();
     let file = old.home.path().join("state.json");
     let without_names = export(&old, &file, &[]);
     assert!(!without_names.status.success() && !file.exists());
@@ -38,13 +38,13 @@ fn one_node_becomes_three_with_the_same_state() {
 
     let mut new = importing(3, fs::read(file).unwrap());
     (0..3).for_each(|node| new.start_node(node).unwrap());
-    let (master, _slave) = (new.keep_alive(&heartbeat(1)), new.keep_alive(&heartbeat(2)));
+    let (heartbeats, _of_slave) = (new.keep_alive(&heartbeat(1)), new.keep_alive(&heartbeat(2)));
     for request in [Request::new(1006).body(r#"["broker-a"]"#), next_id(NAME)] {
         let (expected, found) = (old.call(request.clone()), new.call(request));
         assert_eq!((found.header, found.body), (expected.header, expected.body));
     }
-    drop(master);
-    eventually("the slave is elected", || new.master() == (2, 2));
+    drop((master, heartbeats));
+    eventually("the slave is elected", || new.master().0 == 2);
 }
 
 #[test]

@@ -44,6 +44,9 @@ pub(super) enum Command {
         broker_name: String,
         /// The replica's id, as `status` shows it
         id: i64,
+        /// Even if it is behind, or not in sync. The messages that it lacks are lost
+        #[arg(long)]
+        force: bool,
         #[command(flatten)]
         target: Target,
     },
@@ -97,9 +100,10 @@ pub(super) async fn run(command: Command) -> Outcome<ExitCode> {
             has_warnings = !overview.status.warnings.is_empty();
             if json { serde_json::to_string(&overview)? } else { tables::overview(&overview) }
         }
-        Command::Elect { broker_name, id, target } => {
+        Command::Elect { broker_name, id, force, target } => {
             let request = Request::new(ELECT_MASTER).field("brokerName", &broker_name).field("brokerId", id);
-            let reply = Controllers::new(&target)?.ask_leader(request.field("designateElect", true)).await?;
+            let request = request.field("designateElect", true).field("force", force);
+            let reply = Controllers::new(&target)?.ask_leader(request).await?;
             let reply = if reply.code == MASTER_STILL_EXIST { reply } else { reply.success()? };
             format!("{id} is the master of {broker_name} in epoch {}", reply.field::<i32>("masterEpoch")?)
         }

@@ -9,7 +9,10 @@ pub(super) fn overview(Overview { status, groups }: &Overview) -> String {
     if let Some(groups) = groups {
         let rows = groups.iter().flat_map(|group| group.replicas.iter().map(|each| replica(group, each)));
         text += "\n";
-        text += &table(["BROKER", "EPOCH", "ID", "ADDRESS", "ROLE", "IN SYNC", "HEARD BY"], rows);
+        text += &table(
+            ["BROKER", "EPOCH", "ID", "ADDRESS", "ROLE", "IN SYNC", "HEARD BY", "ITS EPOCH", "OFFSET"],
+            rows,
+        );
     }
     text += "\n";
     for warning in &status.warnings {
@@ -29,11 +32,24 @@ fn node(node: &NodeStatus) -> [String; 5] {
     [&node.id, &node.address, role, yes_or_no(node.reachable), &lag].map(cell)
 }
 
-fn replica(group: &GroupStatus, replica: &ReplicaStatus) -> [String; 7] {
+fn replica(group: &GroupStatus, replica: &ReplicaStatus) -> [String; 9] {
     let role = if group.master == Some(replica.id) { "master" } else { "slave" };
     let (epoch, id, hearers) =
         (group.master_epoch.to_string(), replica.id.to_string(), replica.heard_by.join(","));
-    [&group.name, &epoch, &id, &replica.address, role, yes_or_no(replica.in_sync), &hearers].map(cell)
+    let [own_epoch, offset] = [replica.epoch.map(i64::from), replica.max_offset]
+        .map(|told| told.map(|number| number.to_string()).unwrap_or_default());
+    [
+        &group.name,
+        &epoch,
+        &id,
+        &replica.address,
+        role,
+        yes_or_no(replica.in_sync),
+        &hearers,
+        &own_epoch,
+        &offset,
+    ]
+    .map(cell)
 }
 
 fn yes_or_no(holds: bool) -> &'static str {

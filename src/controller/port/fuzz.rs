@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures_util::future::BoxFuture;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
@@ -90,9 +90,16 @@ async fn connect() -> DuplexStream {
     rows.apply(&[Change::put("storeId", &STORE_ID), Change::put("owner", &owner)]);
     let store = Store::open(rows, Box::new(Void), &list).await.unwrap();
     let peers = Peers::new(list, store, Arc::new(Void), Duration::from_millis(200));
-    let node = start::node(Arc::new(LiveConfig::new(config)), peers, Import::NotAsked, Box::new(drop))
-        .await
-        .unwrap();
+    let node = start::node(
+        Arc::new(LiveConfig::new(config)),
+        peers,
+        Arc::new(Void),
+        SystemTime::UNIX_EPOCH,
+        Import::NotAsked,
+        Box::new(drop),
+    )
+    .await
+    .unwrap();
     let alone = Member { name: "n0".into(), address: "127.0.0.1:1".into(), store: STORE_ID };
     node.leadership.raft.initialize(std::collections::BTreeMap::from([(STORE_ID, alone)])).await.unwrap();
     while !node.leadership.is_leading() {

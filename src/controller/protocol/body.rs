@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::controller::rules::{BrokerId, Group};
+use crate::controller::rules::{BrokerId, BrokerRole, Group};
 use crate::wire::body::MemberGroup;
 
 #[derive(Serialize, Deserialize)]
@@ -56,4 +56,55 @@ pub struct ReplicaInfo {
     pub broker_address: String,
     pub broker_id: BrokerId,
     pub broker_name: String,
+}
+
+/// A broker's `EpochEntryCache`.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct EpochCache {
+    pub broker_name: String,
+    /// As in a route. Until the broker has a role, it is the one in its file.
+    pub broker_id: i64,
+    pub epoch_list: Vec<EpochEntry>,
+    pub max_offset: i64,
+}
+
+#[derive(Deserialize)]
+pub struct EpochEntry {
+    pub epoch: i32,
+}
+
+/// A broker's `HARuntimeInfo`.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HaStatus {
+    master: bool,
+    in_sync_slave_nums: i32,
+    ha_client_runtime_info: HaClient,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct HaClient {
+    last_read_timestamp: i64,
+    last_write_timestamp: i64,
+}
+
+impl HaStatus {
+    /// A connected slave writes every 5 to 6 s.
+    const WRITE_MILLIS: u64 = 7000;
+
+    pub fn role(&self) -> BrokerRole {
+        let HaClient { last_read_timestamp: read, last_write_timestamp: written } =
+            self.ha_client_runtime_info;
+        match (self.master, usize::try_from(self.in_sync_slave_nums)) {
+            (true, Ok(slaves)) => BrokerRole::Master { in_sync: slaves + 1 },
+            // Its file makes it a master, but it has no set.
+            (true, Err(_)) => BrokerRole::None,
+            // A failed attempt to connect counts as a read too.
+            (false, _) => {
+                BrokerRole::Slave { fed_at: (read.abs_diff(written) < Self::WRITE_MILLIS).then_some(read) }
+            }
+        }
+    }
 }

@@ -3,7 +3,7 @@
 pub mod body;
 
 use self::body::{Elected, ReplicaInfo, ReplicasInfo, SyncStateData, SyncStateSet};
-use crate::controller::rules::{Alive, Command, Decision, FIRST_ID, Group, Refusal, Replica};
+use crate::controller::rules::{Command, Decision, Election, FIRST_ID, Findings, Group, Refusal, Replica};
 use crate::net::remoting;
 use crate::net::reply::{Body, Reply};
 use crate::wire::JsonForm;
@@ -26,10 +26,7 @@ pub fn reply_to(name: &str, command: &Command, decision: &Decision) -> Reply {
             reply.fields(echo(cluster))
         }
         (Command::Register { cluster, .. }, Some(group)) => {
-            let has_live_master = group.master.is_some_and(|master| decision.alive.contains_key(&master));
-            // A broker that has just started would take up any role, even one of an epoch that is over.
-            let is_current = group.later_epoch(&decision.alive).is_none();
-            let role = if has_live_master && is_current { role_fields(group) } else { Vec::new() };
+            let role = if decision.gives_roles() { role_fields(group) } else { Vec::new() };
             reply.fields([echo(cluster), role].concat()).json(&SyncStateSet::from(group))
         }
         (Command::Describe, Some(group)) => {
@@ -43,7 +40,11 @@ pub fn reply_to(name: &str, command: &Command, decision: &Decision) -> Reply {
             let broker_member_group = decision.verdict.is_ok().then_some(members);
             let body = Elected { broker_member_group, sync_state_set: &group.in_sync };
             // `mqadmin electMaster` of 5.5.0 fails on the bare keys that its own Controller sends.
-            let form = if election.designated { JsonForm::Standard } else { JsonForm::Legacy };
+            let form = if matches!(election, Election::Admin { .. }) {
+                JsonForm::Standard
+            } else {
+                JsonForm::Legacy
+            };
             reply.fields(role_fields(group)).body(Body::Own(form.encode(&body)))
         }
         (Command::AlterInSync { .. }, Some(group)) => reply
@@ -51,7 +52,7 @@ pub fn reply_to(name: &str, command: &Command, decision: &Decision) -> Reply {
             .json(&SyncStateSet::from(group)),
         (Command::AlterInSync { .. }, None) => reply.fields([("newSyncStateSetEpoch", "0".to_owned())]),
         (Command::Describe | Command::Elect(_), None) => reply.fields([]),
-        (Command::Clean { .. }, _) => reply,
+        (Command::Clean { .. } | Command::Rebuild { .. }, _) => reply,
     }
 }
 
@@ -71,10 +72,10 @@ fn role_fields(group: &Group) -> Vec<Field> {
     [master_fields(group), vec![("syncStateSetEpoch", group.in_sync_epoch.to_string())]].concat()
 }
 
-pub fn describe_groups<'a>(groups: impl Iterator<Item = (&'a String, &'a Group, Alive)>) -> Reply {
-    let describe = |(name, group, alive): (&String, &Group, Alive)| {
-        let replica_info = |(id, replica): (_, &Replica)| ReplicaInfo {
-            alive: alive.contains_key(id),
+pub fn describe_groups<'a>(groups: impl Iterator<Item = (&'a String, &'a Group, Findings)>) -> Reply {
+    let describe = |(name, group, findings): (&String, &Group, Findings)| {
+        let replica_info = |(id, replica): (&i64, &Replica)| ReplicaInfo {
+            alive: findings.of(*id).is_heard(),
             broker_address: replica.address.clone(),
             broker_id: *id,
             broker_name: name.clone(),

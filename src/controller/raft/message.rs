@@ -14,7 +14,7 @@ pub enum Call {
     Probe,
     /// Asks what the node knows of the brokers in these groups, given as clusters by broker name.
     Sightings(BTreeMap<String, String>),
-    /// Tells the leader that the sender has lost a broker.
+    /// Tells the leader that the sender has lost a broker, or that a heartbeat is overdue.
     BrokerLost,
     PreVote {
         ballot: Ballot,
@@ -71,6 +71,9 @@ pub struct NodeReport {
     /// The members that do not answer it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub out_of_reach: Vec<String>,
+    /// The clusters of some brokers that it hears and that its state lacks, by broker name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub strangers: BTreeMap<String, String>,
     /// Why it has stopped, if it has.
     pub failure: Option<String>,
 }

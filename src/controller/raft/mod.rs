@@ -79,13 +79,21 @@ pub fn frame_limit(settings: &Settings) -> usize {
 }
 
 impl Proposal {
-    /// An entry that followers refuse to receive would block the log for good.
-    pub(crate) fn fits(&self, settings: &Settings) -> bool {
-        format::encode(self).len() <= frame_limit(settings) / 2
+    /// In bytes. An entry that followers refuse to receive would block the log for good.
+    pub(crate) fn room(settings: &Settings) -> usize {
+        frame_limit(settings) / 2
     }
 }
 
 impl State {
+    pub fn put_in_doubt(self) -> Proposal {
+        // A group without an epoch has had no master to doubt.
+        let doubt = |(name, group): (_, Group)| {
+            (name, Some(Group { in_doubt: group.master_epoch > 0 || group.in_doubt, ..group }))
+        };
+        Proposal { revision: self.revision, groups: self.groups.into_iter().map(doubt).collect() }
+    }
+
     fn apply(&mut self, proposal: Proposal) -> bool {
         if proposal.revision != self.revision || proposal.groups.is_empty() {
             return false;

@@ -180,11 +180,6 @@ impl Peers {
         matches!(answer, Ok(Ok(ProbeAnswer { node, .. })) if node.number == number && node.failure.is_none())
     }
 
-    pub fn reaches_a_majority(&self) -> bool {
-        let group = self.group_addresses();
-        group.keys().filter(|name| self.is_in_touch(name)).count() > group.len() / 2
-    }
-
     /// The names of the other nodes that are in touch and pass the test.
     pub fn in_touch(&self, test: impl Fn(&NodeReport) -> bool) -> Vec<String> {
         let contacts = self.contacts.lock();

@@ -29,12 +29,6 @@ pub async fn recover(mut store: Store, list: &PeerList) -> Result<State, Failure
     let last = store.get_log_state().await?.last_log_id.ok_or("its log is empty")?;
     let term = raft_state.vote_ref().leader_id.term;
     let (ballot, record) = sole_voter(&store, &list.own_name, list.addresses.clone(), term, last);
-    let changes = [
-        Change::put(GROUP_ID, &random_id()),
-        Change::put(VOTE, &ballot),
-        Change::Append(record.at.index, encode(&record)),
-    ];
-    store.write(|_| Ok(changes.into())).await?;
     let mut state = machine.subscribe().borrow().clone();
     for json in store.rows().log.values() {
         // One that the snapshot covers was decided on an older revision, and is void.
@@ -42,6 +36,16 @@ pub async fn recover(mut store: Store, list: &PeerList) -> Result<State, Failure
             state.apply(proposal);
         }
     }
+    // What only the lost stores had may have been acknowledged too.
+    let at = Position { index: record.at.index + 1, ..record.at };
+    let doubt = Record { at, content: Content::Proposal(state.clone().put_in_doubt()) };
+    let changes = [
+        Change::put(GROUP_ID, &random_id()),
+        Change::put(VOTE, &ballot),
+        Change::Append(record.at.index, encode(&record)),
+        Change::Append(at.index, encode(&doubt)),
+    ];
+    store.write(|_| Ok(changes.into())).await?;
     Ok(state)
 }
 

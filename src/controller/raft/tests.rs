@@ -204,9 +204,13 @@ fn messages_keep_their_form() {
     assert_stable::<ProbeAnswer>(&[
         r#"{"last":AT,"node":{"store":7,"number":7,"groupId":9,"hasHistory":true,"list":["n0"],"members":{"n0":"a:1"},"leadsIn":2,"holdsElections":false,"failure":null}}"#,
     ]);
-    assert_stable::<crate::controller::rules::Sightings>(&[
-        r#"{"groups":{"a":{"1":{"heard":{"epoch":1,"maxOffset":2,"priority":3}},"2":{"lost":"closed"},"3":{"lost":"expired"}}},"isComplete":true}"#,
-    ]);
+    let released = r#"{"groups":{"a":{"1":{"heard":{"epoch":1,"maxOffset":2,"priority":3}},"2":{"lost":"closed"},"3":{"lost":"expired"}}},"isComplete":true}"#;
+    let more = r#""priority":3,"confirmOffset":-1,"address":"","timeoutMillis":10000,"ageMillis":0"#;
+    let written = encode(&serde_json::from_str::<crate::controller::rules::Sightings>(released).unwrap());
+    assert_eq!(
+        String::from_utf8(written).unwrap(),
+        released.replace(r#""priority":3"#, more).replace(r#""isC"#, r#""lastHeartbeats":{},"isC"#)
+    );
     assert_stable::<VoteAnswer>(&[r#"{"ballot":BALLOT,"granted":true,"last":AT}"#]);
     assert_stable::<AppendAnswer>(&[
         r#""stored""#,

@@ -3,11 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use super::{Alive, BrokerId, Conditions, Election, Group, Refusal};
-
-/// Brokers ignore a set whose epoch is not above their own, and do not report that one. So a state that is behind
-/// them skips more epochs than it can have lost.
-const SET_EPOCHS_SKIPPED: i32 = 1 << 16;
+use super::{BrokerId, Conditions, Election, Findings, Group, Refusal, Unfit};
 
 impl Group {
     pub(super) fn elect(
@@ -16,80 +12,109 @@ impl Group {
         election: Election,
         conditions: &Conditions,
     ) -> Result<(), Refusal> {
-        let later_epoch = self.later_epoch(&conditions.alive);
-        let keeps_master = self.master.is_some() && conditions.master_may_live && !election.designated;
-        let winner = match election.broker {
+        let (findings, in_doubt) = (&conditions.findings, self.is_in_doubt(&conditions.findings));
+        let is_first = self.master_epoch == 0 && !in_doubt;
+        let winner = match election {
             // Nothing has been written yet, and the broker's first heartbeat may still be on its way.
-            Some(id) if self.master_epoch == 0 && self.replicas.contains_key(&id) => Some(id),
-            Some(id) if self.master_epoch == 0 => return Err(Refusal::UnknownId(id, name.into())),
-            _ if let Some(epoch) = later_epoch => {
-                let winner = self.choose_while_behind(election, conditions).filter(|_| !keeps_master);
-                Some(winner.ok_or(Refusal::Behind { held: self.master_epoch, reported: epoch })?)
+            Election::Broker(id) | Election::Admin { id, .. } if is_first => Some(
+                self.replicas.contains_key(&id).then_some(id).ok_or(Refusal::UnknownId(id, name.into()))?,
+            ),
+            Election::Admin { id, is_forced } => {
+                self.check_fitness(id, is_forced || conditions.allow_unclean, findings)
+                    .map_err(|why| Refusal::Unfit(id, why))?;
+                Some(id)
             }
-            _ if keeps_master => self.master,
-            _ => self.choose(self.in_sync.iter(), election, conditions).or_else(|| {
-                self.choose(self.replicas.keys(), election, conditions).filter(|_| conditions.allow_unclean)
-            }),
+            _ if in_doubt => Some(
+                self.choose_in_doubt(findings)
+                    .filter(|_| !conditions.master_may_live)
+                    .ok_or(Refusal::InDoubt)?,
+            ),
+            _ if self.master.is_some() && conditions.master_may_live => self.master,
+            _ => (self
+                .best(self.in_sync.iter().filter(|&&id| !self.has_left_the_set(id, conditions)), findings))
+            .or_else(|| self.best(self.replicas.keys(), findings).filter(|_| conditions.allow_unclean)),
         };
-        match winner {
-            Some(id) if winner == self.master && later_epoch.is_none() => {
+        match (winner, election) {
+            (Some(id), _) if winner == self.master && !in_doubt => {
                 Err(Refusal::MasterStillExists(id, name.into()))
             }
-            Some(id) => {
-                self.master = winner;
-                self.raise_epoch(&conditions.alive);
-                self.in_sync = BTreeSet::from([id]);
+            (Some(id), _) => {
+                self.raise_epoch(conditions);
+                (self.master, self.in_sync, self.in_doubt) = (winner, BTreeSet::from([id]), false);
                 self.in_sync_epoch = self.in_sync_epoch.saturating_add(1);
                 Ok(())
             }
-            None if election.broker.is_some() => Err(Refusal::NoCandidate),
-            None => {
+            (None, Election::Controller) => {
                 // Leaving epoch 0 with an empty set would rule out every later election.
-                if self.master_epoch > 0 {
-                    self.vacate(&conditions.alive);
+                if !is_first {
+                    // The heartbeats that show it would not outlast a restart of the nodes.
+                    self.in_sync = self
+                        .in_sync
+                        .iter()
+                        .copied()
+                        .filter(|&id| !self.has_left_the_set(id, conditions))
+                        .collect();
+                    self.vacate(conditions);
                 }
                 Err(Refusal::MasterNotAvailable)
             }
+            (None, _) => Err(Refusal::NoCandidate),
         }
     }
 
     /// A higher epoch with no master makes each broker that sees it ask for an election.
-    pub(super) fn vacate(&mut self, alive: &Alive) {
+    pub(super) fn vacate(&mut self, conditions: &Conditions) {
+        self.in_doubt = self.is_in_doubt(&conditions.findings);
+        self.raise_epoch(conditions);
         self.master = None;
-        self.raise_epoch(alive);
     }
 
-    fn raise_epoch(&mut self, alive: &Alive) {
-        if let Some(later) = self.later_epoch(alive) {
-            self.master_epoch = later;
-            self.in_sync_epoch = self.in_sync_epoch.saturating_add(SET_EPOCHS_SKIPPED);
+    fn raise_epoch(&mut self, conditions: &Conditions) {
+        if self.is_in_doubt(&conditions.findings) {
+            self.skip_epochs(conditions);
         }
         self.master_epoch += 1;
     }
 
-    /// The set may be out of date. So an admin may name any live replica, and otherwise a member of the set wins
-    /// only if no live replica is ahead of it.
-    fn choose_while_behind(&self, election: Election, conditions: &Conditions) -> Option<BrokerId> {
-        let best = self.choose(self.replicas.keys(), election, conditions)?;
-        if election.designated {
-            return Some(best);
-        }
-        let progress = |id| conditions.alive.get(&id).map(|rank| (rank.epoch, rank.max_offset));
-        self.choose(self.in_sync.iter(), election, conditions)
-            .filter(|&member| progress(member) == progress(best))
+    /// The master may have dropped it while no leader could hear of that, or this state may have lost the change.
+    /// In a set that is confirmed, a member is behind only where the brokers acknowledge without waiting for it.
+    fn has_left_the_set(&self, id: BrokerId, conditions: &Conditions) -> bool {
+        !conditions.set_is_confirmed && self.bytes_behind(id, &conditions.findings).is_some()
     }
 
-    /// As `DefaultElectPolicy`. Ties go to the lowest id.
-    fn choose<'a>(
+    /// The last master lacks nothing, whatever an earlier one has confirmed.
+    fn bytes_behind(&self, id: BrokerId, findings: &Findings) -> Option<i64> {
+        findings.bytes_behind(id).filter(|_| self.master != Some(id) && self.in_sync != BTreeSet::from([id]))
+    }
+
+    fn check_fitness(&self, id: BrokerId, may_lose: bool, findings: &Findings) -> Result<(), Unfit> {
+        if !self.replicas.contains_key(&id) {
+            return Err(Unfit::NoReplica);
+        }
+        let own = findings.of(id).rank().filter(|_| findings.of(id).is_heard()).ok_or(Unfit::Unheard)?;
+        if may_lose {
+            Ok(())
+        } else if self.is_in_doubt(findings) {
+            self.replicas.keys().try_for_each(|&other| match findings.of(other).rank() {
+                Some(rank) if rank.progress() > own.progress() => Err(Unfit::BehindReplica(own, other, rank)),
+                Some(_) => Ok(()),
+                None => Err(Unfit::MayBeBehind(other)),
+            })
+        } else if !self.in_sync.contains(&id) {
+            Err(Unfit::NotInSync)
+        } else {
+            self.bytes_behind(id, findings).map_or(Ok(()), |bytes| Err(Unfit::Behind(bytes)))
+        }
+    }
+
+    /// Of those that are alive, as `DefaultElectPolicy`. Ties go to the lowest id.
+    pub(super) fn best<'a>(
         &self,
         pool: impl Iterator<Item = &'a BrokerId>,
-        election: Election,
-        conditions: &Conditions,
+        findings: &Findings,
     ) -> Option<BrokerId> {
-        pool.filter(|&&id| !election.designated || election.broker == Some(id))
-            .filter_map(|&id| Some((id, conditions.alive.get(&id)?)))
-            .max_by_key(|&(id, rank)| (self.master == Some(id), rank, Reverse(id)))
-            .map(|(id, _)| id)
+        let alive = pool.copied().filter(|&id| findings.of(id).is_heard());
+        alive.max_by_key(|&id| (self.master == Some(id), findings.of(id).rank(), Reverse(id)))
     }
 
     pub(super) fn alter_in_sync(
@@ -100,7 +125,8 @@ impl Group {
         in_sync_epoch: i32,
         conditions: &Conditions,
     ) -> Result<(), Refusal> {
-        if *members == self.in_sync {
+        // A master with a later epoch of the set has made changes that this state has lost.
+        if *members == self.in_sync && in_sync_epoch <= self.in_sync_epoch {
             return Err(Refusal::SetUnchanged);
         }
         if self.master != Some(caller) {
@@ -109,14 +135,14 @@ impl Group {
         if master_epoch != self.master_epoch {
             return Err(Refusal::StaleMasterEpoch { current: self.master_epoch, given: master_epoch });
         }
-        if in_sync_epoch != self.in_sync_epoch {
+        if in_sync_epoch < self.in_sync_epoch {
             return Err(Refusal::StaleSetEpoch { current: self.in_sync_epoch, given: in_sync_epoch });
         }
         for id in members {
             if !self.replicas.contains_key(id) {
                 return Err(Refusal::UnknownMember(*id));
             }
-            if !conditions.alive.contains_key(id) {
+            if !conditions.findings.of(*id).is_heard() {
                 return Err(Refusal::DeadMember(*id));
             }
         }
@@ -124,7 +150,7 @@ impl Group {
             return Err(Refusal::SetLacksMaster(caller));
         }
         self.in_sync.clone_from(members);
-        self.in_sync_epoch = self.in_sync_epoch.saturating_add(1);
+        self.in_sync_epoch = in_sync_epoch.saturating_add(1);
         Ok(())
     }
 }

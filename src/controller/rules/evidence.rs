@@ -1,10 +1,11 @@
-//! What the nodes know together about brokers. A broker is alive if any of them hears it.
+//! What the nodes hear of the brokers, as they tell it to the leader. A broker is alive if any of them hears it.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Alive, BrokerId, Rank};
+use super::{BrokerId, Findings, Rank};
 
 /// How a node saw a broker go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,70 +15,84 @@ pub enum Loss {
     Expired,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Heartbeat {
+    #[serde(flatten)]
+    pub rank: Rank,
+    /// A master has acknowledged all messages before this offset, and a slave has been told so.
+    pub confirm_offset: i64,
+    pub address: String,
+    pub timeout_millis: u64,
+    pub age_millis: u64,
+}
+
+impl Heartbeat {
+    pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+
+    pub fn timeout(&self) -> Duration {
+        Duration::from_millis(self.timeout_millis)
+    }
+
+    /// Early enough that asking the brokers adds nothing to the time-out.
+    pub fn is_overdue(&self) -> bool {
+        Duration::from_millis(self.age_millis) > self.timeout() * 3 / 10
+    }
+}
+
+impl Default for Heartbeat {
+    fn default() -> Self {
+        let timeout_millis = Self::DEFAULT_TIMEOUT.as_millis() as u64;
+        Self {
+            rank: Rank::default(),
+            confirm_offset: -1,
+            address: String::new(),
+            timeout_millis,
+            age_millis: 0,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Sighting {
-    Heard(Rank),
+    Heard(Heartbeat),
+    /// Within the last heartbeat time-out.
     Lost(Loss),
 }
 
-/// What one node knows. The default is for one that knows nothing.
+/// What one node knows. The maps are by broker name.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", default)]
 pub struct Sightings {
-    /// By broker name.
     pub groups: BTreeMap<String, BTreeMap<BrokerId, Sighting>>,
-    /// It has listened for a full heartbeat time-out, so a broker that it does not list is not talking to it.
+    /// Of the replicas that it has lost, however long ago.
+    pub last_heartbeats: BTreeMap<String, BTreeMap<BrokerId, Heartbeat>>,
+    /// It has listened for a heartbeat time-out. A leader of release 0.1.1 waits for that.
     pub is_complete: bool,
 }
 
-/// The sightings of every node that is in touch with the leader, by its name.
 #[derive(Debug, Default)]
-pub struct Evidence(pub BTreeMap<String, Sightings>);
-
-/// What is known of a broker that no node hears.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Absence {
-    /// Some node has not had the time to hear it.
-    Unsure,
-    /// No node saw it go. It may have been talking only to a node that is gone.
-    Unexplained,
-    Lost(Loss),
+pub struct Evidence {
+    /// By the node's name.
+    pub nodes: BTreeMap<String, Sightings>,
+    pub is_from_majority: bool,
 }
 
 impl Evidence {
-    pub fn alive(&self, name: &str) -> Alive {
-        let mut alive = Alive::new();
-        for (&id, sighting) in self.0.values().filter_map(|node| node.groups.get(name)).flatten() {
-            if let Sighting::Heard(rank) = *sighting {
-                alive.entry(id).and_modify(|best| *best = rank.max(*best)).or_insert(rank);
+    pub fn findings(&self, name: &str) -> Findings {
+        let mut findings = Findings::default();
+        for (node, sightings) in &self.nodes {
+            for (&id, heartbeat) in sightings.last_heartbeats.get(name).into_iter().flatten() {
+                findings.entry(id).note(heartbeat, None);
+            }
+            for (&id, sighting) in sightings.groups.get(name).into_iter().flatten() {
+                match sighting {
+                    Sighting::Heard(heartbeat) => findings.entry(id).note(heartbeat, Some(node)),
+                    Sighting::Lost(_) => findings.entry(id).was_just_lost = true,
+                }
             }
         }
-        alive
-    }
-
-    pub fn heard_by(&self, name: &str, id: BrokerId) -> Vec<String> {
-        let hears = |node: &Sightings| matches!(node.of(name, id), Some(Sighting::Heard(_)));
-        self.0.iter().filter(|(_, node)| hears(node)).map(|(node, _)| node.clone()).collect()
-    }
-
-    /// `None` if some node hears the broker.
-    pub fn absence(&self, name: &str, id: BrokerId) -> Option<Absence> {
-        let mut absence = Absence::Unexplained;
-        for node in self.0.values() {
-            match node.of(name, id) {
-                Some(Sighting::Heard(_)) => return None,
-                Some(Sighting::Lost(loss)) if absence != Absence::Unsure => absence = Absence::Lost(loss),
-                None if !node.is_complete => absence = Absence::Unsure,
-                _ => {}
-            }
-        }
-        Some(absence)
-    }
-}
-
-impl Sightings {
-    fn of(&self, name: &str, id: BrokerId) -> Option<Sighting> {
-        self.groups.get(name)?.get(&id).copied()
+        findings
     }
 }

@@ -1,22 +1,16 @@
-//! Which brokers one node hears, and which it saw go. This is not replicated: the leader asks for it.
-//!
-//! A node that was paused or cut off cannot tell a broker's silence from its own deafness, so what it loses then
-//! counts for nothing.
+//! Which brokers one node hears, and the last word of those that it has lost. This is not replicated.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{BrokerId, Loss, Rank, Refusal, Sighting, Sightings};
+use super::{BrokerId, Groups, Heartbeat, Loss, Rank, Refusal, Sighting, Sightings};
 
 /// A longer gap between two calls of [`Liveness::tick`] means that the node did not run.
 const PAUSE: Duration = Duration::from_secs(1);
-/// After an outage, a connection that the broker gave up meanwhile delivers its last heartbeats and closes at once.
-/// One that lasts this long is really in use.
-const STEADY_AFTER: Duration = Duration::from_secs(1);
-/// Beyond this many, a loss is not remembered, and its master is replaced only after a time-out.
-const LOSSES_MAX: usize = 100_000;
+/// In one message. The others follow at later ticks.
+const MAX_STRANGERS: usize = 250;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Identity {
@@ -25,149 +19,157 @@ pub struct Identity {
     pub id: BrokerId,
 }
 
-#[derive(Clone, Debug)]
-pub struct Heartbeat {
-    pub broker: Identity,
-    pub rank: Rank,
-    pub timeout: Duration,
-}
-
-impl Heartbeat {
-    pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+impl Identity {
+    pub fn is_replica_in(&self, groups: &Groups) -> bool {
+        groups
+            .get(&self.name)
+            .is_some_and(|group| group.cluster == self.cluster && group.replicas.contains_key(&self.id))
+    }
 }
 
 pub struct Liveness {
     leases: BTreeMap<Identity, Lease>,
-    /// Kept for one time-out. After that the broker may have been to another node and left it.
-    losses: BTreeMap<Identity, (Loss, Instant)>,
+    /// The last leases of replicas, with how and when they ended.
+    ended: BTreeMap<Identity, (Lease, Loss, Instant)>,
+    strangers: BTreeMap<String, String>,
     last_tick: Instant,
-    was_connected: bool,
-    started_at: Instant,
-    /// The last moment at which this node was paused or cut off.
-    last_outage: Option<Instant>,
+    /// The start, or the end of the last pause.
+    listening_since: Instant,
 }
 
 struct Lease {
     /// Connections are numbered in the order of their opening.
     connection: u64,
-    /// The first heartbeat since the last outage.
-    first_heard: Option<Instant>,
-    deadline: Instant,
-    last_heard: Instant,
-    rank: Rank,
+    heartbeat: Heartbeat,
+    heard_at: Instant,
+}
+
+impl Lease {
+    fn deadline(&self) -> Instant {
+        self.heard_at + self.heartbeat.timeout()
+    }
+
+    fn heartbeat_at(&self, now: Instant) -> Heartbeat {
+        Heartbeat { age_millis: (now - self.heard_at).as_millis() as u64, ..self.heartbeat.clone() }
+    }
 }
 
 impl Liveness {
     pub const TICK: Duration = Duration::from_millis(250);
 
     pub fn new(now: Instant) -> Self {
-        let (leases, losses) = Default::default();
-        Self { leases, losses, last_tick: now, was_connected: false, started_at: now, last_outage: None }
+        let (leases, ended, strangers) = Default::default();
+        Self { leases, ended, strangers, last_tick: now, listening_since: now }
     }
 
-    /// Ends the leases that have run out, and gives their brokers. `is_connected`: the node reaches its group.
-    pub fn tick(&mut self, now: Instant, is_connected: bool) -> Vec<Identity> {
+    /// Ends the leases that have run out. Gives their brokers, and whether the leader has other news to
+    /// look at: a heartbeat that has become overdue, or a stranger.
+    pub fn tick(&mut self, now: Instant, groups: &Groups) -> (Vec<Identity>, bool) {
         self.notice_pause(now);
         self.last_tick = now;
-        match (is_connected, self.was_connected) {
-            (true, _) => self.was_connected = true,
-            (false, true) => self.note_outage(now),
-            // It has no connection from before, whose close could mislead it.
-            (false, false) => self.started_at = now,
+        let mut has_news = false;
+        for Lease { heartbeat, heard_at, .. } in self.leases.values_mut() {
+            let was_overdue = heartbeat.is_overdue();
+            heartbeat.age_millis = (now - *heard_at).as_millis() as u64;
+            has_news |= heartbeat.is_overdue() && !was_overdue;
         }
-        self.losses.retain(|_, (_, at)| now < *at + Heartbeat::DEFAULT_TIMEOUT);
-        let listening_since = self.listening_since();
-        let is_evidence = |lease: &Lease| lease.last_heard >= listening_since;
-        self.end_leases(Loss::Expired, now, |lease| lease.deadline <= now, is_evidence)
+        self.ended.retain(|broker, _| broker.is_replica_in(groups));
+        let mut strangers = Vec::from_iter(self.leases.keys().filter(|broker| !broker.is_replica_in(groups)));
+        // So that those which never become replicas keep no others out.
+        fastrand::shuffle(&mut strangers);
+        let named = strangers
+            .into_iter()
+            .take(MAX_STRANGERS)
+            .map(|broker| (broker.name.clone(), broker.cluster.clone()));
+        let earlier = std::mem::replace(&mut self.strangers, named.collect());
+        has_news |= self.strangers != earlier;
+        (self.end_leases(Loss::Expired, now, |lease| lease.deadline() <= now), has_news)
     }
 
+    /// Tells whether the broker was unheard until now.
     pub fn hear(
         &mut self,
-        beat: Heartbeat,
+        broker: Identity,
+        heartbeat: Heartbeat,
         connection: u64,
         now: Instant,
         limit: usize,
-    ) -> Result<(), Refusal> {
-        self.notice_pause(now);
-        let held = self.leases.get(&beat.broker);
-        let first_heard = held.and_then(|held| held.first_heard).or(Some(now));
-        let mut lease =
-            Lease { connection, first_heard, last_heard: now, deadline: now + beat.timeout, rank: beat.rank };
-        match held {
+    ) -> Result<bool, Refusal> {
+        let mut lease = Lease { connection, heartbeat, heard_at: now };
+        match self.leases.get(&broker) {
             None if self.leases.len() >= limit => return Err(Refusal::Full),
             // A broker sends heartbeats from several threads, so an old one can overtake a newer.
             Some(held) if held.connection >= connection => {
+                let rank = Rank { priority: lease.heartbeat.rank.priority, ..held.heartbeat.rank };
                 lease.connection = held.connection;
-                lease.rank = Rank { priority: beat.rank.priority, ..held.rank }.max(beat.rank);
+                if rank > lease.heartbeat.rank {
+                    (lease.heartbeat.rank, lease.heartbeat.confirm_offset) =
+                        (rank, held.heartbeat.confirm_offset);
+                }
             }
             _ => {}
         }
-        self.losses.remove(&beat.broker);
-        self.leases.insert(beat.broker, lease);
-        Ok(())
+        self.ended.remove(&broker);
+        Ok(self.leases.insert(broker, lease).is_none())
     }
 
     /// Ends the leases of the brokers whose latest connection this was, and gives them.
     pub fn disconnect(&mut self, connection: u64, now: Instant) -> Vec<Identity> {
-        self.notice_pause(now);
-        let is_settled = self.last_outage.is_none_or(|outage| now >= outage + Heartbeat::DEFAULT_TIMEOUT);
-        let is_steady = |lease: &Lease| lease.first_heard.is_some_and(|first| now >= first + STEADY_AFTER);
-        let is_evidence = |lease: &Lease| is_settled || is_steady(lease);
-        self.end_leases(Loss::Closed, now, |lease| lease.connection == connection, is_evidence)
+        self.end_leases(Loss::Closed, now, |lease| lease.connection == connection)
     }
 
     pub fn next_deadline(&self) -> Option<Instant> {
-        self.leases.values().map(|lease| lease.deadline).min()
+        self.leases.values().map(Lease::deadline).min()
     }
 
     pub fn last_tick(&self) -> Instant {
         self.last_tick
     }
 
-    pub fn listening_since(&self) -> Instant {
-        self.last_outage.unwrap_or(self.started_at)
+    pub fn listening_since(&mut self, now: Instant) -> Instant {
+        self.notice_pause(now);
+        self.listening_since
     }
 
     /// `clusters` gives the cluster of each broker name.
     pub fn sightings(&mut self, clusters: &BTreeMap<String, String>, now: Instant) -> Sightings {
-        self.notice_pause(now);
-        let of_group = |(name, cluster): (&String, &String)| {
+        let is_complete = now >= self.listening_since(now) + Heartbeat::DEFAULT_TIMEOUT;
+        let mut sightings = Sightings { is_complete, ..Sightings::default() };
+        for (name, cluster) in clusters {
             let identity = |id| Identity { cluster: cluster.clone(), name: name.clone(), id };
             let ids = identity(BrokerId::MIN)..=identity(BrokerId::MAX);
-            // A lease that has just run out counts until the tick that ends it, which also tells the leader.
-            let heard = self.leases.range(ids.clone()).filter(|(_, lease)| lease.deadline + PAUSE > now);
-            let heard = heard.map(|(broker, lease)| (broker.id, Sighting::Heard(lease.rank)));
-            let lost = self.losses.range(ids).map(|(broker, &(loss, _))| (broker.id, Sighting::Lost(loss)));
-            (name.clone(), heard.chain(lost).collect())
-        };
-        let is_complete = now >= self.listening_since() + Heartbeat::DEFAULT_TIMEOUT;
-        Sightings { groups: clusters.iter().map(of_group).collect(), is_complete }
+            let group = sightings.groups.entry(name.clone()).or_default();
+            for (broker, lease) in self.leases.range(ids.clone()) {
+                group.insert(broker.id, Sighting::Heard(lease.heartbeat_at(now)));
+            }
+            for (broker, (lease, loss, at)) in self.ended.range(ids) {
+                sightings
+                    .last_heartbeats
+                    .entry(name.clone())
+                    .or_default()
+                    .insert(broker.id, lease.heartbeat_at(now));
+                if now < *at + Heartbeat::DEFAULT_TIMEOUT {
+                    group.insert(broker.id, Sighting::Lost(*loss));
+                }
+            }
+        }
+        sightings
+    }
+
+    /// The clusters of some brokers that are heard and were no replicas at the last tick, by broker name.
+    pub fn strangers(&self) -> BTreeMap<String, String> {
+        self.strangers.clone()
     }
 
     fn notice_pause(&mut self, now: Instant) {
         if now > self.last_tick + PAUSE {
-            self.last_tick = now;
-            self.note_outage(now);
+            (self.last_tick, self.listening_since) = (now, now);
         }
     }
 
-    fn note_outage(&mut self, now: Instant) {
-        self.last_outage = Some(now);
-        self.losses.clear();
-        self.leases.values_mut().for_each(|lease| lease.first_heard = None);
-    }
-
-    fn end_leases(
-        &mut self,
-        loss: Loss,
-        now: Instant,
-        is_over: impl Fn(&Lease) -> bool,
-        is_evidence: impl Fn(&Lease) -> bool,
-    ) -> Vec<Identity> {
+    fn end_leases(&mut self, loss: Loss, now: Instant, is_over: impl Fn(&Lease) -> bool) -> Vec<Identity> {
         let ended = self.leases.extract_if(.., |_, lease| is_over(lease)).map(|(broker, lease)| {
-            if is_evidence(&lease) && self.losses.len() < LOSSES_MAX {
-                self.losses.insert(broker.clone(), (loss, now));
-            }
+            self.ended.insert(broker.clone(), (lease, loss, now));
             broker
         });
         ended.collect()

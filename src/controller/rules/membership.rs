@@ -46,14 +46,14 @@ pub(super) fn clean(
         if ids.is_empty() && group.master.is_some() {
             return Err(Refusal::GroupAlive(name.into()));
         }
-        if let Some(&id) = ids.iter().find(|id| conditions.alive.contains_key(id)) {
+        if let Some(&id) = ids.iter().find(|&&id| conditions.findings.of(id).is_heard()) {
             return Err(Refusal::ReplicaAlive(id, name.into()));
         }
     }
     group.replicas.retain(|id, _| !ids.contains(id));
     group.in_sync.retain(|id| !ids.contains(id));
     if group.master.is_some_and(|master| ids.contains(&master)) {
-        group.vacate(&conditions.alive);
+        group.vacate(conditions);
     }
     // While a replica remains, so do the epochs that it has seen.
     if ids.is_empty() || group.replicas.is_empty() {

@@ -3,22 +3,28 @@
 //! The leader runs a [`Command`] on a copy of a [`Group`], and replicates the copy if it has changed. So the
 //! log holds results rather than requests, and means the same whichever release replays it.
 
+mod doubt;
 mod election;
 mod evidence;
+mod findings;
 mod liveness;
 mod membership;
 mod refusal;
 #[cfg(test)]
 mod tests;
+mod watch;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::evidence::{Absence, Evidence, Loss, Sighting, Sightings};
-pub use self::liveness::{Heartbeat, Identity, Liveness};
-pub use self::refusal::Refusal;
+pub use self::evidence::{Evidence, Heartbeat, Loss, Sighting, Sightings};
+pub use self::findings::{BrokerAnswer, BrokerRole, Finding, Findings};
+pub use self::liveness::{Identity, Liveness};
+pub use self::refusal::{Refusal, Unfit};
+pub use self::watch::{Trouble, Watch};
 
 /// A replica's permanent identity within its group, from 1. Only in a route is a master's id 0.
 pub type BrokerId = i64;
@@ -39,8 +45,24 @@ pub struct Rank {
     pub priority: Reverse<i32>,
 }
 
-/// The live replicas of one group.
-pub type Alive = BTreeMap<BrokerId, Rank>;
+impl Rank {
+    pub fn progress(self) -> (i32, i64) {
+        (self.epoch, self.max_offset)
+    }
+}
+
+/// Of a heartbeat without these fields.
+impl Default for Rank {
+    fn default() -> Self {
+        Self { epoch: -1, max_offset: -1, priority: Reverse(i32::MAX) }
+    }
+}
+
+impl fmt::Display for Rank {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "offset {} in epoch {}", self.max_offset, self.epoch)
+    }
+}
 
 /// All that is replicated about one broker name. Its JSON is part of the store, peer and export formats.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,6 +76,9 @@ pub struct Group {
     /// The replicas that have every acknowledged message.
     pub in_sync: BTreeSet<BrokerId>,
     pub in_sync_epoch: i32,
+    /// The brokers may have gone on since this was written, and have not yet shown how far.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_doubt: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,24 +93,18 @@ impl Group {
     pub fn master_address(&self) -> Option<&str> {
         Some(&self.replicas.get(&self.master?)?.address)
     }
-
-    /// The highest epoch that a live broker reports, if this state has not reached it, as after a restore from a
-    /// backup. The master and the set are then out of date too.
-    pub fn later_epoch(&self, alive: &Alive) -> Option<i32> {
-        alive
-            .values()
-            .map(|rank| rank.epoch)
-            .filter(|&epoch| self.master_epoch < epoch && epoch < EPOCH_MAX)
-            .max()
-    }
 }
 
 /// What a decision depends on besides the group itself.
 #[derive(Clone, Debug, Default)]
 pub struct Conditions {
-    pub alive: Alive,
+    pub findings: Findings,
     /// Nothing shows that the master is dead, even if it is not among the live.
     pub master_may_live: bool,
+    /// The brokers have borne out the set under this leader.
+    pub set_is_confirmed: bool,
+    /// Above the epoch of any set that a broker holds. Brokers ignore a set of a lower one, and do not tell theirs.
+    pub set_epoch_floor: i32,
     pub allow_unclean: bool,
     /// `maxBrokers` is reached.
     pub is_full: bool,
@@ -109,6 +128,10 @@ pub enum Command {
     },
     Describe,
     Elect(Election),
+    /// Follows the brokers where they differ from the state.
+    Rebuild {
+        cluster: String,
+    },
     AlterInSync {
         master: BrokerId,
         master_epoch: i32,
@@ -122,12 +145,15 @@ pub enum Command {
     },
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Election {
-    /// `None` when the Controller itself asks, having lost the master.
-    pub broker: Option<BrokerId>,
-    /// Nobody but `broker` may win.
-    pub designated: bool,
+/// By who asks for it.
+#[derive(Clone, Copy, Debug)]
+pub enum Election {
+    /// It has lost the master.
+    Controller,
+    /// This replica has started, or has seen that there is no master.
+    Broker(BrokerId),
+    /// Nobody but `id` may win.
+    Admin { id: BrokerId, is_forced: bool },
 }
 
 /// How a command ends. Of all refusals, only `MasterNotAvailable` changes the group.
@@ -136,7 +162,16 @@ pub struct Decision {
     pub verdict: Result<(), Refusal>,
     /// The group afterwards, if there is one.
     pub group: Option<Group>,
-    pub alive: Alive,
+    pub findings: Findings,
+}
+
+impl Decision {
+    /// A broker that has just started would take up any role, even one of an epoch that is over.
+    pub fn gives_roles(&self) -> bool {
+        let has_live_master =
+            |group: &Group| group.master.is_some_and(|master| self.findings.of(master).is_heard());
+        self.group.as_ref().is_some_and(|group| has_live_master(group) && !group.is_in_doubt(&self.findings))
+    }
 }
 
 impl Command {
@@ -149,7 +184,7 @@ impl Command {
     }
 
     pub fn decide(&self, name: &str, mut group: Option<Group>, conditions: Conditions) -> Decision {
-        Decision { verdict: self.run(name, &mut group, &conditions), group, alive: conditions.alive }
+        Decision { verdict: self.run(name, &mut group, &conditions), group, findings: conditions.findings }
     }
 
     fn run(&self, name: &str, slot: &mut Option<Group>, conditions: &Conditions) -> Result<(), Refusal> {
@@ -165,6 +200,10 @@ impl Command {
                 .register(name, *id, address),
             Self::Elect(election) => {
                 slot.as_mut().ok_or(Refusal::NoGroupToElectIn)?.elect(name, *election, conditions)
+            }
+            Self::Rebuild { cluster } => {
+                doubt::rebuild(slot, cluster, conditions);
+                Ok(())
             }
             Self::AlterInSync { master, master_epoch, members, in_sync_epoch } => {
                 let group = slot.as_mut().ok_or(Refusal::NoSetToAlter)?;

@@ -1,9 +1,10 @@
 //! Each way in which the rules say no, with upstream's code and remark.
 
-use super::BrokerId;
+use super::{BrokerId, Rank};
 use crate::wire::code::controller::response::*;
 use crate::wire::code::response::SYSTEM_ERROR;
 
+const FORCE: &str = "`waypost controller elect --force` accepts the loss";
 const REJECTING: &str = "Rejecting alter syncStateSet request because the";
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -30,10 +31,12 @@ pub enum Refusal {
     MasterNotAvailable,
     #[error("Failed to elect a new master")]
     NoCandidate,
+    #[error("Failed to elect a new master: replica {0} {1}")]
+    Unfit(BrokerId, Unfit),
     #[error(
-        "the Controller holds epoch {held}, but a broker reports {reported}: an admin must name the master"
+        "Failed to elect a new master: the state is in doubt, and the brokers do not yet show who has every message"
     )]
-    Behind { held: i32, reported: i32 },
+    InDoubt,
 
     #[error("Broker metadata is not existed")]
     NoSetToAlter,
@@ -63,6 +66,23 @@ pub enum Refusal {
     ReplicaAlive(BrokerId, String),
 }
 
+/// Why the replica that an admin has named is not elected. All but the first two can be overruled.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unfit {
+    #[error("is not in this group")]
+    NoReplica,
+    #[error("sends no heartbeats to any node")]
+    Unheard,
+    #[error("is not in the sync-state set, so it may lack acknowledged messages. {FORCE}")]
+    NotInSync,
+    #[error("lacks {0} bytes of acknowledged messages. {FORCE}")]
+    Behind(i64),
+    #[error("is at {0}, behind replica {1} at {2}. {FORCE}")]
+    BehindReplica(Rank, BrokerId, Rank),
+    #[error("may be behind replica {0}, which no node has heard, and the state is in doubt. {FORCE}")]
+    MayBeBehind(BrokerId),
+}
+
 impl Refusal {
     pub fn code(&self) -> i32 {
         match self {
@@ -74,7 +94,7 @@ impl Refusal {
             }
             Self::MasterStillExists(..) => MASTER_STILL_EXIST,
             Self::MasterNotAvailable => MASTER_NOT_AVAILABLE,
-            Self::NoCandidate | Self::Behind { .. } => ELECT_MASTER_FAILED,
+            Self::NoCandidate | Self::Unfit(..) | Self::InDoubt => ELECT_MASTER_FAILED,
             Self::NoSetToAlter | Self::SetUnchanged | Self::SetLacksMaster(_) => ALTER_SYNC_STATE_SET_FAILED,
             Self::NotMaster { .. } => INVALID_MASTER,
             Self::StaleMasterEpoch { .. } => FENCED_MASTER_EPOCH,

@@ -19,7 +19,23 @@ fn apply_id(id: BrokerId) -> Command {
 }
 
 fn elect(broker: Option<BrokerId>) -> Command {
-    Command::Elect(Election { broker, designated: false })
+    Command::Elect(broker.map_or(Election::Controller, Election::Broker))
+}
+
+fn appoint(id: BrokerId, is_forced: bool) -> Command {
+    Command::Elect(Election::Admin { id, is_forced })
+}
+
+/// `confirms`: each has acknowledged all that it has.
+fn heard(replicas: impl IntoIterator<Item = (BrokerId, Rank)>, confirms: bool) -> Findings {
+    let mut findings = Findings::default();
+    for (id, rank) in replicas {
+        let confirm_offset = if confirms { rank.max_offset } else { -1 };
+        findings
+            .entry(id)
+            .note(&Heartbeat { rank, confirm_offset, ..Heartbeat::default() }, Some(&"n0".into()));
+    }
+    findings
 }
 
 fn clean(ids: &[BrokerId], even_if_alive: bool) -> Command {
@@ -36,7 +52,7 @@ impl Sim {
     /// Three live replicas, all in sync with master 1.
     fn running() -> Self {
         let mut sim = Self::default();
-        sim.conditions.alive = (1..=3).map(|id| (id, rank(0, 0, 0))).collect();
+        sim.conditions.findings = heard((1..=3).map(|id| (id, rank(0, 0, 0))), false);
         let widen =
             Command::AlterInSync { master: 1, master_epoch: 1, members: [1, 2, 3].into(), in_sync_epoch: 1 };
         for command in [apply_id(1), apply_id(2), apply_id(3), elect(Some(1)), widen] {
@@ -66,7 +82,7 @@ fn candidates_rank_by_epoch_then_offset_then_priority() {
     ] {
         let mut sim = Sim::running();
         sim.slot.as_mut().unwrap().master_epoch = 2;
-        sim.conditions.alive = [(2, second), (3, third)].into();
+        sim.conditions.findings = heard([(2, second), (3, third)], false);
         sim.run(&elect(None)).unwrap();
         assert_eq!(sim.group().master, Some(winner), "{second:?} against {third:?}");
     }
@@ -114,24 +130,25 @@ fn cleaning_the_whole_set_keeps_the_epochs() {
     assert_eq!((group.master, group.master_epoch, group.in_sync_epoch, group.next_id), (None, 2, 2, 5));
 }
 
-fn beat(id: BrokerId, rank: Rank) -> Heartbeat {
-    Heartbeat {
-        broker: Identity { cluster: "c".into(), name: NAME.into(), id },
-        rank,
-        timeout: Duration::from_secs(10),
-    }
+fn hear(
+    liveness: &mut Liveness,
+    id: BrokerId,
+    rank: Rank,
+    connection: u64,
+    limit: usize,
+) -> Result<bool, Refusal> {
+    let (broker, now) = (Identity { cluster: "c".into(), name: NAME.into(), id }, liveness.last_tick());
+    liveness.hear(broker, Heartbeat { rank, ..Heartbeat::default() }, connection, now, limit)
 }
 
-fn sightings(liveness: &mut Liveness, cluster: &str, now: Instant) -> BTreeMap<BrokerId, Sighting> {
-    liveness.sightings(&[(NAME.into(), cluster.into())].into(), now).groups.remove(NAME).unwrap()
+fn findings(liveness: &mut Liveness, cluster: &str) -> Findings {
+    let sightings = liveness.sightings(&[(NAME.into(), cluster.into())].into(), liveness.last_tick());
+    Evidence { nodes: [("n0".into(), sightings)].into(), is_from_majority: true }.findings(NAME)
 }
 
-/// Lets time pass for a node that runs. Gives the brokers that it lost.
-fn pass(liveness: &mut Liveness, now: &mut Instant, millis: u64, is_connected: bool) -> usize {
-    let tick = |_| {
-        *now += Duration::from_millis(100);
-        liveness.tick(*now, is_connected).len()
-    };
+/// Lets time pass for a node that runs. Gives the number of brokers that it lost.
+fn pass(liveness: &mut Liveness, millis: u64, groups: &Groups) -> usize {
+    let tick = |_| liveness.tick(liveness.last_tick() + Duration::from_millis(100), groups).0.len();
     (0..millis / 100).map(tick).sum()
 }
 
@@ -140,17 +157,17 @@ fn only_its_latest_connection_ends_a_lease_and_ends_all_on_it() {
     let now = Instant::now();
     let mut liveness = Liveness::new(now);
     for (id, connection) in [(1, 1), (1, 2), (1, 1), (2, 2), (3, 3)] {
-        liveness.hear(beat(id, rank(1, 0, 0)), connection, now, 3).unwrap();
+        hear(&mut liveness, id, rank(1, 0, 0), connection, 3).unwrap();
     }
-    assert_eq!(liveness.hear(beat(4, rank(1, 0, 0)), 3, now, 3), Err(Refusal::Full));
+    assert_eq!(hear(&mut liveness, 4, rank(1, 0, 0), 3, 3), Err(Refusal::Full));
     assert_eq!(liveness.disconnect(1, now), []);
     assert_eq!(liveness.disconnect(2, now).len(), 2);
-    let closed = Sighting::Lost(Loss::Closed);
+    let found = findings(&mut liveness, "c");
     assert_eq!(
-        sightings(&mut liveness, "c", now),
-        [(1, closed), (2, closed), (3, Sighting::Heard(rank(1, 0, 0)))].into()
+        [1, 2, 3].map(|id| (found.of(id).was_just_lost, found.of(id).is_heard())),
+        [(true, false), (true, false), (false, true)]
     );
-    assert!(sightings(&mut liveness, "another cluster", now).is_empty());
+    assert_eq!(findings(&mut liveness, "another cluster").iter().count(), 0);
 }
 
 #[test]
@@ -162,83 +179,70 @@ fn progress_falls_back_only_on_a_new_connection() {
         (rank(2, 400, 7), 1, rank(2, 500, 7)),
         (rank(1, 0, 7), 2, rank(1, 0, 7)),
     ] {
-        liveness.hear(beat(1, heard), connection, now, 1).unwrap();
-        assert_eq!(sightings(&mut liveness, "c", now)[&1], Sighting::Heard(held));
+        hear(&mut liveness, 1, heard, connection, 1).unwrap();
+        assert_eq!(findings(&mut liveness, "c").of(1).rank(), Some(held));
     }
 }
 
 #[test]
-fn a_silent_broker_expires_at_its_deadline_and_is_later_forgotten() {
-    let mut now = Instant::now();
+fn a_silent_broker_expires_at_its_deadline_and_its_last_word_stays_while_it_is_a_replica() {
+    let (now, groups) = (Instant::now(), Groups::from([(NAME.into(), Sim::running().slot.unwrap())]));
     let mut liveness = Liveness::new(now);
-    liveness.hear(beat(1, rank(1, 0, 0)), 1, now, 1).unwrap();
+    hear(&mut liveness, 1, rank(1, 7, 0), 1, 1).unwrap();
     assert_eq!(liveness.next_deadline(), Some(now + Duration::from_secs(10)));
-    assert_eq!(pass(&mut liveness, &mut now, 9900, true), 0);
-    assert_eq!(pass(&mut liveness, &mut now, 100, true), 1);
-    assert_eq!(sightings(&mut liveness, "c", now)[&1], Sighting::Lost(Loss::Expired));
-    pass(&mut liveness, &mut now, 10_000, true);
-    assert!(sightings(&mut liveness, "c", now).is_empty());
-}
-
-#[test]
-fn after_an_outage_only_a_connection_in_use_is_evidence() {
-    let mut now = Instant::now();
-    let mut liveness = Liveness::new(now);
-    pass(&mut liveness, &mut now, 100, true);
-    liveness.hear(beat(1, rank(1, 0, 0)), 1, now, 3).unwrap();
-    pass(&mut liveness, &mut now, 5000, false);
-    (2..=3).for_each(|id| liveness.hear(beat(id, rank(1, 0, 0)), id as u64, now, 3).unwrap());
-    liveness.disconnect(2, now);
-    assert_eq!(pass(&mut liveness, &mut now, 6000, true), 1);
-    liveness.disconnect(3, now);
-    assert_eq!(sightings(&mut liveness, "c", now), [(3, Sighting::Lost(Loss::Closed))].into());
-}
-
-#[test]
-fn a_master_is_seen_dead_only_if_every_node_is_sure() {
-    let node = |sighting: Option<Sighting>, is_complete| Sightings {
-        groups: [(NAME.into(), sighting.map(|sighting| (1, sighting)).into_iter().collect())].into(),
-        is_complete,
-    };
-    let (heard, lost) =
-        (node(Some(Sighting::Heard(rank(1, 0, 0))), true), node(Some(Sighting::Lost(Loss::Closed)), false));
-    let (silent, just_started) = (node(None, true), node(None, false));
-    for (one, other, expected) in [
-        (&lost, &heard, None),
-        (&just_started, &heard, None),
-        (&lost, &silent, Some(Absence::Lost(Loss::Closed))),
-        (&lost, &just_started, Some(Absence::Unsure)),
-        (&silent, &silent, Some(Absence::Unexplained)),
-    ] {
-        for names in [["a", "b"], ["b", "a"]] {
-            let evidence =
-                Evidence(names.map(String::from).into_iter().zip([one.clone(), other.clone()]).collect());
-            assert_eq!(evidence.absence(NAME, 1), expected);
-        }
-    }
+    assert_eq!(pass(&mut liveness, 9900, &groups), 0);
+    assert_eq!(pass(&mut liveness, 100, &groups), 1);
+    assert!(findings(&mut liveness, "c").of(1).was_just_lost);
+    pass(&mut liveness, 10_000, &groups);
+    let found = findings(&mut liveness, "c");
+    assert_eq!((found.of(1).was_just_lost, found.of(1).rank()), (false, Some(rank(1, 7, 0))));
+    pass(&mut liveness, 100, &Groups::new());
+    assert_eq!(findings(&mut liveness, "c").iter().count(), 0);
 }
 
 #[test]
 fn a_master_that_may_live_is_replaced_only_by_an_admin() {
     let mut sim = Sim::running();
-    sim.conditions.alive.remove(&1);
+    sim.conditions.findings.entry(1).heard_by.clear();
     sim.conditions.master_may_live = true;
     assert_eq!(sim.run(&elect(Some(2))), Err(Refusal::MasterStillExists(1, NAME.into())));
-    sim.run(&Command::Elect(Election { broker: Some(2), designated: true })).unwrap();
+    sim.run(&appoint(2, false)).unwrap();
 }
 
 #[test]
-fn a_state_that_is_behind_the_brokers_elects_above_them_and_never_a_laggard() {
+fn each_refusal_of_an_admin_names_its_rule() {
     let mut sim = Sim::running();
     sim.run(&apply_id(4)).unwrap();
-    sim.conditions.alive = [(2, rank(4, 100, 0)), (4, rank(4, 900, 0))].into();
-    assert_eq!(sim.run(&elect(None)), Err(Refusal::Behind { held: 1, reported: 4 }));
-    sim.conditions.alive.insert(3, rank(4, 900, 5));
-    sim.run(&elect(None)).unwrap();
-    assert_eq!(
-        (sim.group().master, sim.group().master_epoch, sim.group().in_sync_epoch),
-        (Some(3), 5, 65_539)
-    );
+    sim.conditions.findings = heard([(1, rank(1, 900, 0)), (2, rank(1, 100, 0)), (4, rank(1, 900, 0))], true);
+    for (id, why) in
+        [(-1, Unfit::NoReplica), (3, Unfit::Unheard), (4, Unfit::NotInSync), (2, Unfit::Behind(800))]
+    {
+        assert_eq!(sim.run(&appoint(id, false)), Err(Refusal::Unfit(id, why)));
+    }
+    sim.slot.as_mut().unwrap().in_doubt = true;
+    assert_eq!(sim.run(&appoint(4, false)), Err(Refusal::Unfit(4, Unfit::MayBeBehind(3))));
+    assert_eq!(sim.run(&appoint(3, true)), Err(Refusal::Unfit(3, Unfit::Unheard)));
+    sim.run(&appoint(2, true)).unwrap();
+}
+
+#[test]
+fn a_member_that_is_behind_wins_only_if_the_master_has_confirmed_the_set() {
+    for (set_is_confirmed, master, in_sync) in [(true, Some(2), vec![2]), (false, None, vec![1, 3])] {
+        let mut sim = Sim::running();
+        sim.conditions.findings = heard([(1, rank(1, 900, 0)), (2, rank(1, 100, 0))], true);
+        sim.conditions.findings.entry(1).heard_by.clear();
+        sim.conditions.set_is_confirmed = set_is_confirmed;
+        let _ = sim.run(&elect(None));
+        assert_eq!((sim.group().master, Vec::from_iter(sim.group().in_sync.clone())), (master, in_sync));
+    }
+}
+
+#[test]
+fn a_master_with_a_later_epoch_of_the_set_is_believed() {
+    let mut sim = Sim::running();
+    sim.run(&Command::AlterInSync { master: 1, master_epoch: 1, members: [1, 2].into(), in_sync_epoch: 40 })
+        .unwrap();
+    assert_eq!((sim.group().in_sync.len(), sim.group().in_sync_epoch), (2, 41));
 }
 
 fn any_command() -> impl Strategy<Value = Command> {
@@ -248,8 +252,8 @@ fn any_command() -> impl Strategy<Value = Command> {
     prop_oneof![
         4 => id().prop_map(apply_id),
         1 => id().prop_map(|id| Command::Register { cluster: "c".into(), id, address: "moved:1".into() }),
-        6 => (proptest::option::of(id()), any::<bool>())
-            .prop_map(|(broker, designated)| Command::Elect(Election { broker, designated })),
+        6 => prop_oneof![proptest::option::of(id()).prop_map(elect), id().prop_map(|id| appoint(id, false))],
+        2 => Just(Command::Rebuild { cluster: "c".into() }),
         12 => (id(), lag(), btree_set(id(), 0..4), lag()).prop_map(|(master, master_epoch, members, in_sync_epoch)| {
             Command::AlterInSync { master, master_epoch, members, in_sync_epoch }
         }),
@@ -268,10 +272,10 @@ fn any_conditions() -> impl Strategy<Value = Conditions> {
     let rank = (0..3, 0..3_i64, 0..3).prop_map(|(epoch, offset, priority)| rank(epoch, offset, priority));
     (btree_map(1..=4_i64, rank, 0..=4), proptest::bool::weighted(0.2), proptest::bool::weighted(0.2))
         .prop_map(|(alive, allow_unclean, master_may_live)| Conditions {
-            alive,
+            findings: heard(alive, false),
             master_may_live,
             allow_unclean,
-            is_full: false,
+            ..Conditions::default()
         })
 }
 
@@ -283,7 +287,7 @@ proptest! {
             let before = sim.slot.clone();
             before.iter().for_each(|group| catch_up(&mut command, group));
             sim.conditions = conditions;
-            let reported = sim.conditions.alive.values().map(|rank| rank.epoch).max();
+            let reported = sim.conditions.findings.highest_epoch();
             let verdict = sim.run(&command);
             if verdict.is_err_and(|refusal| refusal != Refusal::MasterNotAvailable) {
                 prop_assert_eq!(&sim.slot, &before);
@@ -303,8 +307,8 @@ proptest! {
             prop_assert!(after.in_sync.is_subset(&before.in_sync) || after.in_sync_epoch > before.in_sync_epoch);
             prop_assert!(after.master_epoch == before.master_epoch || Some(after.master_epoch) > reported);
             if let Some(winner) = after.master.filter(|_| after.master != before.master && before.master_epoch > 0) {
-                prop_assert!(sim.conditions.alive.contains_key(&winner));
-                prop_assert!(before.in_sync.contains(&winner) || sim.conditions.allow_unclean || Some(before.master_epoch) < reported);
+                prop_assert!(sim.conditions.findings.of(winner).is_heard());
+                prop_assert!(before.in_sync.contains(&winner) || sim.conditions.allow_unclean || before.is_in_doubt(&sim.conditions.findings));
             }
         }
     }

@@ -24,8 +24,8 @@ impl Disk for Hardware {
             if self.world.machine(self.node, |machine| machine.is_disk_hung) {
                 std::future::pending::<()>().await;
             }
-            let wait = || sleep(Duration::from_millis(fastrand::u64(..4)));
-            wait().await;
+            let sync_time = self.world.machine(self.node, |machine| machine.sync_time);
+            sleep(Duration::from_millis(fastrand::u64(..4)) + sync_time).await;
             self.world.machine(self.node, |machine| {
                 if machine.failing_writes.take_if(|fails| changes.iter().any(*fails)).is_some() {
                     return Err(io::Error::other("the disk is broken"));
@@ -33,7 +33,7 @@ impl Disk for Hardware {
                 machine.disk.apply(&changes);
                 Ok(())
             })?;
-            wait().await;
+            sleep(Duration::from_millis(fastrand::u64(..4))).await;
             Ok(())
         })
     }

@@ -7,11 +7,12 @@ use tokio::time::Instant;
 
 use super::broker::CLUSTER;
 use super::network::{CALL_TIME, Host};
+use super::replication::Message;
 use super::world::{MACHINES, World, name};
 use crate::controller::node::Node;
 use crate::controller::raft::State;
 use crate::controller::raft::format::{Content, Record};
-use crate::controller::rules::{BrokerId, Command, FIRST_ID, Groups};
+use crate::controller::rules::{BrokerId, Command, FIRST_ID, Group, Groups};
 
 /// A broker group that only collects ids, each of them a change that must never be lost.
 const LEDGER: &str = "ledger";
@@ -26,8 +27,14 @@ pub struct History {
     states: BTreeMap<u64, Groups>,
     masters: BTreeMap<(String, i32), Option<BrokerId>>,
     acknowledged: BTreeSet<BrokerId>,
-    /// The master that the state names need not be the real one.
-    is_restored: bool,
+    /// How often the stores have gone back in time.
+    setbacks: usize,
+    pub acknowledged_messages: BTreeSet<u64>,
+    /// By group and epoch: the masters that were replaced when no Controller could have known better.
+    excused: BTreeSet<(&'static str, i32)>,
+    pub lost_messages: usize,
+    /// An admin may depose a master that is heard.
+    pub is_admins_turn: bool,
 }
 
 impl History {
@@ -37,10 +44,22 @@ impl History {
         }
     }
 
-    /// For a story in which an operator goes back in time on purpose.
+    /// When stores are lost, or go back in time.
     pub fn forget_states(&mut self) {
-        self.states.clear();
-        self.is_restored = true;
+        (self.states, self.masters, self.acknowledged) = Default::default();
+        self.setbacks += 1;
+    }
+
+    pub fn check_truncation(&mut self, group: &'static str, dropped: impl Iterator<Item = Message>) {
+        for Message { serial, epoch } in dropped {
+            if self.acknowledged_messages.remove(&serial) {
+                self.lost_messages += 1;
+                let is_excused = self.excused.contains(&(group, epoch));
+                self.require(is_excused, || {
+                    format!("{group} dropped a message that was acknowledged in epoch {epoch}")
+                });
+            }
+        }
     }
 
     fn check_state(&mut self, node: usize, revision: u64, groups: &Groups) {
@@ -81,15 +100,46 @@ impl World {
         let Content::Proposal(proposal) = serde_json::from_slice::<Record>(json).unwrap().content else {
             return;
         };
-        for (name, after) in proposal.groups.into_iter().filter(|_| !self.history.lock().is_restored) {
+        for (name, after) in proposal.groups {
             let before = leader.state.borrow().groups.get(&name).and_then(|group| group.master);
-            let Some(deposed) = before.filter(|_| after.is_some_and(|after| after.master != before)) else {
-                continue;
+            let Some(after) = after.filter(|after| after.master != before) else { continue };
+            self.excuse_losses(writer, &name, &after);
+            // A state that has gone back may name a master that is none, or is not the latest.
+            let is_real = |&id: &BrokerId| {
+                let successors_epoch =
+                    after.master.map_or(0, |successor| self.broker(&name, successor).epoch);
+                let master = self.broker(&name, id);
+                master.is_master() && master.epoch >= successors_epoch && !self.history.lock().is_admins_turn
             };
+            let Some(deposed) = before.filter(is_real) else { continue };
             let witnesses = self.witnesses(writer, &leader, &name, deposed);
             self.history.lock().require(witnesses.is_empty(), || {
                 format!("node {writer} deposed {deposed} of {name}, which {witnesses:?} heard throughout")
             });
+        }
+    }
+
+    /// An election may lose messages only of a master that the leader had no way to find alive, and only if nobody
+    /// could know that the winner had left its set.
+    fn excuse_losses(&self, leader: usize, name: &str, after: &Group) {
+        let Some(winner) = after.master else { return };
+        let (brokers, since) = (self.brokers.lock(), Instant::now() - Duration::from_secs(6));
+        let members = || brokers.iter().enumerate().filter(|(_, broker)| broker.group == name);
+        let is_in_reach = |broker| self.links().were_sound(Host::Node(leader), Host::Broker(broker), since);
+        let (winners_number, _) = members().find(|(_, broker)| broker.id == winner).unwrap();
+        for (number, master) in members() {
+            let Some((epoch, set)) = master.last_reign.as_ref().filter(|_| master.id != winner) else {
+                continue;
+            };
+            let is_steady = |start: Option<Instant>| start.is_some_and(|start| start < since);
+            let feeds_winner =
+                master.memory.feeds.get(&winner).is_some_and(|feed| is_steady(feed.steady_since));
+            let shows_life = master.is_master()
+                && is_steady(master.memory.role_since)
+                && (is_in_reach(number) || feeds_winner && is_in_reach(winners_number));
+            if !shows_life && set.contains(&winner) || !after.replicas.contains_key(&master.id) {
+                self.history.lock().excused.insert((master.group, *epoch));
+            }
         }
     }
 
@@ -123,15 +173,27 @@ impl World {
 
     /// Makes one change, and tells whether it was acknowledged.
     pub async fn write(&self) -> bool {
-        let is_first = self.history.lock().acknowledged.is_empty();
+        let (is_first, setbacks) = {
+            let history = self.history.lock();
+            (history.acknowledged.is_empty(), history.setbacks)
+        };
         let id = if is_first { FIRST_ID } else { FIRST_ID + self.next_serial() as BrokerId };
         let apply = Command::ApplyId { cluster: CLUSTER.into(), id, check_code: String::new() };
         let is_acknowledged = self
             .execute(Host::Operator, LEDGER, apply)
             .await
             .is_some_and(|decision| decision.verdict.is_ok());
-        self.history.lock().acknowledged.extend(is_acknowledged.then_some(id));
+        let mut history = self.history.lock();
+        if is_acknowledged && history.setbacks == setbacks {
+            history.acknowledged.insert(id);
+        }
         is_acknowledged
+    }
+
+    /// Of those that a broker of its group has confirmed.
+    pub fn has_every_confirmed_message(&self, group: &str, id: BrokerId) -> bool {
+        let length = self.broker(group, id).log.len();
+        self.brokers.lock().iter().all(|other| other.group != group || other.confirmed <= length)
     }
 
     pub fn has_every_acknowledged_change(&self, node: usize) -> bool {

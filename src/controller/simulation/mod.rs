@@ -5,9 +5,11 @@
 mod broker;
 mod disk;
 mod executor;
+mod heartbeats;
 mod history;
 mod network;
 mod random;
+mod replication;
 mod stories;
 mod world;
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::executor::NETWORK;
 use super::world::{Hardware, World};
@@ -18,6 +18,7 @@ use crate::controller::raft::format::{Ballot, encode};
 use crate::controller::raft::message::{Call, VoteAnswer};
 use crate::controller::rules::Sightings;
 use crate::net::remoting::{Error, Request, Response};
+use crate::wire::code::controller::request::NOTIFY_BROKER_ROLE_CHANGED;
 use crate::wire::code::response::{NO_PERMISSION, SUCCESS, SYSTEM_ERROR};
 
 pub const CALL_TIME: Duration = Duration::from_secs(3);
@@ -38,6 +39,7 @@ pub struct Links {
     /// The share of messages that are lost, and the longest delay in milliseconds.
     noise: Option<(f64, u64)>,
     calm_since: Option<Instant>,
+    distant: Option<(Host, Duration)>,
 }
 
 impl Links {
@@ -47,6 +49,11 @@ impl Links {
 
     pub fn disturb(&mut self, loss: f64, delay_millis: u64) {
         self.noise = Some((loss, delay_millis));
+    }
+
+    /// Both ways, for good.
+    pub fn slow_down(&mut self, host: Host, delay: Duration) {
+        self.distant = Some((host, delay));
     }
 
     pub fn heal(&mut self) {
@@ -74,7 +81,12 @@ impl World {
     pub async fn carry(&self, from: Host, to: Host) -> Option<()> {
         let (loss, delay) = self.links().noise.unwrap_or((0.0, 2));
         let start = Instant::now();
-        sleep(Duration::from_millis(fastrand::u64(..=delay))).await;
+        let distance = self.links().distant.filter(|(host, _)| [from, to].contains(host));
+        sleep(
+            Duration::from_millis(fastrand::u64(..=delay))
+                + distance.map_or(Duration::ZERO, |(_, delay)| delay),
+        )
+        .await;
         while self.links().is_cut(from, to) {
             (start.elapsed() < RETRANSMIT_TIME).then_some(())?;
             sleep(Duration::from_millis(fastrand::u64(500..2500))).await;
@@ -104,12 +116,52 @@ impl World {
             async { if let Ok(outcome) = answer.await { outcome } else { std::future::pending().await } };
         timeout(CALL_TIME, answer).await.ok().flatten()
     }
+
+    async fn call_broker(&self, node: usize, address: &str, request: Request) -> Result<Response, Error> {
+        let broker = self.brokers.lock().iter().position(|broker| broker.address() == address);
+        let refused =
+            || Error::Connection { address: address.into(), cause: io::ErrorKind::ConnectionRefused.into() };
+        let is_question = request.code != NOTIFY_BROKER_ROLE_CHANGED;
+        let broker =
+            broker.filter(|_| !(is_question && self.options.without_asking_brokers)).ok_or_else(refused)?;
+        let exchange = async {
+            self.carry(Host::Node(node), Host::Broker(broker)).await?;
+            let answer = {
+                let broker = &mut self.brokers.lock()[broker];
+                (!broker.is_host_lost).then(|| broker.process.map(|_| broker.answer(&request)))?
+            };
+            self.carry(Host::Broker(broker), Host::Node(node)).await?;
+            Some(answer)
+        };
+        let deadline = Instant::now() + CALL_TIME;
+        let Ok(Some(answer)) = timeout(CALL_TIME, exchange).await else {
+            sleep_until(deadline).await;
+            return Err(Error::Timeout { address: address.into(), after: CALL_TIME });
+        };
+        let (code, body) =
+            answer.ok_or_else(refused)?.map_or((NO_PERMISSION, Vec::new()), |body| (SUCCESS, encode(&body)));
+        Ok(Response {
+            connection: 0,
+            address: address.into(),
+            code,
+            remark: None,
+            fields: BTreeMap::new(),
+            body: body.into(),
+        })
+    }
 }
 
 impl Transport for Hardware {
     fn call<'a>(&'a self, address: &'a str, request: Request) -> BoxFuture<'a, Result<Response, Error>> {
         Box::pin(async move {
-            let to = address.trim_start_matches("node-").trim_end_matches(":1").parse().unwrap();
+            if self.world.machine(self.node, |machine| machine.cannot_dial) {
+                sleep(CALL_TIME).await;
+                return Err(Error::Timeout { address: address.into(), after: CALL_TIME });
+            }
+            let Some(to) = address.strip_prefix("node-") else {
+                return self.world.call_broker(self.node, address, request).await;
+            };
+            let to = to.trim_end_matches(":1").parse().unwrap();
             let lacks_safeguards = self.world.options.without_pre_vote_and_shared_view;
             let answer = self.world.ask(Host::Node(self.node), to, move |node| async move {
                 let envelope = node.peers.recognize(|name| request.fields.get(name).map(|value| &**value));
@@ -118,9 +170,7 @@ impl Transport for Hardware {
                     Some(Call::PreVote { .. }) => {
                         Ok(encode(&VoteAnswer { ballot: Ballot::default(), granted: true, last: None }))
                     }
-                    Some(Call::Sightings(_)) => {
-                        Ok(encode(&Sightings { is_complete: true, ..Sightings::default() }))
-                    }
+                    Some(Call::Sightings(_)) => Ok(encode(&Sightings::default())),
                     _ => peer_calls::answer(&node, &envelope, &request.body)
                         .await
                         .map_err(|error| (SYSTEM_ERROR, error.to_string())),
@@ -136,8 +186,7 @@ impl Transport for Hardware {
         })
     }
 
-    /// The made-up brokers learn their roles by polling.
-    fn send_oneway<'a>(&'a self, _: &'a str, _: Request) -> BoxFuture<'a, Result<(), Error>> {
-        Box::pin(async { Ok(()) })
+    fn send_oneway<'a>(&'a self, address: &'a str, request: Request) -> BoxFuture<'a, Result<(), Error>> {
+        Box::pin(async { self.call(address, request).await.map(drop) })
     }
 }

@@ -15,7 +15,7 @@ use super::world::{MACHINES, Options, World, seconds};
 
 const GROUPS: [(&str, i64); 2] = [("broker-a", 2), ("broker-b", 3)];
 
-/// Keeps the faults within what Raft can survive: a majority of the voters never loses its disks.
+/// Keeps the faults within what needs no operator: the voters lose a minority of their disks, or all.
 #[derive(Default)]
 struct Operator {
     /// The nodes that are members, or were asked to be.
@@ -31,38 +31,46 @@ struct Operator {
 fn run(seed: u64, options: Options) -> Result<usize, String> {
     // A longer time-out than the default means fewer heartbeats to simulate.
     let election_timeout = Duration::from_millis(if seed.is_multiple_of(16) { 1000 } else { 4000 });
-    World::run(seed, Options { election_timeout, ..options }, async |world| {
-        let wanted = BTreeSet::from_iter(0..[3, 3, 3, 5, 5, 1][fastrand::usize(..6)]);
-        wanted.iter().for_each(|&node| world.start_among(node, wanted.clone()));
-        for (group, replicas) in GROUPS {
-            for id in 1..=replicas {
-                world.add_broker(group, id, (fastrand::u8(..4) == 0).then(|| fastrand::usize(..MACHINES)));
+    World::run(
+        seed,
+        Options { election_timeout, has_idle_producers: seed % 5 == 4, ..options },
+        async |world| {
+            let wanted = BTreeSet::from_iter(0..[3, 3, 3, 5, 5, 1][fastrand::usize(..6)]);
+            wanted.iter().for_each(|&node| world.start_among(node, wanted.clone()));
+            for (group, replicas) in GROUPS {
+                for id in 1..=replicas {
+                    world.add_broker(
+                        group,
+                        id,
+                        (fastrand::u8(..4) == 0).then(|| fastrand::usize(..MACHINES)),
+                    );
+                }
             }
-        }
-        let (writer, process) = (world.clone(), world.next_serial());
-        world.spawn(process, async move {
-            loop {
-                writer.write().await;
-                sleep(Duration::from_millis(fastrand::u64(..4000))).await;
+            let (writer, process) = (world.clone(), world.next_serial());
+            world.spawn(process, async move {
+                loop {
+                    writer.write().await;
+                    sleep(Duration::from_millis(fastrand::u64(..4000))).await;
+                }
+            });
+            // Some runs begin their faults while the group is being founded.
+            sleep(Duration::from_millis(fastrand::u64(..[50, 12_000][fastrand::usize(..2)]))).await;
+            let mut operator = Operator { wanted, ..Operator::default() };
+            for _ in 0..fastrand::u8(3..=8) {
+                operator.follow_up(world).await;
+                operator.do_harm(world).await;
+                sleep(Duration::from_millis(fastrand::u64(..[30, 3000, 3000, 15_000][fastrand::usize(..4)])))
+                    .await;
+                if fastrand::u8(..3) == 0 {
+                    operator.repair(world);
+                }
             }
-        });
-        // Some runs begin their faults while the group is being founded.
-        sleep(Duration::from_millis(fastrand::u64(..[50, 12_000][fastrand::usize(..2)]))).await;
-        let mut operator = Operator { wanted, ..Operator::default() };
-        for _ in 0..fastrand::u8(3..=8) {
-            operator.follow_up(world).await;
-            operator.do_harm(world).await;
-            sleep(Duration::from_millis(fastrand::u64(..[30, 3000, 3000, 15_000][fastrand::usize(..4)])))
-                .await;
-            if fastrand::u8(..3) == 0 {
-                operator.repair(world);
-            }
-        }
-        world.executor.kill(process);
-        operator.repair(world);
-        operator.expect_recovery(world).await;
-        world.history.lock().elections.len()
-    })
+            world.executor.kill(process);
+            operator.repair(world);
+            operator.expect_recovery(world).await;
+            world.history.lock().elections.len()
+        },
+    )
 }
 
 impl Operator {
@@ -70,7 +78,7 @@ impl Operator {
         let any = |nodes: &BTreeSet<usize>| fastrand::choice(nodes.iter().copied()).unwrap();
         let node = world.leader().filter(|_| fastrand::u8(..3) == 0).unwrap_or_else(|| any(&self.wanted));
         let (other, broker) = (any(&self.wanted), fastrand::usize(..world.brokers.lock().len()));
-        let fault = fastrand::u8(..18);
+        let fault = fastrand::u8(..25);
         info!("fault {fault} on node {node}, with node {other} or broker {broker}");
         match fault {
             0 => world.crash(node),
@@ -106,6 +114,25 @@ impl Operator {
                     self.changing = Some(node);
                 }
                 self.follow_up(world).await;
+            }
+            18 | 19 => world.reset_connections(broker),
+            20 => world.cut_from_all_nodes(broker),
+            21 => {
+                world.cut(Host::Broker(broker), Host::Broker(fastrand::usize(..world.brokers.lock().len())))
+            }
+            22 => self
+                .wanted
+                .iter()
+                .filter(|_| fastrand::bool())
+                .for_each(|&other| world.cut(Host::Node(node), Host::Node(other))),
+            23 if self.changing.is_none() => {
+                world.lose_all_stores();
+                (self.voters, self.wiped) = Default::default();
+                self.wanted.iter().for_each(|&node| world.start_among(node, self.wanted.clone()));
+            }
+            24 => {
+                world.kill_broker(broker, true);
+                world.start_broker(broker);
             }
             _ => {}
         }
@@ -162,9 +189,13 @@ impl Operator {
         // A balancer might go on sending a broker to a node that was removed.
         (0..MACHINES).filter(|node| !self.wanted.contains(node)).for_each(|node| world.crash(node));
         let lacks_master = |name: &str| {
-            let group = world.group(name)?;
             let is_alive = |id: &i64| world.broker(name, *id).process.is_some();
-            Some(!group.master.as_ref().is_some_and(is_alive) && group.in_sync.iter().any(is_alive))
+            let is_whole =
+                GROUPS.iter().any(|&(group, size)| group == name && (1..=size).all(|id| is_alive(&id)));
+            let Some(group) = world.group(name).filter(|group| !group.in_doubt) else { return is_whole };
+            let serves = |id: i64| world.broker(name, id).is_master();
+            !group.master.is_some_and(serves)
+                && group.in_sync.iter().any(|id| is_alive(id) && world.has_every_confirmed_message(name, *id))
         };
         let trouble = || match world.settled_voters() {
             None => Some("there is no leader with settled members"),
@@ -172,10 +203,9 @@ impl Operator {
             Some(voters) if !voters.iter().all(|&node| world.has_every_acknowledged_change(node)) => {
                 Some("an acknowledged change is lost")
             }
-            Some(_) => GROUPS
-                .iter()
-                .any(|(name, _)| lacks_master(name) == Some(true))
-                .then_some("a dead master is not replaced"),
+            Some(_) => {
+                GROUPS.iter().any(|(name, _)| lacks_master(name)).then_some("a dead master is not replaced")
+            }
         };
         if world.wait_until(|| trouble().is_none()).await.is_some() {
             return;
@@ -225,10 +255,23 @@ fn a_seed_replays_exactly() {
 
 #[test]
 fn without_pre_vote_and_the_shared_view_a_healthy_master_is_deposed() {
-    let options = Options { without_pre_vote_and_shared_view: true, ..Options::default() };
+    let options = Options {
+        without_pre_vote_and_shared_view: true,
+        without_asking_brokers: true,
+        ..Options::default()
+    };
     assert!(
         (0..200)
             .any(|seed| run(seed, options).is_err_and(|violation| violation.contains("heard throughout")))
+    );
+}
+
+#[test]
+fn without_asking_the_brokers_acknowledged_messages_are_lost() {
+    let options = Options { without_asking_brokers: true, ..Options::default() };
+    assert!(
+        (0..300)
+            .any(|seed| run(seed, options).is_err_and(|violation| violation.contains("dropped a message")))
     );
 }
 

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::future::poll_fn;
 use std::ops::Deref;
 use std::pin::pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, SystemTime};
 
 use futures_util::FutureExt;
 use parking_lot::{Mutex, MutexGuard};
@@ -22,7 +22,7 @@ use crate::controller::leadership::Import;
 use crate::controller::node::{Node, Undecided};
 use crate::controller::peer_list::{PeerList, test_config};
 use crate::controller::raft::rows::{Change, Rows};
-use crate::controller::raft::{Peers, Store};
+use crate::controller::raft::{Peers, Proposal, Store};
 use crate::controller::rules::{Command, Decision, Group};
 use crate::controller::start;
 use crate::controller::status::Monitor;
@@ -33,9 +33,12 @@ pub const MACHINES: usize = 5;
 #[derive(Clone, Copy)]
 pub struct Options {
     pub election_timeout: Duration,
-    /// These two take safeguards away, to show that the checks notice.
+    pub has_idle_producers: bool,
+    /// These three take safeguards away, to show that the checks notice.
     pub without_pre_vote_and_shared_view: bool,
     pub without_identities: bool,
+    /// Every broker seems to refuse, so that a lost heartbeat is a verdict.
+    pub without_asking_brokers: bool,
 }
 
 impl Default for Options {
@@ -44,6 +47,8 @@ impl Default for Options {
             election_timeout: Duration::from_secs(1),
             without_pre_vote_and_shared_view: false,
             without_identities: false,
+            without_asking_brokers: false,
+            has_idle_producers: false,
         }
     }
 }
@@ -60,6 +65,7 @@ pub struct Parts {
     machines: Mutex<[Machine; MACHINES]>,
     links: Mutex<Links>,
     serial: AtomicU64,
+    start_time: OnceLock<Instant>,
 }
 
 #[derive(Default)]
@@ -67,6 +73,10 @@ pub struct Machine {
     pub disk: Rows,
     pub failing_writes: Option<WriteFilter>,
     pub is_disk_hung: bool,
+    /// It still answers those that call it.
+    pub cannot_dial: bool,
+    pub sync_time: Duration,
+    pub import: Option<Proposal>,
     /// The nodes in its settings.
     pub list: BTreeSet<usize>,
     pub settings: Vec<(&'static str, &'static str)>,
@@ -124,6 +134,10 @@ impl World {
         self.serial.fetch_add(1, Relaxed) + 1
     }
 
+    pub fn start_time(&self) -> Instant {
+        *self.start_time.get_or_init(Instant::now)
+    }
+
     pub fn spawn(&self, process: ProcessId, work: impl Future + Send + 'static) {
         self.executor.spawn(process, Box::pin(work.map(drop)));
     }
@@ -160,11 +174,16 @@ impl World {
             let list = PeerList::new(config.settings()).unwrap();
             let store = world.open_store(node, &list).await;
             let transport = Arc::new(Hardware { world: world.clone(), node });
-            let peers = Peers::new(list, store, transport, world.options.election_timeout);
+            let peers = Peers::new(list, store, transport.clone(), world.options.election_timeout);
             let log = world.clone();
             let log = Box::new(move |line| log.history.lock().elections.push(line));
-            let running =
-                start::node(Arc::new(LiveConfig::new(config)), peers, Import::NotAsked, log).await.unwrap();
+            let import =
+                world.machine(node, |machine| machine.import.clone()).map_or(Import::NotAsked, Import::Ready);
+            let now =
+                SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000) + world.start_time().elapsed();
+            let running = start::node(Arc::new(LiveConfig::new(config)), peers, transport, now, import, log)
+                .await
+                .unwrap();
             world.machine(node, |machine| {
                 (machine.node, machine.running_since) = (Some(Arc::clone(&running)), Some(Instant::now()))
             });
@@ -210,6 +229,12 @@ impl World {
         });
     }
 
+    /// As a rollout without volumes can.
+    pub fn lose_all_stores(&self) {
+        (0..MACHINES).for_each(|node| self.wipe(node));
+        self.history.lock().forget_states();
+    }
+
     pub fn pause(&self, node: usize) {
         let process = self.machine(node, |machine| machine.running_since.take().and(machine.process));
         process.into_iter().for_each(|process| self.executor.pause(process));
@@ -233,6 +258,11 @@ impl World {
     pub fn isolate(&self, node: usize) {
         let brokers = (0..self.brokers.lock().len()).map(Host::Broker);
         (0..MACHINES).map(Host::Node).chain(brokers).for_each(|other| self.cut(Host::Node(node), other));
+    }
+
+    /// Its slaves and its producers still reach it.
+    pub fn cut_from_all_nodes(&self, broker: usize) {
+        (0..MACHINES).for_each(|node| self.cut(Host::Broker(broker), Host::Node(node)));
     }
 
     pub fn leader(&self) -> Option<usize> {

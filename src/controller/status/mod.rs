@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use tracing::info;
 
 pub use self::monitor::Monitor;
@@ -15,7 +15,7 @@ pub(super) use self::monitor::log_elections_of_others;
 pub use self::warnings::Warning;
 use super::node::{Elections, Node, Undecided};
 use super::raft::Contact;
-use super::rules::{BrokerId, Evidence, Group};
+use super::rules::{BrokerId, Findings, Group, Trouble};
 use super::{peer_calls, shared_view};
 use crate::util::throttled;
 
@@ -32,11 +32,11 @@ pub struct Status {
     /// On this node, or on the leader.
     pub elections_held: bool,
     pub nodes: Vec<NodeStatus>,
-    /// These three are by broker name. On the leader, the first includes groups whose master no node hears.
+    /// These three are by broker name. On the leader, the first includes groups whose master shows no sign of life.
     pub groups_without_master: Vec<String>,
     pub groups_with_set_of_one: Vec<String>,
     pub groups_behind_brokers: Vec<String>,
-    #[serde(skip)]
+    #[serde(default)]
     pub problems: Vec<Warning>,
     /// The same, as text.
     pub warnings: Vec<String>,
@@ -95,6 +95,11 @@ pub struct ReplicaStatus {
     pub in_sync: bool,
     /// The nodes that get its heartbeats.
     pub heard_by: Vec<String>,
+    /// The last that it has told.
+    #[serde(default)]
+    pub epoch: Option<i32>,
+    #[serde(default)]
+    pub max_offset: Option<i64>,
 }
 
 /// Any thread may ask, so it works while the node's own thread hangs.
@@ -104,14 +109,13 @@ pub fn status(node: &Node) -> Status {
     let mut contacts = node.peers.contacts();
     contacts.entry(own_name.clone()).or_default().answer = Some(peer_calls::report(node));
     let leaders_report = leader.as_ref().and_then(|leader| contacts.get(leader)?.report());
-    let is_leading = leader.as_ref() == Some(own_name);
-    let groups_where = |test: &dyn Fn(&str, &Group) -> bool| -> Vec<String> {
-        let state = node.state.borrow();
-        // Without a leader, the state may be an old one.
-        let passing = state.groups.iter().filter(|(name, group)| leader.is_some() && test(name, group));
-        passing.map(|(name, _)| name.clone()).collect()
+    // Without a leader, the state may be an old one.
+    let troubles = if leader.is_some() { troubles(node) } else { Vec::new() };
+    let groups_with = |wanted: Trouble| {
+        Vec::from_iter(
+            troubles.iter().filter(|(_, trouble)| *trouble == wanted).map(|(name, _)| name.clone()),
+        )
     };
-    let is_unheard = |name: &str, group: &Group| node.view.unheard_since(name, group).is_some();
     let elections = *node.elections.lock();
     let mut status = Status {
         id: own_name.clone(),
@@ -120,16 +124,26 @@ pub fn status(node: &Node) -> Status {
         elections,
         elections_held: node.holds_elections() || leaders_report.is_some_and(|report| report.holds_elections),
         nodes: nodes(node, &contacts, leader.as_deref()),
-        groups_without_master: groups_where(&|name, group| group.master.is_none() || is_unheard(name, group)),
-        groups_with_set_of_one: groups_where(&|_, group| group.master.is_some() && group.in_sync.len() == 1),
-        groups_behind_brokers: if is_leading { node.groups_behind.lock().clone() } else { Vec::new() },
+        groups_without_master: groups_with(Trouble::NoMaster),
+        groups_with_set_of_one: groups_with(Trouble::SetOfOne),
+        groups_behind_brokers: groups_with(Trouble::InDoubt),
         problems: Vec::new(),
         warnings: Vec::new(),
         leader: leader.clone(),
     };
-    status.problems = warnings::all(node, &status, &contacts);
+    status.problems = warnings::all(node, &status, &contacts, &troubles);
     status.warnings = status.problems.iter().map(Warning::to_string).collect();
     status
+}
+
+/// What the state shows, and on the leader, what its last scan found in that state.
+fn troubles(node: &Node) -> Vec<(String, Trouble)> {
+    let (state, watches) = (node.state.borrow(), node.watches.lock());
+    let trouble = |(name, group): (&String, &Group)| {
+        let found = watches.get(name).and_then(|watch| watch.trouble(group));
+        Some((name.clone(), found.or_else(|| group.trouble())?))
+    };
+    state.groups.iter().filter_map(trouble).collect()
 }
 
 fn nodes(node: &Node, contacts: &BTreeMap<String, Contact>, leader: Option<&str>) -> Vec<NodeStatus> {
@@ -161,21 +175,26 @@ fn nodes(node: &Node, contacts: &BTreeMap<String, Contact>, leader: Option<&str>
 pub async fn groups(node: &Node) -> Result<Vec<GroupStatus>, Undecided> {
     node.confirm_reading().await?;
     let groups = node.state.borrow().groups.clone();
-    let evidence = node.view.gather(&shared_view::clusters(&groups)).await;
-    Ok(groups.into_iter().map(|(name, group)| describe(name, group, &evidence)).collect())
+    let clusters = shared_view::clusters(&groups);
+    let evidence = node.view.gather(&clusters, &clusters).await;
+    let findings =
+        |name: &str, group: &Group| node.conditions(name, Some(group), &evidence, Instant::now()).findings;
+    Ok(groups.iter().map(|(name, group)| describe(name, group, &findings(name, group))).collect())
 }
 
-fn describe(name: String, group: Group, evidence: &Evidence) -> GroupStatus {
-    let replicas = group.replicas.into_iter().map(|(id, replica)| ReplicaStatus {
+fn describe(name: &str, group: &Group, findings: &Findings) -> GroupStatus {
+    let replicas = group.replicas.iter().map(|(&id, replica)| ReplicaStatus {
         id,
-        address: replica.address,
+        address: replica.address.clone(),
         in_sync: group.in_sync.contains(&id),
-        heard_by: evidence.heard_by(&name, id),
+        heard_by: findings.of(id).heard_by.clone(),
+        epoch: findings.of(id).rank().map(|rank| rank.epoch),
+        max_offset: findings.of(id).rank().map(|rank| rank.max_offset),
     });
     GroupStatus {
         replicas: replicas.collect(),
-        name,
-        cluster: group.cluster,
+        name: name.to_owned(),
+        cluster: group.cluster.clone(),
         master: group.master,
         master_epoch: group.master_epoch,
     }

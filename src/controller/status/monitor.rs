@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::{GroupStatus, Status, describe, status, warnings};
 use crate::controller::node::Node;
 use crate::controller::raft::Contact;
-use crate::controller::rules::Evidence;
+use crate::controller::rules::Findings;
 
 /// By then a running group has found a node that starts empty.
 const TIME_TO_BE_FOUND: Duration = Duration::from_secs(5);
@@ -22,8 +22,13 @@ impl Monitor {
 
     /// As this node's copy of the state has them. Only the leader could say who hears each replica.
     pub fn groups(&self) -> Vec<GroupStatus> {
-        let groups = self.0.state.borrow().groups.clone();
-        groups.into_iter().map(|(name, group)| describe(name, group, &Evidence::default())).collect()
+        self.0
+            .state
+            .borrow()
+            .groups
+            .iter()
+            .map(|(name, group)| describe(name, group, &Findings::default()))
+            .collect()
     }
 
     pub fn liveness(&self) -> Result<(), String> {

@@ -1,31 +1,41 @@
 //! What is wrong, in words for an operator.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
 
 use super::{Role, Status};
 use crate::controller::founding;
 use crate::controller::node::Node;
 use crate::controller::raft::Contact;
 use crate::controller::raft::format::Members;
+use crate::controller::rules::Trouble;
 
 const STUCK_AFTER: Duration = Duration::from_secs(10);
 
+#[derive(Serialize, Deserialize)]
 pub struct Warning {
     /// Stable, for tools to match.
-    pub kind: &'static str,
+    pub kind: Cow<'static, str>,
     /// A node's id or a broker name.
     pub subject: String,
     pub message: String,
     /// What to do.
-    pub advice: &'static str,
+    pub advice: Cow<'static, str>,
 }
 
 impl Warning {
     fn new(kind: &'static str, subject: &str, message: impl Into<String>, advice: &'static str) -> Self {
-        Self { kind, subject: subject.to_owned(), message: message.into(), advice }
+        Self {
+            kind: kind.into(),
+            subject: subject.to_owned(),
+            message: message.into(),
+            advice: advice.into(),
+        }
     }
 }
 
@@ -35,7 +45,12 @@ impl fmt::Display for Warning {
     }
 }
 
-pub fn all(node: &Node, status: &Status, contacts: &BTreeMap<String, Contact>) -> Vec<Warning> {
+pub fn all(
+    node: &Node,
+    status: &Status,
+    contacts: &BTreeMap<String, Contact>,
+    troubles: &[(String, Trouble)],
+) -> Vec<Warning> {
     if let Some(cause) = node.leadership.tasks.failure() {
         let advice = "Mend the disk, or empty the directory if the store is damaged, and restart the process";
         return vec![Warning::new(
@@ -47,7 +62,7 @@ pub fn all(node: &Node, status: &Status, contacts: &BTreeMap<String, Contact>) -
     }
     let mut warnings = of_this_node(node, status, contacts);
     warnings.extend(of_members(status, contacts));
-    warnings.extend(of_groups(status));
+    warnings.extend(troubles.iter().map(|(name, trouble)| of_group(name, trouble)));
     warnings
 }
 
@@ -148,32 +163,38 @@ fn of_members(status: &Status, contacts: &BTreeMap<String, Contact>) -> Vec<Warn
     warnings
 }
 
-fn of_groups(status: &Status) -> Vec<Warning> {
-    let kinds = [
-        (
-            &status.groups_behind_brokers,
+fn of_group(name: &str, trouble: &Trouble) -> Warning {
+    let (kind, trouble, advice) = match trouble {
+        Trouble::InDoubt => (
             "controller_behind_brokers",
-            "the Controller's state is behind the brokers",
-            "Name the master with `waypost controller elect`",
+            "the Controller's state may be behind the brokers, and no master has confirmed it".into(),
+            "Start all brokers of the group. If one is lost for good, name the master with `waypost controller elect`",
         ),
-        (
-            &status.groups_without_master,
-            "controller_no_master",
-            "there is no live master",
-            "Start a replica that is in sync",
+        Trouble::NoMaster => {
+            ("controller_no_master", "there is no live master".into(), "Start a replica that is in sync")
+        }
+        Trouble::MasterUnheard => (
+            "controller_master_unheard",
+            "the master runs, but no Controller gets its heartbeats".into(),
+            "Check its controllerAddr, and the network from it to the Controllers",
         ),
-        (
-            &status.groups_with_set_of_one,
+        Trouble::SetOfOne => (
             "controller_no_successor",
-            "the master alone is in sync, so it cannot be replaced",
+            "the master alone is in sync, so it cannot be replaced".into(),
             "Start a slave, or let it catch up",
         ),
-    ];
-    let mut warnings = Vec::new();
-    for (names, kind, trouble, advice) in kinds {
-        warnings.extend(
-            names.iter().map(|name| Warning::new(kind, name, format!("in {name:?}, {trouble}"), advice)),
-        );
-    }
-    warnings
+        Trouble::SuccessorUnheard => (
+            "controller_no_successor",
+            "no Controller hears a slave that is in sync, so the master cannot be replaced".into(),
+            "Check the slaves, and the network from them to the Controllers",
+        ),
+        Trouble::MasterOutOfReach(cause) => (
+            "controller_master_out_of_reach",
+            format!(
+                "the leader cannot ask the master, and so cannot tell its death from a lost connection: {cause}"
+            ),
+            "Let the Controllers reach the address that the broker has registered",
+        ),
+    };
+    Warning::new(kind, name, format!("in {name:?}, {trouble}"), advice)
 }

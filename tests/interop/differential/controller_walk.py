@@ -50,12 +50,14 @@ class ControllerWalk:
 
     def compare(self, frame: Frame, lines: list[Connection] | None = None) -> Frame:
         java, subject = (line.call(frame) for line in lines or self._shared)
-        # Two deliberate differences, which no walk can keep clear of.
+        # Three deliberate differences, which no walk can keep clear of.
         is_master = java.fields.get("masterBrokerId", "") == frame.fields.get("brokerId")
         if frame.code == Ask.REGISTER and is_master:
             java = java.with_field("masterAddress", frame.fields["brokerAddress"])
         if frame.fields.get("designateElect") == "true":
             java = replace(java, body=quote_bare_keys(java.body.decode()).encode())
+            # Waypost goes on to say which rule refused it.
+            subject = replace(subject, remark=subject.remark and subject.remark.split(": replica")[0])
         expect_equal(_visible(subject), _visible(java), f"the reply to {frame}")
         self.outcomes[frame.code, java.code] += 1
         return java
@@ -128,7 +130,8 @@ class ControllerWalk:
             self._heartbeat(name, broker_id, group)
         elif self._rng.random() < 0.25:
             broker_id = -1
-        self._ask(Ask.ELECT, name, brokerId=broker_id, designateElect=self._rng.random() < 0.4)
+        is_designated = broker_id != -1 and self._rng.random() < 0.5
+        self._ask(Ask.ELECT, name, brokerId=broker_id, designateElect=is_designated)
 
     def _alter(self, name: str, broker_id: int, group: Any) -> None:
         def mostly(right: Any, wrong: Any) -> Any:

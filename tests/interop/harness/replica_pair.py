@@ -29,6 +29,7 @@ class ReplicaPair:
         poll_millis: int = 500,
         servers: Sequence[NameServer] = (),
         more: Settings | None = None,
+        pause_millis: int = 20,
     ) -> None:
         self._sandbox = sandbox
         self._controllers = controllers
@@ -43,7 +44,8 @@ class ReplicaPair:
         self.brokers = [Broker(sandbox, V5, servers, settings, -1, [TOPIC]) for _ in range(2)]
         for broker in self.brokers:
             broker.process.wait_for_output("boot success")
-        self.producer = start_survivor(sandbox, address_list(servers), {"poll.millis": poll_millis})
+        pace: Settings = {"poll.millis": poll_millis, "pause.millis": pause_millis}
+        self.producer = start_survivor(sandbox, address_list(servers), pace)
         self.await_both_in_sync()
 
     def state(self) -> Any:

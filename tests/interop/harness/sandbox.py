@@ -38,6 +38,10 @@ class Process:
             )
 
     @property
+    def pid(self) -> int:
+        return self._child.pid
+
+    @property
     def output(self) -> str:
         return self._stdout.read_text(errors="replace")
 

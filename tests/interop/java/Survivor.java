@@ -17,7 +17,7 @@ import org.apache.rocketmq.common.message.Message;
  * </pre>
  */
 public final class Survivor {
-    private static final int PAUSE_MILLIS = 20;
+    private static final int PAUSE_MILLIS = Integer.getInteger("pause.millis", 20);
 
     private Survivor() {}
 

@@ -12,6 +12,7 @@ from scenarios.cluster_test import cluster_test
 from scenarios.controller_changes import controller_changes
 from scenarios.controller_differential import controller_differential
 from scenarios.controller_failover import controller_failover
+from scenarios.controller_losses import controller_losses
 from scenarios.controller_move import controller_move
 from scenarios.controller_timing import controller_timing
 from scenarios.credentials import credentials
@@ -73,6 +74,7 @@ SCENARIOS: dict[str, Callable[[Trial], None]] = {
     "controller-failover": controller_failover,
     "controller-move": controller_move,
     "controller-changes": controller_changes,
+    "controller-losses": controller_losses,
 }
 
 # They measure, take minutes, or need further programs. So they run only by name, or with --long.

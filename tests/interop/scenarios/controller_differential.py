@@ -15,7 +15,8 @@ from harness.sandbox import LOOPBACK
 from harness.trial import Trial
 from harness.wire import decode
 
-# Nothing may happen by the clock, one death makes one election, and made-up brokers get no calls.
+# Nothing may happen by the clock, one death makes one election, and made-up brokers get no notices.
+# Their addresses are on loopback and refuse, so a broker whose connection closes is dead to both.
 _STILL: Settings = {
     "scanInactiveMasterInterval": 86_400_000,
     "electMasterMaxRetryCount": 1,

@@ -26,7 +26,14 @@ fn is_designated(fields: &Fields) -> bool {
 
 pub async fn elect_master(port: &Port, request: &IncomingRequest<'_>, _: &Sender) -> Outcome {
     let broker = request.fields().number("brokerId")?.filter(|&id| id != NO_BROKER);
-    let election = Election { broker, designated: is_designated(request.fields()) };
+    let election = match broker {
+        _ if is_designated(request.fields()) => Election::Admin {
+            id: broker.unwrap_or(NO_BROKER),
+            is_forced: request.fields().switch("force") == Some(true),
+        },
+        Some(id) => Election::Broker(id),
+        None => Election::Controller,
+    };
     execute(port, request, Command::Elect(election)).await
 }
 
@@ -49,10 +56,10 @@ pub async fn sync_state_data(port: &Port, request: &IncomingRequest<'_>, _: &Sen
         return Err(Reply::error("the body names no broker group"));
     }
     port.node.confirm_reading().await?;
-    let evidence = port.node.evidence(&names).await;
+    let evidence = port.node.evidence(&port.node.clusters(names.iter().map(String::as_str))).await;
     let state = port.node.state.borrow();
     let known = names.iter().filter_map(|name| state.groups.get_key_value(name));
-    Ok(protocol::describe_groups(known.map(|(name, group)| (name, group, evidence.alive(name)))))
+    Ok(protocol::describe_groups(known.map(|(name, group)| (name, group, evidence.findings(name)))))
 }
 
 pub async fn settings(port: &Port, _: &IncomingRequest<'_>, _: &Sender) -> Outcome {

@@ -1,12 +1,11 @@
 //! The requests of brokers.
 
 use std::cmp::Reverse;
-use std::time::Duration;
 
 use super::{execute, parse_body};
 use crate::controller::port::{Port, Sender};
 use crate::controller::protocol::body::SyncStateSet;
-use crate::controller::rules::{Command, Group, Heartbeat, Identity, Rank};
+use crate::controller::rules::{Command, Heartbeat, Identity, Rank};
 use crate::net::IncomingRequest;
 use crate::net::reply::{Outcome, Reply};
 use crate::util::throttled;
@@ -16,34 +15,40 @@ use crate::wire::code::response::SUCCESS;
 const SET_BYTES_MAX: usize = 16 << 10;
 
 pub async fn heartbeat(port: &Port, request: &IncomingRequest<'_>, sender: &Sender) -> Outcome {
-    let (beat, Port { node, .. }) = (parse_heartbeat(request)?, port);
-    let Identity { cluster, name, id } = &beat.broker;
-    let has_it = |group: &Group| group.cluster == *cluster && group.replicas.contains_key(id);
-    // To refuse a replica would make it seem dead.
-    let is_replica = node.state.borrow().groups.get(name).is_some_and(has_it);
-    let limit = if is_replica { usize::MAX } else { node.config.current().max_brokers };
-    node.view.hear(beat, sender.connection, limit).map_err(|refusal| {
-        throttled!(WARN, "the Controller ignored a heartbeat from {}: {refusal}", request.peer);
-        Reply::new(refusal.code(), refusal)
-    })?;
+    let ((broker, heartbeat), Port { node, .. }) = (parse_heartbeat(request)?, port);
+    node.view.hear(broker, heartbeat, sender.connection, node.config.current().max_brokers).map_err(
+        |refusal| {
+            throttled!(WARN, "the Controller ignored a heartbeat from {}: {refusal}", request.peer);
+            Reply::new(refusal.code(), refusal)
+        },
+    )?;
     Ok(Reply::new(SUCCESS, "Heart beat success"))
 }
 
-fn parse_heartbeat(request: &IncomingRequest) -> Result<Heartbeat, Reply> {
+fn parse_heartbeat(request: &IncomingRequest) -> Result<(Identity, Heartbeat), Reply> {
     let (cluster, name) = (request.name("clusterName")?.to_owned(), request.name("brokerName")?.to_owned());
     let fields = request.fields();
     let no_id = || Reply::new(INVALID_REQUEST, "Heart beat with empty brokerId");
-    let timeout =
-        fields.number::<i64>("heartbeatTimeoutMills")?.map(|millis| millis.clamp(0, i32::MAX.into()));
-    Ok(Heartbeat {
-        broker: Identity { cluster, name, id: fields.number("brokerId")?.ok_or_else(no_id)? },
+    let broker = Identity { cluster, name, id: fields.number("brokerId")?.ok_or_else(no_id)? };
+    let (absent, timeout) = (Heartbeat::default(), fields.number::<i64>("heartbeatTimeoutMills")?);
+    let heartbeat = Heartbeat {
         rank: Rank {
-            epoch: fields.number("epoch")?.unwrap_or(-1),
-            max_offset: fields.number("maxOffset")?.unwrap_or(-1),
-            priority: Reverse(fields.number("electionPriority")?.unwrap_or(i32::MAX)),
+            epoch: fields.number("epoch")?.unwrap_or(absent.rank.epoch),
+            max_offset: fields.number("maxOffset")?.unwrap_or(absent.rank.max_offset),
+            priority: fields.number("electionPriority")?.map_or(absent.rank.priority, Reverse),
         },
-        timeout: timeout.map_or(Heartbeat::DEFAULT_TIMEOUT, |millis| Duration::from_millis(millis as u64)),
-    })
+        confirm_offset: fields.number("confirmOffset")?.unwrap_or(absent.confirm_offset),
+        address: fields
+            .get("brokerAddr")
+            .map(|_| request.name("brokerAddr"))
+            .transpose()?
+            .unwrap_or_default()
+            .to_owned(),
+        timeout_millis: timeout
+            .map_or(absent.timeout_millis, |millis| millis.clamp(0, i32::MAX.into()) as u64),
+        age_millis: 0,
+    };
+    Ok((broker, heartbeat))
 }
 
 pub async fn next_id(port: &Port, request: &IncomingRequest<'_>, _: &Sender) -> Outcome {

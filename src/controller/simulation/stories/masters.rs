@@ -31,8 +31,12 @@ fn a_master_that_only_the_leader_has_lost_stays() {
         world.cut(Host::Broker(0), Host::Node(leader));
         seconds(40).await;
         assert_eq!(world.master(), Some((1, 1)));
+        // The leader cannot see that its port refuses.
         world.kill_broker(0, true);
-        assert!(world.until("the slave is elected", || world.master() == Some((2, 2))).await < AT_ONCE);
+        assert!(
+            world.until("the slave is elected", || world.master() == Some((2, 2))).await
+                < Duration::from_secs(9)
+        );
     });
 }
 
@@ -73,7 +77,7 @@ fn a_master_that_dies_with_the_leader_is_replaced_as_soon_as_there_is_a_new_one(
         world.kill_broker(0, true);
         world.until("there is a leader", || world.leader().is_some()).await;
         assert!(world.until("the slave is elected", || world.master() == Some((2, 2))).await < AT_ONCE);
-        assert!(world.history.lock().elections[1].ends_with("lost the master, since its connection closed"));
+        assert!(world.history.lock().elections[1].ends_with("lost the master, since its process is gone"));
     });
 }
 
@@ -124,5 +128,124 @@ fn held_elections_leave_a_dead_master_in_place() {
         world.machine(0, |machine| machine.settings.clear());
         world.start(0);
         world.until("the slave is elected", || world.master() == Some((2, 2))).await;
+    });
+}
+
+#[test]
+fn a_master_whose_connections_are_reset_stays() {
+    story(async |world| {
+        world.found::<3>().await;
+        world.start_pair(None).await;
+        for _ in 0..6 {
+            world.reset_connections(0);
+            seconds(10).await;
+        }
+        assert_eq!(world.master(), Some((1, 1)));
+    });
+}
+
+#[test]
+fn a_master_that_no_node_reaches_stays_while_it_feeds_its_slave() {
+    // An idle master shows itself only in the slave's answers, and under access control only in its heartbeats.
+    for has_idle_producers in [false, true] {
+        story_with(Options { has_idle_producers, ..Options::default() }, async |world| {
+            let [leader, ..] = world.found::<3>().await;
+            world.start_pair(None).await;
+            world.broker(GROUP, 2).has_access_control = !has_idle_producers;
+            world.cut_from_all_nodes(0);
+            seconds(60).await;
+            assert_eq!(world.master(), Some((1, 1)));
+            assert!(world.warns(leader, "no Controller gets its heartbeats"));
+
+            world.kill_broker(0, false);
+            let took = world.until("the slave is elected", || world.master() == Some((2, 2))).await;
+            assert!(took < Duration::from_secs(9), "{took:?}");
+        });
+    }
+}
+
+#[test]
+fn asking_adds_little_to_the_time_out_of_a_master_whose_host_is_lost() {
+    story(async |world| {
+        world.found::<3>().await;
+        world.start_pair(None).await;
+        world.kill_broker(0, false);
+        let took = world.until("the slave is elected", || world.master() == Some((2, 2))).await;
+        assert!(took < Duration::from_secs(11), "{took:?}");
+    });
+}
+
+#[test]
+fn a_deposed_master_that_cannot_poll_is_told_until_it_has_heard() {
+    story(async |world| {
+        world.found::<3>().await;
+        world.start_pair(None).await;
+        world.cut_from_all_nodes(0);
+        world.cut(Host::Broker(0), Host::Broker(1));
+        world.until("the slave is elected", || world.master() == Some((2, 2))).await;
+        seconds(20).await;
+        let process = world.brokers.lock()[0].process.unwrap();
+        world.executor.pause(process);
+        world.links().heal();
+        world.until("it steps down", || !world.broker(GROUP, 1).is_master()).await;
+    });
+}
+
+#[test]
+fn a_slave_that_no_node_hears_is_a_warning() {
+    story(async |world| {
+        let [leader, ..] = world.found::<3>().await;
+        world.start_pair(None).await;
+        world.cut_from_all_nodes(1);
+        seconds(11).await;
+        assert!(world.warns(leader, "no Controller hears a slave that is in sync"));
+    });
+}
+
+#[test]
+fn a_node_that_cannot_call_out_holds_up_nothing_and_is_a_warning() {
+    story(async |world| {
+        let [leader, mute, _] = world.found().await;
+        world.start_pair(None).await;
+        world.machine(mute, |machine| machine.cannot_dial = true);
+        seconds(5).await;
+        assert!(world.warns(leader, "can be called, but cannot call"));
+        assert!(world.fail_over().await < AT_ONCE);
+    });
+}
+
+#[test]
+fn the_masters_of_many_groups_are_replaced_together_despite_a_far_node_and_slow_disks() {
+    const GROUPS: usize = 100;
+    let script = async |world: &World| {
+        let [leader, far, _] = world.found().await;
+        let names = Vec::from_iter((0..GROUPS).map(|number| &*format!("group-{number}").leak()));
+        let groups = || world.node(leader).unwrap().state.borrow().groups.clone();
+        for id in 1..=2 {
+            names.iter().for_each(|name| world.add_broker(name, id, None));
+            let are_in_sync =
+                || groups().values().filter(|group| group.in_sync.len() == id as usize).count() == GROUPS;
+            world.until("all are in sync", are_in_sync).await;
+        }
+        seconds(8).await;
+        world.links().slow_down(Host::Node(far), Duration::from_millis(150));
+        (0..3).for_each(|node| world.machine(node, |machine| machine.sync_time = Duration::from_millis(10)));
+        (0..GROUPS).for_each(|broker| world.kill_broker(broker, true));
+        world.until("all are replaced", || groups().values().all(|group| group.master == Some(2))).await
+    };
+    let took = World::run(0, Options::default(), script).unwrap();
+    assert!(took < Duration::from_secs(2), "{took:?}");
+}
+
+#[test]
+fn a_planned_change_of_the_master_loses_nothing() {
+    story(async |world| {
+        world.found::<3>().await;
+        world.start_pair(None).await;
+        for id in [2, 1, 2] {
+            assert_eq!(world.elect(id, false).await, Ok(()));
+            world.until_both_are_in_sync().await;
+        }
+        assert_eq!(world.lost_messages(), 0);
     });
 }

@@ -1,5 +1,6 @@
 //! Each way in which a Controller could make an incident worse, as a script.
 
+mod doubt;
 mod masters;
 mod members;
 mod stores;
@@ -12,9 +13,9 @@ use super::network::Host;
 use super::world::{Options, World, name, seconds};
 use crate::controller::node::Node;
 use crate::controller::peer_list::PeerList;
-use crate::controller::raft::recovery;
 use crate::controller::raft::rows::{Change, Rows};
-use crate::controller::rules::{BrokerId, Command, Election};
+use crate::controller::raft::{State, recovery};
+use crate::controller::rules::{BrokerId, Command, Election, Refusal};
 use crate::controller::tasks::Tasks;
 
 const GROUP: &str = "broker-a";
@@ -23,9 +24,13 @@ const AT_ONCE: Duration = Duration::from_millis(200);
 
 /// With several seeds, so that no story rests on the order in which things happen to happen.
 fn story(script: impl AsyncFn(&World)) {
+    story_with(Options::default(), script);
+}
+
+fn story_with(options: Options, script: impl AsyncFn(&World)) {
     for seed in 0..2 {
         println!("seed {seed}");
-        World::run(seed, Options::default(), &script).unwrap();
+        World::run(seed, options, &script).unwrap();
     }
 }
 
@@ -88,6 +93,27 @@ impl World {
         self.until_both_are_in_sync().await;
         seconds(12).await;
         took
+    }
+
+    /// As `waypost controller elect`.
+    async fn elect(&self, id: BrokerId, is_forced: bool) -> Result<(), Refusal> {
+        self.history.lock().is_admins_turn = true;
+        let decision =
+            self.execute(Host::Operator, GROUP, Command::Elect(Election::Admin { id, is_forced })).await;
+        self.history.lock().is_admins_turn = false;
+        decision.unwrap().verdict
+    }
+
+    /// Until the master is alone in the set, and has acknowledged messages that the slave lacks.
+    async fn stall_replication(&self) {
+        self.cut(Host::Broker(0), Host::Broker(1));
+        self.until("the set shrinks", || self.group(GROUP).is_some_and(|group| group.in_sync.len() == 1))
+            .await;
+        seconds(8).await;
+    }
+
+    fn lost_messages(&self) -> usize {
+        self.history.lock().lost_messages
     }
 
     async fn hand_over(&self, leader: usize, to: usize) -> Result<String, String> {

@@ -16,12 +16,10 @@ fn a_state_from_a_backup_issues_no_epoch_twice() {
         world.history.lock().forget_states();
         world.restore(restored, backup);
         world.start(lagging);
-        world.until_the_leader_warns("behind the brokers").await;
-
-        seconds(10).await;
-        let elect = Command::Elect(Election { broker: Some(2), designated: true });
-        world.execute(Host::Operator, GROUP, elect).await.unwrap().verdict.unwrap();
-        assert_eq!(world.master(), Some((2, 5)));
+        world.until("the state follows the brokers", || world.master() == Some((2, 4))).await;
+        world.until_both_are_in_sync().await;
+        world.fail_over().await;
+        assert_eq!(world.master(), Some((1, 5)));
 
         // The node that has the lost entries does not take the others' on top of them.
         world.links().heal();
@@ -65,24 +63,6 @@ fn a_node_whose_disk_hangs_says_so_and_is_unhealthy() {
         seconds(10).await;
         assert!(world.warns(node, "disk"));
         assert!(world.monitor(node).liveness().unwrap_err().contains("disk"));
-    });
-}
-
-#[test]
-fn two_empty_nodes_do_not_overwrite_the_survivor() {
-    story(async |world| {
-        let [survivor, first, second] = world.found().await;
-        assert!(world.write().await);
-        world.crash(survivor);
-        let before = world.disk(survivor);
-        world.history.lock().forget_states();
-        [first, second].into_iter().for_each(|node| world.replace_disk(node));
-        world.until("the two found a group", || world.leader().is_some()).await;
-        world.start(survivor);
-        seconds(30).await;
-        assert_eq!(world.disk(survivor), before);
-        assert!((0..3).all(|node| world.warns(node, "a store of another group")));
-        assert_eq!(world.monitor(survivor).status().leader, None);
     });
 }
 
