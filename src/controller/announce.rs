@@ -8,7 +8,7 @@ use tokio::time::timeout;
 use super::node::Node;
 use super::raft::Transport;
 use super::rules::{
-    BrokerAnswer, BrokerId, BrokerRole, Command, Decision, Election, Findings, Group, Refusal,
+    BrokerAnswer, BrokerId, BrokerRole, Command, Decision, Election, Findings, Rejection, ReplicaGroup,
 };
 use super::{protocol, tasks};
 use crate::util::throttled;
@@ -20,7 +20,7 @@ pub fn decision(
     node: &Node,
     name: &str,
     command: &Command,
-    before: Option<&Group>,
+    before: Option<&ReplicaGroup>,
     decision: &Decision,
     sender: &str,
 ) {
@@ -39,7 +39,7 @@ pub fn decision(
             }
         }
         (Command::Rebuild { .. }, _, Some(group)) => {
-            let outline = |group: &Group| (group.master, group.master_epoch, group.in_sync.len());
+            let outline = |group: &ReplicaGroup| (group.master, group.master_epoch, group.in_sync.len());
             match group.master_address() {
                 Some(address) if before.map(outline) != Some(outline(group)) => (node.election_log)(format!(
                     "rebuilt {name:?} from its brokers: {address:?} is the master in epoch {}, and admits its slaves anew",
@@ -65,7 +65,7 @@ pub fn decision(
     }
 }
 
-fn election(node: &Node, name: &str, group: &Group, decision: &Decision, cause: &str) {
+fn election(node: &Node, name: &str, group: &ReplicaGroup, decision: &Decision, cause: &str) {
     let (epoch, mut elections) = (group.master_epoch, *node.elections.lock());
     match &decision.verdict {
         Ok(()) => {
@@ -79,15 +79,15 @@ fn election(node: &Node, name: &str, group: &Group, decision: &Decision, cause: 
             ));
             elections.elected += 1;
         }
-        Err(Refusal::MasterStillExists(..)) => elections.kept += 1,
-        Err(Refusal::MasterNotAvailable) => {
+        Err(Rejection::MasterStillExists(..)) => elections.kept += 1,
+        Err(Rejection::MasterNotAvailable) => {
             (node.election_log)(format!(
                 "{name:?} has no master in epoch {epoch}: {cause}, and no live replica is in sync"
             ));
             elections.failed += 1;
         }
-        Err(refusal @ (Refusal::NoCandidate | Refusal::Unfit(..) | Refusal::InDoubt)) => {
-            throttled!(WARN, "in {name:?}, {cause}. {refusal}");
+        Err(rejection @ (Rejection::NoCandidate | Rejection::Unfit(..) | Rejection::InDoubt)) => {
+            throttled!(WARN, "in {name:?}, {cause}. {rejection}");
             elections.failed += 1;
         }
         Err(_) => {}
@@ -96,7 +96,7 @@ fn election(node: &Node, name: &str, group: &Group, decision: &Decision, cause: 
 }
 
 /// A master whose slave leaves goes on acknowledging alone, so one that runs is told first.
-fn notify(node: &Node, group: &Group, deposed: Option<BrokerId>, findings: &Findings) {
+fn notify(node: &Node, group: &ReplicaGroup, deposed: Option<BrokerId>, findings: &Findings) {
     if !node.config.current().notify_broker_role_changed {
         return;
     }
@@ -118,7 +118,7 @@ fn notify(node: &Node, group: &Group, deposed: Option<BrokerId>, findings: &Find
 }
 
 /// Tells a replica again if its last answer was in a role that is not its own. It may be unable to poll.
-pub fn correct_role(node: &Node, group: &Group, id: BrokerId, findings: &Findings) {
+pub fn correct_role(node: &Node, group: &ReplicaGroup, id: BrokerId, findings: &Findings) {
     let is_mistaken = match findings.of(id).role() {
         Some(BrokerRole::Master { .. }) => group.master.is_some_and(|master| master != id),
         Some(BrokerRole::Slave { .. }) => group.master == Some(id),
@@ -130,7 +130,7 @@ pub fn correct_role(node: &Node, group: &Group, id: BrokerId, findings: &Finding
     }
 }
 
-fn tell(brokers: &Arc<dyn Transport>, group: &Group, id: BrokerId) {
+fn tell(brokers: &Arc<dyn Transport>, group: &ReplicaGroup, id: BrokerId) {
     let (brokers, address, notice) =
         (Arc::clone(brokers), group.replicas[&id].address.clone(), protocol::role_notice(group));
     tasks::spawn(async move {

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 use super::announce;
 use super::inquiries::Question;
 use super::node::Node;
-use super::rules::{BrokerAnswer, BrokerId, Command, Election, Evidence, Findings, Group, Watch};
+use super::rules::{BrokerAnswer, BrokerId, Command, Election, Evidence, Findings, ReplicaGroup, Watch};
 use super::shared_view::{self, Clusters};
 use crate::util::throttled;
 
@@ -104,7 +104,7 @@ fn examine(node: &Node, clusters: &Clusters, evidence: &Evidence) -> (Vec<(Strin
 }
 
 fn questions<'a>(
-    group: Option<&'a Group>,
+    group: Option<&'a ReplicaGroup>,
     findings: &'a Findings,
     watch: &Watch,
     interval: Duration,

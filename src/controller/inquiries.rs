@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::protocol::body::{EpochCache, HaStatus};
 use super::raft::Transport;
-use super::rules::{BrokerAnswer, BrokerId, BrokerRole, Findings, Group};
+use super::rules::{BrokerAnswer, BrokerId, BrokerRole, Findings, ReplicaGroup};
 use super::tasks;
 use crate::net::remoting::Request;
 use crate::net::{self, Probe};
@@ -19,7 +19,7 @@ use crate::wire::code::controller::request::{GET_BROKER_EPOCH_CACHE, GET_BROKER_
 /// A group's two epochs. What a broker said before they changed may have been right then.
 type Epochs = Option<(i32, i32)>;
 
-fn epochs(group: Option<&Group>) -> Epochs {
+fn epochs(group: Option<&ReplicaGroup>) -> Epochs {
     group.map(|group| (group.master_epoch, group.in_sync_epoch))
 }
 
@@ -53,7 +53,7 @@ impl Inquiries {
     }
 
     /// Tells whether it asks: not while a question is under way, or the last answer will do.
-    pub fn ask(self: &Arc<Self>, name: &str, group: Option<&Group>, question: &Question) -> bool {
+    pub fn ask(self: &Arc<Self>, name: &str, group: Option<&ReplicaGroup>, question: &Question) -> bool {
         let (id, asked_at, epochs, is_urgent) =
             (question.id, Instant::now(), epochs(group), question.is_urgent);
         let mut latest = self.latest.lock();
@@ -83,7 +83,13 @@ impl Inquiries {
         true
     }
 
-    pub fn add_answers(&self, name: &str, group: Option<&Group>, findings: &mut Findings, now: Instant) {
+    pub fn add_answers(
+        &self,
+        name: &str,
+        group: Option<&ReplicaGroup>,
+        findings: &mut Findings,
+        now: Instant,
+    ) {
         for (&id, inquiry) in self.latest.lock().get(name).into_iter().flatten() {
             let Some((answer, asked_at, asked_in)) = &inquiry.answer else { continue };
             let replica = group.and_then(|group| group.replicas.get(&id));

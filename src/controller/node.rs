@@ -18,7 +18,7 @@ use super::leadership::Leadership;
 use super::raft::format::encode;
 use super::raft::{Peers, Proposal, RaftInbox, State};
 use super::rules::{
-    BrokerId, Command, Conditions, Decision, Election, Evidence, Group, Refusal, Unfit, Watch,
+    BrokerId, Command, Conditions, Decision, Election, Evidence, Rejection, ReplicaGroup, Unfit, Watch,
 };
 use super::shared_view::{self, Clusters, SharedView};
 use crate::config::LiveConfig;
@@ -98,7 +98,8 @@ impl Node {
         let mut open = clusters.clone();
         open.retain(|name, _| {
             let (findings, state) = (own.findings(name), self.state.borrow());
-            let hears_all = |group: &Group| group.replicas.keys().all(|&id| findings.of(id).is_on_time());
+            let hears_all =
+                |group: &ReplicaGroup| group.replicas.keys().all(|&id| findings.of(id).is_on_time());
             strangers.contains_key(name) || !state.groups.get(name).is_some_and(hears_all)
         });
         if open.is_empty() { own } else { self.view.gather(clusters, &open).await }
@@ -154,7 +155,7 @@ impl Node {
         while self.leadership.is_leading() {
             let evidence = self.evidence(&self.clusters([name])).await;
             let Some(group) = self.state.borrow().groups.get(name).cloned() else { return };
-            let Err(Refusal::Unfit(_, Unfit::Behind(_))) =
+            let Err(Rejection::Unfit(_, Unfit::Behind(_))) =
                 self.decide(name, Some(&group), command, &evidence).verdict
             else {
                 return;
@@ -217,7 +218,7 @@ impl Node {
     pub fn decide(
         &self,
         name: &str,
-        group: Option<&Group>,
+        group: Option<&ReplicaGroup>,
         command: &Command,
         evidence: &Evidence,
     ) -> Decision {
@@ -238,7 +239,7 @@ impl Node {
     pub fn conditions(
         &self,
         name: &str,
-        group: Option<&Group>,
+        group: Option<&ReplicaGroup>,
         evidence: &Evidence,
         now: Instant,
     ) -> Conditions {

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::leadership::Leadership;
 use super::raft::message::Call;
 use super::raft::{Peers, State};
-use super::rules::{Evidence, Group, Heartbeat, Identity, Liveness, Refusal, Sightings};
+use super::rules::{Evidence, Heartbeat, Identity, Liveness, Rejection, ReplicaGroup, Sightings};
 use super::tasks;
 use crate::util::throttled;
 
@@ -24,7 +24,7 @@ const GROUPS_PER_CALL: usize = 250;
 /// The cluster of each broker name, which is how a node is asked about groups.
 pub type Clusters = BTreeMap<String, String>;
 
-pub fn clusters<'a>(groups: impl IntoIterator<Item = (&'a String, &'a Group)>) -> Clusters {
+pub fn clusters<'a>(groups: impl IntoIterator<Item = (&'a String, &'a ReplicaGroup)>) -> Clusters {
     groups.into_iter().map(|(name, group)| (name.clone(), group.cluster.clone())).collect()
 }
 
@@ -49,7 +49,7 @@ impl SharedView {
         heartbeat: Heartbeat,
         connection: u64,
         limit: usize,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), Rejection> {
         // To refuse a replica would make it seem dead.
         let limit = if broker.is_replica_in(&self.state.borrow().groups) { usize::MAX } else { limit };
         if self.liveness.lock().hear(broker, heartbeat, connection, Instant::now(), limit)? {

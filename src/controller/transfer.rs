@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::protocol::body::{ReplicasInfo, SyncStateData};
 use super::raft::format::encode;
 use super::raft::{Proposal, State};
-use super::rules::{BrokerId, EPOCH_MAX, FIRST_ID, Group, Groups, Replica};
+use super::rules::{BrokerId, FIRST_ID, Groups, MAX_EPOCH, Replica, ReplicaGroup};
 use crate::config::Settings;
 use crate::net::remoting::{Error, Remoting, Request};
 use crate::util::durable;
@@ -73,7 +73,7 @@ impl Export {
                 }
                 saved => {
                     let next_id = saved.map_or(group.next_id, |saved| saved.next_id.max(group.next_id));
-                    self.groups.insert(name, Group { next_id, ..group });
+                    self.groups.insert(name, ReplicaGroup { next_id, ..group });
                 }
             }
         }
@@ -107,12 +107,12 @@ impl Export {
     }
 }
 
-fn group(cluster: &str, info: ReplicasInfo, next_id: BrokerId) -> Group {
+fn group(cluster: &str, info: ReplicasInfo, next_id: BrokerId) -> ReplicaGroup {
     let in_sync = info.in_sync_replicas.iter().map(|replica| replica.broker_id).collect();
     let replicas: BTreeMap<_, _> = (info.in_sync_replicas.into_iter().chain(info.not_in_sync_replicas))
         .map(|replica| (replica.broker_id, Replica { address: replica.broker_address, check_code: None }))
         .collect();
-    Group {
+    ReplicaGroup {
         cluster: cluster.to_owned(),
         // Upstream's next id can be one that is taken, and its master one that was cleaned.
         next_id: replicas.keys().fold(next_id, |next, id| next.max(id.saturating_add(1))),
@@ -136,8 +136,8 @@ pub fn import(path: &Path, settings: &Settings) -> Result<Proposal, Box<dyn std:
 }
 
 /// A file may have been edited, and upstream's rules allow more than these.
-fn flaw(group: &Group) -> Option<&'static str> {
-    if ![group.master_epoch, group.in_sync_epoch].iter().all(|epoch| (0..=EPOCH_MAX).contains(epoch)) {
+fn flaw(group: &ReplicaGroup) -> Option<&'static str> {
+    if ![group.master_epoch, group.in_sync_epoch].iter().all(|epoch| (0..=MAX_EPOCH).contains(epoch)) {
         Some("an epoch is out of range")
     } else if !group.replicas.keys().all(|id| (FIRST_ID..group.next_id).contains(id)) {
         Some("a replica's id is below 1, or not below nextId")

@@ -57,14 +57,7 @@ pub fn problems(server: &NameServer) -> Vec<Problem> {
         add_those_of_name_server(server, &mut problems);
     }
     #[cfg(feature = "controller")]
-    for warning in server.controller.iter().flat_map(|monitor| monitor.status().warnings) {
-        problems.push(Problem {
-            kind: "controller".into(),
-            subject: String::new(),
-            message: warning,
-            advice: String::new(),
-        });
-    }
+    problems.extend(server.controller.iter().flat_map(|monitor| monitor.status().problems));
     problems
 }
 

@@ -14,21 +14,6 @@ pub(crate) fn unix_millis() -> u64 {
     std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }
 
-/// `in [NAMES], TROUBLE`, which names the first few and counts the rest. `None` without any name.
-#[cfg(feature = "controller")]
-pub(crate) fn warning_about(
-    names: impl IntoIterator<Item: std::fmt::Debug>,
-    trouble: &str,
-) -> Option<String> {
-    let mut names = names.into_iter();
-    let shown = Vec::from_iter(names.by_ref().take(5));
-    match (shown.len(), names.count()) {
-        (0, _) => None,
-        (_, 0) => Some(format!("in {shown:?}, {trouble}")),
-        (_, more) => Some(format!("in {shown:?} and {more} more, {trouble}")),
-    }
-}
-
 /// The names that a mistyped one may have meant, the likeliest first: those at most one edit in four letters away.
 pub(crate) fn nearest<'a>(typed: &str, known: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     let (typed, most) = (typed.to_lowercase(), (typed.len() / 4).max(1));

@@ -21,7 +21,7 @@ use crate::wire::code::controller::request::RAFT_MESSAGE;
 use crate::wire::{Frame, Header, frame};
 
 /// With this many requests unanswered, reading pauses.
-const PENDING_MAX: usize = 256;
+const MAX_PENDING: usize = 256;
 /// Enough for a heartbeat. A buffer of this size is never refused.
 const READ_BYTES: usize = 2048;
 /// A peer speaks at once, so a silent connection is some other program on its host.
@@ -59,7 +59,7 @@ impl Connection {
     /// A stopping Controller drops this unfinished, and so deposes nobody.
     pub async fn serve(&self, stream: impl AsyncRead + AsyncWrite) {
         let (reader, writer) = tokio::io::split(stream);
-        let (outbox, replies) = mpsc::channel(PENDING_MAX);
+        let (outbox, replies) = mpsc::channel(MAX_PENDING);
         let Err(reason) = tokio::select! {
             outcome = self.read_requests(reader, &outbox) => outcome,
             outcome = write_replies(writer, replies, &self.port) => outcome,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::controller::rules::{BrokerId, BrokerRole, Group};
+use crate::controller::rules::{BrokerId, BrokerRole, ReplicaGroup};
 use crate::wire::body::MemberGroup;
 
 #[derive(Serialize, Deserialize)]
@@ -15,8 +15,8 @@ pub struct SyncStateSet {
     pub sync_state_set_epoch: i32,
 }
 
-impl From<&Group> for SyncStateSet {
-    fn from(group: &Group) -> Self {
+impl From<&ReplicaGroup> for SyncStateSet {
+    fn from(group: &ReplicaGroup) -> Self {
         Self { sync_state_set: group.in_sync.clone(), sync_state_set_epoch: group.in_sync_epoch }
     }
 }

@@ -3,7 +3,9 @@
 pub mod body;
 
 use self::body::{Elected, ReplicaInfo, ReplicasInfo, SyncStateData, SyncStateSet};
-use crate::controller::rules::{Command, Decision, Election, FIRST_ID, Findings, Group, Refusal, Replica};
+use crate::controller::rules::{
+    Command, Decision, Election, FIRST_ID, Findings, Rejection, Replica, ReplicaGroup,
+};
 use crate::net::remoting;
 use crate::net::reply::{Body, Reply};
 use crate::wire::JsonForm;
@@ -14,7 +16,7 @@ type Field = (&'static str, String);
 
 pub fn reply_to(name: &str, command: &Command, decision: &Decision) -> Reply {
     let reply = decision.verdict.as_ref().map_or_else(|no| Reply::new(no.code(), no), |()| Reply::success());
-    let is_answered = matches!(decision.verdict, Ok(()) | Err(Refusal::MasterStillExists(..)));
+    let is_answered = matches!(decision.verdict, Ok(()) | Err(Rejection::MasterStillExists(..)));
     let group = decision.group.as_ref().filter(|_| is_answered);
     let echo = |cluster: &str| vec![("clusterName", cluster.to_owned()), ("brokerName", name.to_owned())];
     match (command, group) {
@@ -56,24 +58,24 @@ pub fn reply_to(name: &str, command: &Command, decision: &Decision) -> Reply {
     }
 }
 
-pub fn role_notice(group: &Group) -> remoting::Request {
+pub fn role_notice(group: &ReplicaGroup) -> remoting::Request {
     let notice = remoting::Request::new(NOTIFY_BROKER_ROLE_CHANGED);
     let notice = notice.body(JsonForm::Legacy.encode(&SyncStateSet::from(group)));
     role_fields(group).into_iter().fold(notice, |notice, (name, value)| notice.field(name, value))
 }
 
-fn master_fields(group: &Group) -> Vec<Field> {
+fn master_fields(group: &ReplicaGroup) -> Vec<Field> {
     let id = group.master.map(|id| ("masterBrokerId", id.to_string()));
     let address = group.master_address().map(|address| ("masterAddress", address.to_owned()));
     id.into_iter().chain(address).chain([("masterEpoch", group.master_epoch.to_string())]).collect()
 }
 
-fn role_fields(group: &Group) -> Vec<Field> {
+fn role_fields(group: &ReplicaGroup) -> Vec<Field> {
     [master_fields(group), vec![("syncStateSetEpoch", group.in_sync_epoch.to_string())]].concat()
 }
 
-pub fn describe_groups<'a>(groups: impl Iterator<Item = (&'a String, &'a Group, Findings)>) -> Reply {
-    let describe = |(name, group, findings): (&String, &Group, Findings)| {
+pub fn describe_groups<'a>(groups: impl Iterator<Item = (&'a String, &'a ReplicaGroup, Findings)>) -> Reply {
+    let describe = |(name, group, findings): (&String, &ReplicaGroup, Findings)| {
         let replica_info = |(id, replica): (&i64, &Replica)| ReplicaInfo {
             alive: findings.of(*id).is_heard(),
             broker_address: replica.address.clone(),

@@ -17,7 +17,7 @@ use super::{Peers, Raft, Snapshot};
 use crate::controller::Failure;
 
 /// Room for about a million replicas.
-const SNAPSHOT_BYTES_MAX: u64 = 256 << 20;
+const MAX_SNAPSHOT_BYTES: u64 = 256 << 20;
 
 pub struct RaftInbox {
     raft: Raft,
@@ -87,7 +87,7 @@ impl RaftInbox {
         piece: &[u8],
         is_last: bool,
     ) -> Result<SnapshotAnswer, Failure> {
-        if offset.saturating_add(piece.len() as u64) > SNAPSHOT_BYTES_MAX {
+        if offset.saturating_add(piece.len() as u64) > MAX_SNAPSHOT_BYTES {
             return Err(Malformed("the snapshot is too large").into());
         }
         if !self.pieces.lock().add((ballot, header.id.clone()), offset as usize, piece) {

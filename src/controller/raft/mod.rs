@@ -36,13 +36,13 @@ use self::network::Network;
 pub use self::peers::{CALL_TIME, Contact, Peers, Transport};
 pub use self::store::{Store, StoreError};
 use super::Failure;
-use super::rules::{Group, Groups};
+use super::rules::{Groups, ReplicaGroup};
 use crate::config::Settings;
 
 /// Peers can always send each other a frame of this size, however low `frameMaxLength` is.
-const FRAME_BYTES_MIN: usize = 1 << 20;
+const MIN_FRAME_BYTES: usize = 1 << 20;
 /// The entries or the piece of a snapshot in one message.
-const BATCH_BYTES: usize = FRAME_BYTES_MIN / 4;
+const BATCH_BYTES: usize = MIN_FRAME_BYTES / 4;
 /// The simulation compacts all the time.
 const ENTRIES_PER_SNAPSHOT: u64 = if cfg!(test) { 10 } else { 500 };
 /// A follower that is at most this far behind a snapshot catches up from the log.
@@ -70,12 +70,12 @@ pub struct State {
 pub struct Proposal {
     /// The state that it was decided on. It is void on any other, however late it commits.
     pub revision: u64,
-    pub groups: BTreeMap<String, Option<Group>>,
+    pub groups: BTreeMap<String, Option<ReplicaGroup>>,
 }
 
 /// The longest frame that the Controller's port takes.
 pub fn frame_limit(settings: &Settings) -> usize {
-    settings.frame_max_length.max(FRAME_BYTES_MIN)
+    settings.frame_max_length.max(MIN_FRAME_BYTES)
 }
 
 impl Proposal {
@@ -88,8 +88,8 @@ impl Proposal {
 impl State {
     pub fn put_in_doubt(self) -> Proposal {
         // A group without an epoch has had no master to doubt.
-        let doubt = |(name, group): (_, Group)| {
-            (name, Some(Group { in_doubt: group.master_epoch > 0 || group.in_doubt, ..group }))
+        let doubt = |(name, group): (_, ReplicaGroup)| {
+            (name, Some(ReplicaGroup { in_doubt: group.master_epoch > 0 || group.in_doubt, ..group }))
         };
         Proposal { revision: self.revision, groups: self.groups.into_iter().map(doubt).collect() }
     }

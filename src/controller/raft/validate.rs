@@ -10,7 +10,7 @@ use super::message::{AppendAnswer, Call, SnapshotAnswer, VoteAnswer};
 use crate::controller::peer_list::is_node;
 
 /// No group counts this far, and counting on from it cannot overflow.
-const COUNT_MAX: u64 = 1 << 62;
+const MAX_COUNT: u64 = 1 << 62;
 
 #[derive(Debug, thiserror::Error)]
 #[error("the Raft message is malformed: {0}")]
@@ -130,13 +130,13 @@ fn share_a_log(one: Option<Position>, other: Option<Position>) -> bool {
 
 impl Ballot {
     fn validate(&self) -> Checked {
-        require(self.term <= COUNT_MAX, "the term is out of range")
+        require(self.term <= MAX_COUNT, "the term is out of range")
     }
 }
 
 impl Position {
     fn validate(&self) -> Checked {
-        require(self.term.max(self.index) <= COUNT_MAX, "a term or an index is out of range")?;
+        require(self.term.max(self.index) <= MAX_COUNT, "a term or an index is out of range")?;
         require((self.index == 0) == (self.term == 0), "the first entry is not the founding one")
     }
 }

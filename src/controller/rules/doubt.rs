@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{BrokerAnswer, BrokerId, BrokerRole, Conditions, EPOCH_MAX, FIRST_ID, Findings, Group, Replica};
+use super::{
+    BrokerAnswer, BrokerId, BrokerRole, Conditions, FIRST_ID, Findings, MAX_EPOCH, Replica, ReplicaGroup,
+};
 
 /// A broker may have been told of epochs in which nothing was written, and would ignore them a second time.
 const EPOCHS_SKIPPED: i32 = 10;
@@ -10,7 +12,7 @@ const EPOCHS_SKIPPED: i32 = 10;
 const POLL_SECONDS: i32 = 20;
 
 /// Takes in the brokers that the state lacks, and then the word of the master.
-pub(super) fn rebuild(slot: &mut Option<Group>, cluster: &str, conditions: &Conditions) {
+pub(super) fn rebuild(slot: &mut Option<ReplicaGroup>, cluster: &str, conditions: &Conditions) {
     for (id, finding) in conditions.findings.iter().filter(|_| !conditions.is_full) {
         let is_known = slot.as_ref().is_some_and(|group| group.replicas.contains_key(&id));
         if let Some(heartbeat) = &finding.heartbeat
@@ -19,7 +21,7 @@ pub(super) fn rebuild(slot: &mut Option<Group>, cluster: &str, conditions: &Cond
             && finding.is_heard()
             && finding.answers()
         {
-            let new = || Group { cluster: cluster.into(), in_doubt: true, ..Group::default() };
+            let new = || ReplicaGroup { cluster: cluster.into(), in_doubt: true, ..ReplicaGroup::default() };
             let group = slot.get_or_insert_with(new);
             group.replicas.insert(id, Replica { address: heartbeat.address.clone(), check_code: None });
             group.next_id = group.next_id.max(id + 1);
@@ -30,7 +32,7 @@ pub(super) fn rebuild(slot: &mut Option<Group>, cluster: &str, conditions: &Cond
     }
 }
 
-impl Group {
+impl ReplicaGroup {
     pub fn is_in_doubt(&self, findings: &Findings) -> bool {
         let is_ahead =
             |(id, rank): (_, super::Rank)| rank.epoch > self.master_epoch && findings.of(id).is_heard();
@@ -67,7 +69,7 @@ impl Group {
         let latest = findings.highest_epoch().filter(|_| is_open).unwrap_or(0).max(self.master_epoch);
         let claim = |id| match findings.of(id).answer {
             Some((BrokerAnswer::Report { epoch, role: BrokerRole::Master { in_sync }, .. }, _))
-                if (latest..EPOCH_MAX).contains(&epoch) =>
+                if (latest..MAX_EPOCH).contains(&epoch) =>
             {
                 Some((id, epoch, in_sync))
             }

@@ -3,31 +3,31 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use super::{BrokerId, Conditions, Election, Findings, Group, Refusal, Unfit};
+use super::{BrokerId, Conditions, Election, Findings, Rejection, ReplicaGroup, Unfit};
 
-impl Group {
+impl ReplicaGroup {
     pub(super) fn elect(
         &mut self,
         name: &str,
         election: Election,
         conditions: &Conditions,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), Rejection> {
         let (findings, in_doubt) = (&conditions.findings, self.is_in_doubt(&conditions.findings));
         let is_first = self.master_epoch == 0 && !in_doubt;
         let winner = match election {
             // Nothing has been written yet, and the broker's first heartbeat may still be on its way.
             Election::Broker(id) | Election::Admin { id, .. } if is_first => Some(
-                self.replicas.contains_key(&id).then_some(id).ok_or(Refusal::UnknownId(id, name.into()))?,
+                self.replicas.contains_key(&id).then_some(id).ok_or(Rejection::UnknownId(id, name.into()))?,
             ),
             Election::Admin { id, is_forced } => {
                 self.check_fitness(id, is_forced || conditions.allow_unclean, findings)
-                    .map_err(|why| Refusal::Unfit(id, why))?;
+                    .map_err(|why| Rejection::Unfit(id, why))?;
                 Some(id)
             }
             _ if in_doubt => Some(
                 self.choose_in_doubt(findings)
                     .filter(|_| !conditions.master_may_live)
-                    .ok_or(Refusal::InDoubt)?,
+                    .ok_or(Rejection::InDoubt)?,
             ),
             _ if self.master.is_some() && conditions.master_may_live => self.master,
             _ => (self
@@ -36,7 +36,7 @@ impl Group {
         };
         match (winner, election) {
             (Some(id), _) if winner == self.master && !in_doubt => {
-                Err(Refusal::MasterStillExists(id, name.into()))
+                Err(Rejection::MasterStillExists(id, name.into()))
             }
             (Some(id), _) => {
                 self.raise_epoch(conditions);
@@ -56,9 +56,9 @@ impl Group {
                         .collect();
                     self.vacate(conditions);
                 }
-                Err(Refusal::MasterNotAvailable)
+                Err(Rejection::MasterNotAvailable)
             }
-            (None, _) => Err(Refusal::NoCandidate),
+            (None, _) => Err(Rejection::NoCandidate),
         }
     }
 
@@ -124,30 +124,30 @@ impl Group {
         members: &BTreeSet<BrokerId>,
         in_sync_epoch: i32,
         conditions: &Conditions,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), Rejection> {
         // A master with a later epoch of the set has made changes that this state has lost.
         if *members == self.in_sync && in_sync_epoch <= self.in_sync_epoch {
-            return Err(Refusal::SetUnchanged);
+            return Err(Rejection::SetUnchanged);
         }
         if self.master != Some(caller) {
-            return Err(Refusal::NotMaster { master: self.master, caller });
+            return Err(Rejection::NotMaster { master: self.master, caller });
         }
         if master_epoch != self.master_epoch {
-            return Err(Refusal::StaleMasterEpoch { current: self.master_epoch, given: master_epoch });
+            return Err(Rejection::StaleMasterEpoch { current: self.master_epoch, given: master_epoch });
         }
         if in_sync_epoch < self.in_sync_epoch {
-            return Err(Refusal::StaleSetEpoch { current: self.in_sync_epoch, given: in_sync_epoch });
+            return Err(Rejection::StaleSetEpoch { current: self.in_sync_epoch, given: in_sync_epoch });
         }
         for id in members {
             if !self.replicas.contains_key(id) {
-                return Err(Refusal::UnknownMember(*id));
+                return Err(Rejection::UnknownMember(*id));
             }
             if !conditions.findings.of(*id).is_heard() {
-                return Err(Refusal::DeadMember(*id));
+                return Err(Rejection::DeadMember(*id));
             }
         }
         if !members.contains(&caller) {
-            return Err(Refusal::SetLacksMaster(caller));
+            return Err(Rejection::SetLacksMaster(caller));
         }
         self.in_sync.clone_from(members);
         self.in_sync_epoch = in_sync_epoch.saturating_add(1);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{BrokerId, EPOCH_MAX, Heartbeat, Rank};
+use super::{BrokerId, Heartbeat, MAX_EPOCH, Rank};
 
 /// A heartbeat that another node passes on is older than it says, by at most this.
 const RELAY_TIME: Duration = Duration::from_secs(1);
@@ -106,7 +106,7 @@ impl Findings {
     /// Of the living and the dead. An epoch that no Controller can have issued counts for nothing.
     pub fn ranks(&self) -> impl Iterator<Item = (BrokerId, Rank)> {
         self.iter()
-            .filter_map(|(id, finding)| Some((id, finding.rank().filter(|rank| rank.epoch < EPOCH_MAX)?)))
+            .filter_map(|(id, finding)| Some((id, finding.rank().filter(|rank| rank.epoch < MAX_EPOCH)?)))
     }
 
     pub fn highest_epoch(&self) -> Option<i32> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{BrokerId, Groups, Heartbeat, Loss, Rank, Refusal, Sighting, Sightings};
+use super::{BrokerId, Groups, Heartbeat, Loss, Rank, Rejection, Sighting, Sightings};
 
 /// A longer gap between two calls of [`Liveness::tick`] means that the node did not run.
 const PAUSE: Duration = Duration::from_secs(1);
@@ -28,23 +28,23 @@ impl Identity {
 }
 
 pub struct Liveness {
-    leases: BTreeMap<Identity, Lease>,
+    leases: BTreeMap<Identity, Hearing>,
     /// The last leases of replicas, with how and when they ended.
-    ended: BTreeMap<Identity, (Lease, Loss, Instant)>,
+    ended: BTreeMap<Identity, (Hearing, Loss, Instant)>,
     strangers: BTreeMap<String, String>,
     last_tick: Instant,
     /// The start, or the end of the last pause.
     listening_since: Instant,
 }
 
-struct Lease {
+struct Hearing {
     /// Connections are numbered in the order of their opening.
     connection: u64,
     heartbeat: Heartbeat,
     heard_at: Instant,
 }
 
-impl Lease {
+impl Hearing {
     fn deadline(&self) -> Instant {
         self.heard_at + self.heartbeat.timeout()
     }
@@ -68,7 +68,7 @@ impl Liveness {
         self.notice_pause(now);
         self.last_tick = now;
         let mut has_news = false;
-        for Lease { heartbeat, heard_at, .. } in self.leases.values_mut() {
+        for Hearing { heartbeat, heard_at, .. } in self.leases.values_mut() {
             let was_overdue = heartbeat.is_overdue();
             heartbeat.age_millis = (now - *heard_at).as_millis() as u64;
             has_news |= heartbeat.is_overdue() && !was_overdue;
@@ -94,10 +94,10 @@ impl Liveness {
         connection: u64,
         now: Instant,
         limit: usize,
-    ) -> Result<bool, Refusal> {
-        let mut lease = Lease { connection, heartbeat, heard_at: now };
+    ) -> Result<bool, Rejection> {
+        let mut lease = Hearing { connection, heartbeat, heard_at: now };
         match self.leases.get(&broker) {
-            None if self.leases.len() >= limit => return Err(Refusal::Full),
+            None if self.leases.len() >= limit => return Err(Rejection::Full),
             // A broker sends heartbeats from several threads, so an old one can overtake a newer.
             Some(held) if held.connection >= connection => {
                 let rank = Rank { priority: lease.heartbeat.rank.priority, ..held.heartbeat.rank };
@@ -119,7 +119,7 @@ impl Liveness {
     }
 
     pub fn next_deadline(&self) -> Option<Instant> {
-        self.leases.values().map(Lease::deadline).min()
+        self.leases.values().map(Hearing::deadline).min()
     }
 
     pub fn last_tick(&self) -> Instant {
@@ -167,7 +167,7 @@ impl Liveness {
         }
     }
 
-    fn end_leases(&mut self, loss: Loss, now: Instant, is_over: impl Fn(&Lease) -> bool) -> Vec<Identity> {
+    fn end_leases(&mut self, loss: Loss, now: Instant, is_over: impl Fn(&Hearing) -> bool) -> Vec<Identity> {
         let ended = self.leases.extract_if(.., |_, lease| is_over(lease)).map(|(broker, lease)| {
             self.ended.insert(broker.clone(), (lease, loss, now));
             broker

@@ -1,6 +1,6 @@
 //! Who is master of a broker group, as a pure function: no sockets, no clock, no consensus.
 //!
-//! The leader runs a [`Command`] on a copy of a [`Group`], and replicates the copy if it has changed. So the
+//! The leader runs a [`Command`] on a copy of a [`ReplicaGroup`], and replicates the copy if it has changed. So the
 //! log holds results rather than requests, and means the same whichever release replays it.
 
 mod doubt;
@@ -9,7 +9,7 @@ mod evidence;
 mod findings;
 mod liveness;
 mod membership;
-mod refusal;
+mod rejection;
 #[cfg(test)]
 mod tests;
 mod watch;
@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 pub use self::evidence::{Evidence, Heartbeat, Loss, Sighting, Sightings};
 pub use self::findings::{BrokerAnswer, BrokerRole, Finding, Findings};
 pub use self::liveness::{Identity, Liveness};
-pub use self::refusal::{Refusal, Unfit};
+pub use self::rejection::{Rejection, Unfit};
 pub use self::watch::{Trouble, Watch};
 
 /// A replica's permanent identity within its group, from 1. Only in a route is a master's id 0.
@@ -31,10 +31,10 @@ pub type BrokerId = i64;
 pub const FIRST_ID: BrokerId = 1;
 
 /// By broker name.
-pub type Groups = BTreeMap<String, Group>;
+pub type Groups = BTreeMap<String, ReplicaGroup>;
 
 /// Leaves room for a billion elections.
-pub const EPOCH_MAX: i32 = i32::MAX / 2;
+pub const MAX_EPOCH: i32 = i32::MAX / 2;
 
 /// How good a master a replica would make: the greater, the better.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -67,7 +67,7 @@ impl fmt::Display for Rank {
 /// All that is replicated about one broker name. Its JSON is part of the store, peer and export formats.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Group {
+pub struct ReplicaGroup {
     pub cluster: String,
     pub replicas: BTreeMap<BrokerId, Replica>,
     pub next_id: BrokerId,
@@ -89,7 +89,7 @@ pub struct Replica {
     pub check_code: Option<String>,
 }
 
-impl Group {
+impl ReplicaGroup {
     pub fn master_address(&self) -> Option<&str> {
         Some(&self.replicas.get(&self.master?)?.address)
     }
@@ -159,9 +159,9 @@ pub enum Election {
 /// How a command ends. Of all refusals, only `MasterNotAvailable` changes the group.
 #[derive(Debug)]
 pub struct Decision {
-    pub verdict: Result<(), Refusal>,
+    pub verdict: Result<(), Rejection>,
     /// The group afterwards, if there is one.
-    pub group: Option<Group>,
+    pub group: Option<ReplicaGroup>,
     pub findings: Findings,
 }
 
@@ -169,7 +169,7 @@ impl Decision {
     /// A broker that has just started would take up any role, even one of an epoch that is over.
     pub fn gives_roles(&self) -> bool {
         let has_live_master =
-            |group: &Group| group.master.is_some_and(|master| self.findings.of(master).is_heard());
+            |group: &ReplicaGroup| group.master.is_some_and(|master| self.findings.of(master).is_heard());
         self.group.as_ref().is_some_and(|group| has_live_master(group) && !group.is_in_doubt(&self.findings))
     }
 }
@@ -183,30 +183,35 @@ impl Command {
         !self.only_reads() && !matches!(self, Self::ApplyId { .. })
     }
 
-    pub fn decide(&self, name: &str, mut group: Option<Group>, conditions: Conditions) -> Decision {
+    pub fn decide(&self, name: &str, mut group: Option<ReplicaGroup>, conditions: Conditions) -> Decision {
         Decision { verdict: self.run(name, &mut group, &conditions), group, findings: conditions.findings }
     }
 
-    fn run(&self, name: &str, slot: &mut Option<Group>, conditions: &Conditions) -> Result<(), Refusal> {
+    fn run(
+        &self,
+        name: &str,
+        slot: &mut Option<ReplicaGroup>,
+        conditions: &Conditions,
+    ) -> Result<(), Rejection> {
         match self {
             Self::NextId { .. } => Ok(()),
-            Self::Describe => slot.as_ref().map(drop).ok_or(Refusal::NoMetadata),
+            Self::Describe => slot.as_ref().map(drop).ok_or(Rejection::NoMetadata),
             Self::ApplyId { cluster, id, check_code } => {
                 membership::apply_id(name, slot, cluster, *id, check_code, conditions)
             }
             Self::Register { id, address, .. } => slot
                 .as_mut()
-                .ok_or_else(|| Refusal::NoGroupToRegisterIn(name.into()))?
+                .ok_or_else(|| Rejection::NoGroupToRegisterIn(name.into()))?
                 .register(name, *id, address),
             Self::Elect(election) => {
-                slot.as_mut().ok_or(Refusal::NoGroupToElectIn)?.elect(name, *election, conditions)
+                slot.as_mut().ok_or(Rejection::NoGroupToElectIn)?.elect(name, *election, conditions)
             }
             Self::Rebuild { cluster } => {
                 doubt::rebuild(slot, cluster, conditions);
                 Ok(())
             }
             Self::AlterInSync { master, master_epoch, members, in_sync_epoch } => {
-                let group = slot.as_mut().ok_or(Refusal::NoSetToAlter)?;
+                let group = slot.as_mut().ok_or(Rejection::NoSetToAlter)?;
                 group.alter_in_sync(*master, *master_epoch, members, *in_sync_epoch, conditions)
             }
             Self::Clean { ids, even_if_alive } => {

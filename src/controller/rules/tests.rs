@@ -44,7 +44,7 @@ fn clean(ids: &[BrokerId], even_if_alive: bool) -> Command {
 
 #[derive(Default)]
 struct Sim {
-    slot: Option<Group>,
+    slot: Option<ReplicaGroup>,
     conditions: Conditions,
 }
 
@@ -61,11 +61,11 @@ impl Sim {
         sim
     }
 
-    fn run(&mut self, command: &Command) -> Result<(), Refusal> {
+    fn run(&mut self, command: &Command) -> Result<(), Rejection> {
         command.run(NAME, &mut self.slot, &self.conditions)
     }
 
-    fn group(&self) -> &Group {
+    fn group(&self) -> &ReplicaGroup {
         self.slot.as_ref().unwrap()
     }
 }
@@ -92,8 +92,8 @@ fn candidates_rank_by_epoch_then_offset_then_priority() {
 fn a_first_election_needs_a_registered_broker_and_a_failed_one_leaves_it_open() {
     let mut sim = Sim::default();
     sim.run(&apply_id(1)).unwrap();
-    assert_eq!(sim.run(&elect(Some(7))), Err(Refusal::UnknownId(7, NAME.into())));
-    assert_eq!(sim.run(&elect(None)), Err(Refusal::MasterNotAvailable));
+    assert_eq!(sim.run(&elect(Some(7))), Err(Rejection::UnknownId(7, NAME.into())));
+    assert_eq!(sim.run(&elect(None)), Err(Rejection::MasterNotAvailable));
     sim.run(&elect(Some(1))).unwrap();
     assert_eq!((sim.group().master, sim.group().master_epoch), (Some(1), 1));
 }
@@ -103,20 +103,20 @@ fn the_next_id_is_never_one_that_is_taken() {
     let mut sim = Sim::running();
     sim.run(&apply_id(5)).unwrap();
     assert_eq!(sim.group().next_id, 6);
-    assert_eq!(sim.run(&apply_id(0)), Err(Refusal::IdTaken(0, NAME.into())));
+    assert_eq!(sim.run(&apply_id(0)), Err(Rejection::IdTaken(0, NAME.into())));
 }
 
 #[test]
 fn a_full_controller_still_takes_a_repeated_application() {
     let mut sim = Sim::running();
     sim.conditions.is_full = true;
-    assert_eq!((sim.run(&apply_id(3)), sim.run(&apply_id(4))), (Ok(()), Err(Refusal::Full)));
+    assert_eq!((sim.run(&apply_id(3)), sim.run(&apply_id(4))), (Ok(()), Err(Rejection::Full)));
 }
 
 #[test]
 fn cleaning_living_brokers_takes_only_those_named() {
     let mut sim = Sim::running();
-    assert_eq!(sim.run(&clean(&[3], false)), Err(Refusal::ReplicaAlive(3, NAME.into())));
+    assert_eq!(sim.run(&clean(&[3], false)), Err(Rejection::ReplicaAlive(3, NAME.into())));
     sim.run(&clean(&[3], true)).unwrap();
     assert_eq!((sim.group().master, sim.group().replicas.len()), (Some(1), 2));
 }
@@ -136,7 +136,7 @@ fn hear(
     rank: Rank,
     connection: u64,
     limit: usize,
-) -> Result<bool, Refusal> {
+) -> Result<bool, Rejection> {
     let (broker, now) = (Identity { cluster: "c".into(), name: NAME.into(), id }, liveness.last_tick());
     liveness.hear(broker, Heartbeat { rank, ..Heartbeat::default() }, connection, now, limit)
 }
@@ -159,7 +159,7 @@ fn only_its_latest_connection_ends_a_lease_and_ends_all_on_it() {
     for (id, connection) in [(1, 1), (1, 2), (1, 1), (2, 2), (3, 3)] {
         hear(&mut liveness, id, rank(1, 0, 0), connection, 3).unwrap();
     }
-    assert_eq!(hear(&mut liveness, 4, rank(1, 0, 0), 3, 3), Err(Refusal::Full));
+    assert_eq!(hear(&mut liveness, 4, rank(1, 0, 0), 3, 3), Err(Rejection::Full));
     assert_eq!(liveness.disconnect(1, now), []);
     assert_eq!(liveness.disconnect(2, now).len(), 2);
     let found = findings(&mut liveness, "c");
@@ -205,7 +205,7 @@ fn a_master_that_may_live_is_replaced_only_by_an_admin() {
     let mut sim = Sim::running();
     sim.conditions.findings.entry(1).heard_by.clear();
     sim.conditions.master_may_live = true;
-    assert_eq!(sim.run(&elect(Some(2))), Err(Refusal::MasterStillExists(1, NAME.into())));
+    assert_eq!(sim.run(&elect(Some(2))), Err(Rejection::MasterStillExists(1, NAME.into())));
     sim.run(&appoint(2, false)).unwrap();
 }
 
@@ -217,11 +217,11 @@ fn each_refusal_of_an_admin_names_its_rule() {
     for (id, why) in
         [(-1, Unfit::NoReplica), (3, Unfit::Unheard), (4, Unfit::NotInSync), (2, Unfit::Behind(800))]
     {
-        assert_eq!(sim.run(&appoint(id, false)), Err(Refusal::Unfit(id, why)));
+        assert_eq!(sim.run(&appoint(id, false)), Err(Rejection::Unfit(id, why)));
     }
     sim.slot.as_mut().unwrap().in_doubt = true;
-    assert_eq!(sim.run(&appoint(4, false)), Err(Refusal::Unfit(4, Unfit::MayBeBehind(3))));
-    assert_eq!(sim.run(&appoint(3, true)), Err(Refusal::Unfit(3, Unfit::Unheard)));
+    assert_eq!(sim.run(&appoint(4, false)), Err(Rejection::Unfit(4, Unfit::MayBeBehind(3))));
+    assert_eq!(sim.run(&appoint(3, true)), Err(Rejection::Unfit(3, Unfit::Unheard)));
     sim.run(&appoint(2, true)).unwrap();
 }
 
@@ -261,7 +261,7 @@ fn any_command() -> impl Strategy<Value = Command> {
     ]
 }
 
-fn catch_up(command: &mut Command, group: &Group) {
+fn catch_up(command: &mut Command, group: &ReplicaGroup) {
     if let Command::AlterInSync { master_epoch, in_sync_epoch, .. } = command {
         (*master_epoch, *in_sync_epoch) =
             (group.master_epoch - *master_epoch, group.in_sync_epoch - *in_sync_epoch);
@@ -289,7 +289,7 @@ proptest! {
             sim.conditions = conditions;
             let reported = sim.conditions.findings.highest_epoch();
             let verdict = sim.run(&command);
-            if verdict.is_err_and(|refusal| refusal != Refusal::MasterNotAvailable) {
+            if verdict.is_err_and(|rejection| rejection != Rejection::MasterNotAvailable) {
                 prop_assert_eq!(&sim.slot, &before);
             }
             let Some(after) = &sim.slot else {

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{BrokerAnswer, BrokerId, BrokerRole, Conditions, Finding, Findings, Group, Heartbeat};
+use super::{BrokerAnswer, BrokerId, BrokerRole, Conditions, Finding, Findings, Heartbeat, ReplicaGroup};
 
 /// An election waits this long for the candidates' offsets. Where they cannot be asked, their heartbeats are in by then.
 const OFFSET_TIME: Duration = Duration::from_secs(2);
@@ -41,7 +41,7 @@ pub enum Trouble {
     MasterOutOfReach(String),
 }
 
-impl Group {
+impl ReplicaGroup {
     /// As far as the state shows.
     pub fn trouble(&self) -> Option<Trouble> {
         match self.master {
@@ -77,7 +77,13 @@ struct Suspicion {
 
 impl Watch {
     /// `listening_since`: silence from before then may have been this node's own deafness.
-    pub fn update(&mut self, group: &Group, conditions: &Conditions, listening_since: Instant, now: Instant) {
+    pub fn update(
+        &mut self,
+        group: &ReplicaGroup,
+        conditions: &Conditions,
+        listening_since: Instant,
+        now: Instant,
+    ) {
         let findings = &conditions.findings;
         self.set_is_confirmed |= group.is_confirmed(findings);
         let (master, epoch) = (group.credible_master(findings), group.master_epoch);
@@ -97,14 +103,14 @@ impl Watch {
     }
 
     /// `None` while the master may be alive.
-    pub fn death(&self, group: &Group, findings: &Findings) -> Option<Death> {
+    pub fn death(&self, group: &ReplicaGroup, findings: &Findings) -> Option<Death> {
         let Suspicion { master, epoch, death, .. } = *self.suspicion.as_ref()?;
         let is_current = (master, epoch) == (group.credible_master(findings), group.master_epoch);
         death.filter(|_| is_current && master.is_none_or(|master| !findings.of(master).is_heard()))
     }
 
     /// What the state alone does not show.
-    pub fn trouble(&self, group: &Group) -> Option<Trouble> {
+    pub fn trouble(&self, group: &ReplicaGroup) -> Option<Trouble> {
         self.trouble.clone().filter(|(_, epoch)| *epoch == group.master_epoch).map(|(trouble, _)| trouble)
     }
 
@@ -113,7 +119,7 @@ impl Watch {
         Some(self.suspicion.as_ref()?.began)
     }
 
-    fn find_trouble(&self, group: &Group, findings: &Findings, now: Instant) -> Option<Trouble> {
+    fn find_trouble(&self, group: &ReplicaGroup, findings: &Findings, now: Instant) -> Option<Trouble> {
         if group.is_in_doubt(findings) {
             return Some(Trouble::InDoubt);
         }
@@ -156,7 +162,7 @@ impl Suspicion {
         Some((answer, now.checked_sub(*age).filter(|&asked_at| asked_at >= self.began)?))
     }
 
-    fn note_signs_of_life(&mut self, group: &Group, conditions: &Conditions, now: Instant) {
+    fn note_signs_of_life(&mut self, group: &ReplicaGroup, conditions: &Conditions, now: Instant) {
         let findings = &conditions.findings;
         if let Some((answer, asked_at)) = self.master.and_then(|master| self.answer(findings.of(master), now))
             && let BrokerAnswer::Alive | BrokerAnswer::Report { role: BrokerRole::Master { .. }, .. } = answer
@@ -188,7 +194,7 @@ impl Suspicion {
         })
     }
 
-    fn verdict(&self, group: &Group, findings: &Findings, now: Instant) -> Option<Death> {
+    fn verdict(&self, group: &ReplicaGroup, findings: &Findings, now: Instant) -> Option<Death> {
         let has_told_its_offset = |&id: &BrokerId| match self.answer(findings.of(id), now) {
             _ if !findings.of(id).is_heard() => true,
             Some((BrokerAnswer::Report { .. }, _)) => true,

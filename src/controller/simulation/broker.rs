@@ -13,7 +13,7 @@ use super::network::Host;
 use super::replication::{Feed, Message};
 use super::world::World;
 use crate::controller::protocol::body::SyncStateSet;
-use crate::controller::rules::{BrokerId, Command, Decision, Election, Heartbeat, Identity, Rank, Refusal};
+use crate::controller::rules::{BrokerId, Command, Decision, Election, Heartbeat, Identity, Rank, Rejection};
 use crate::net::remoting::Request;
 use crate::wire::code::controller::request::*;
 
@@ -135,7 +135,7 @@ impl Broker {
     fn take_in(&mut self, command: &Command, decision: &Decision) {
         let is_told = match command {
             Command::Register { .. } => decision.verdict.is_ok() && decision.gives_roles(),
-            _ => matches!(decision.verdict, Ok(()) | Err(Refusal::MasterStillExists(..))),
+            _ => matches!(decision.verdict, Ok(()) | Err(Rejection::MasterStillExists(..))),
         };
         if let Some(group) = decision.group.as_ref().filter(|_| is_told)
             && let Some(master) = group.master

@@ -12,7 +12,7 @@ use super::world::{MACHINES, World, name};
 use crate::controller::node::Node;
 use crate::controller::raft::State;
 use crate::controller::raft::format::{Content, Record};
-use crate::controller::rules::{BrokerId, Command, FIRST_ID, Group, Groups};
+use crate::controller::rules::{BrokerId, Command, FIRST_ID, Groups, ReplicaGroup};
 
 /// A broker group that only collects ids, each of them a change that must never be lost.
 const LEDGER: &str = "ledger";
@@ -121,7 +121,7 @@ impl World {
 
     /// An election may lose messages only of a master that the leader had no way to find alive, and only if nobody
     /// could know that the winner had left its set.
-    fn excuse_losses(&self, leader: usize, name: &str, after: &Group) {
+    fn excuse_losses(&self, leader: usize, name: &str, after: &ReplicaGroup) {
         let Some(winner) = after.master else { return };
         let (brokers, since) = (self.brokers.lock(), Instant::now() - Duration::from_secs(6));
         let members = || brokers.iter().enumerate().filter(|(_, broker)| broker.group == name);

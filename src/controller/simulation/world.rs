@@ -23,7 +23,7 @@ use crate::controller::node::{Node, Undecided};
 use crate::controller::peer_list::{PeerList, test_config};
 use crate::controller::raft::rows::{Change, Rows};
 use crate::controller::raft::{Peers, Proposal, Store};
-use crate::controller::rules::{Command, Decision, Group};
+use crate::controller::rules::{Command, Decision, ReplicaGroup};
 use crate::controller::start;
 use crate::controller::status::Monitor;
 use crate::controller::tasks::Tasks;
@@ -270,7 +270,7 @@ impl World {
     }
 
     /// As the leader has it.
-    pub fn group(&self, name: &str) -> Option<Group> {
+    pub fn group(&self, name: &str) -> Option<ReplicaGroup> {
         self.node(self.leader()?)?.state.borrow().groups.get(name).cloned()
     }
 

@@ -12,12 +12,12 @@ use tracing::info;
 
 pub use self::monitor::Monitor;
 pub(super) use self::monitor::log_elections_of_others;
-pub use self::warnings::Warning;
 use super::node::{Elections, Node, Undecided};
 use super::raft::Contact;
-use super::rules::{BrokerId, Findings, Group, Trouble};
+use super::rules::{BrokerId, Findings, ReplicaGroup, Trouble};
 use super::{peer_calls, shared_view};
 use crate::util::throttled;
+use crate::wire::state::Problem;
 
 const LOG_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -37,7 +37,7 @@ pub struct Status {
     pub groups_with_set_of_one: Vec<String>,
     pub groups_behind_brokers: Vec<String>,
     #[serde(default)]
-    pub problems: Vec<Warning>,
+    pub problems: Vec<Problem>,
     /// The same, as text.
     pub warnings: Vec<String>,
 }
@@ -132,14 +132,15 @@ pub fn status(node: &Node) -> Status {
         leader: leader.clone(),
     };
     status.problems = warnings::all(node, &status, &contacts, &troubles);
-    status.warnings = status.problems.iter().map(Warning::to_string).collect();
+    status.warnings =
+        status.problems.iter().map(|problem| format!("{}. {}", problem.message, problem.advice)).collect();
     status
 }
 
 /// What the state shows, and on the leader, what its last scan found in that state.
 fn troubles(node: &Node) -> Vec<(String, Trouble)> {
     let (state, watches) = (node.state.borrow(), node.watches.lock());
-    let trouble = |(name, group): (&String, &Group)| {
+    let trouble = |(name, group): (&String, &ReplicaGroup)| {
         let found = watches.get(name).and_then(|watch| watch.trouble(group));
         Some((name.clone(), found.or_else(|| group.trouble())?))
     };
@@ -177,12 +178,13 @@ pub async fn groups(node: &Node) -> Result<Vec<GroupStatus>, Undecided> {
     let groups = node.state.borrow().groups.clone();
     let clusters = shared_view::clusters(&groups);
     let evidence = node.view.gather(&clusters, &clusters).await;
-    let findings =
-        |name: &str, group: &Group| node.conditions(name, Some(group), &evidence, Instant::now()).findings;
+    let findings = |name: &str, group: &ReplicaGroup| {
+        node.conditions(name, Some(group), &evidence, Instant::now()).findings
+    };
     Ok(groups.iter().map(|(name, group)| describe(name, group, &findings(name, group))).collect())
 }
 
-fn describe(name: &str, group: &Group, findings: &Findings) -> GroupStatus {
+fn describe(name: &str, group: &ReplicaGroup, findings: &Findings) -> GroupStatus {
     let replicas = group.replicas.iter().map(|(&id, replica)| ReplicaStatus {
         id,
         address: replica.address.clone(),

@@ -1,12 +1,8 @@
 //! What is wrong, in words for an operator.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
-
-use serde::{Deserialize, Serialize};
 
 use super::{Role, Status};
 use crate::controller::founding;
@@ -14,46 +10,29 @@ use crate::controller::node::Node;
 use crate::controller::raft::Contact;
 use crate::controller::raft::format::Members;
 use crate::controller::rules::Trouble;
+use crate::wire::state::Problem;
 
 const STUCK_AFTER: Duration = Duration::from_secs(10);
 
-#[derive(Serialize, Deserialize)]
-pub struct Warning {
-    /// Stable, for tools to match.
-    pub kind: Cow<'static, str>,
-    /// A node's id or a broker name.
-    pub subject: String,
-    pub message: String,
-    /// What to do.
-    pub advice: Cow<'static, str>,
-}
-
-impl Warning {
-    fn new(kind: &'static str, subject: &str, message: impl Into<String>, advice: &'static str) -> Self {
-        Self {
-            kind: kind.into(),
-            subject: subject.to_owned(),
-            message: message.into(),
-            advice: advice.into(),
-        }
+fn warning(kind: &str, subject: &str, message: impl Into<String>, advice: &str) -> Problem {
+    Problem {
+        kind: kind.into(),
+        subject: subject.into(),
+        message: message.into(),
+        advice: format!("{advice}."),
     }
 }
 
-impl fmt::Display for Warning {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{}. {}", self.message, self.advice)
-    }
-}
-
+/// Those of one kind stand together.
 pub fn all(
     node: &Node,
     status: &Status,
     contacts: &BTreeMap<String, Contact>,
     troubles: &[(String, Trouble)],
-) -> Vec<Warning> {
+) -> Vec<Problem> {
     if let Some(cause) = node.leadership.tasks.failure() {
         let advice = "Mend the disk, or empty the directory if the store is damaged, and restart the process";
-        return vec![Warning::new(
+        return vec![warning(
             "controller_stopped",
             &status.id,
             format!("the Controller has stopped: {cause}"),
@@ -63,6 +42,7 @@ pub fn all(
     let mut warnings = of_this_node(node, status, contacts);
     warnings.extend(of_members(status, contacts));
     warnings.extend(troubles.iter().map(|(name, trouble)| of_group(name, trouble)));
+    warnings.sort_by(|one, other| one.kind.cmp(&other.kind));
     warnings
 }
 
@@ -95,10 +75,9 @@ pub fn problem(node: &Node, members: &Members, name: &str, contact: &Contact, ro
     }
 }
 
-fn of_this_node(node: &Node, status: &Status, contacts: &BTreeMap<String, Contact>) -> Vec<Warning> {
+fn of_this_node(node: &Node, status: &Status, contacts: &BTreeMap<String, Contact>) -> Vec<Problem> {
     let mut warnings = Vec::new();
-    let mut warn =
-        |kind, message: &str, advice| warnings.push(Warning::new(kind, &status.id, message, advice));
+    let mut warn = |kind, message: &str, advice| warnings.push(warning(kind, &status.id, message, advice));
     let leaders_report = status.leader.as_ref().and_then(|leader| contacts.get(leader)?.report());
     if leaders_report.is_some_and(|report| !report.members.contains_key(&status.id)) {
         let message = "this Controller is not a member of its group";
@@ -132,13 +111,12 @@ fn of_this_node(node: &Node, status: &Status, contacts: &BTreeMap<String, Contac
 }
 
 /// An operator often sees only the leader's warnings, so these speak for every node.
-fn of_members(status: &Status, contacts: &BTreeMap<String, Contact>) -> Vec<Warning> {
+fn of_members(status: &Status, contacts: &BTreeMap<String, Contact>) -> Vec<Problem> {
     let (members, mut warnings) =
         (Vec::from_iter(status.nodes.iter().map(|node| node.id.clone())), Vec::new());
     for node in &status.nodes {
         let name = &node.id;
-        let mut warn =
-            |kind, message: String, advice| warnings.push(Warning::new(kind, name, message, advice));
+        let mut warn = |kind, message: String, advice| warnings.push(warning(kind, name, message, advice));
         if let Some(problem) = &node.problem {
             warn(
                 "controller_peer",
@@ -163,7 +141,7 @@ fn of_members(status: &Status, contacts: &BTreeMap<String, Contact>) -> Vec<Warn
     warnings
 }
 
-fn of_group(name: &str, trouble: &Trouble) -> Warning {
+fn of_group(name: &str, trouble: &Trouble) -> Problem {
     let (kind, trouble, advice) = match trouble {
         Trouble::InDoubt => (
             "controller_behind_brokers",
@@ -196,5 +174,5 @@ fn of_group(name: &str, trouble: &Trouble) -> Warning {
             "Let the Controllers reach the address that the broker has registered",
         ),
     };
-    Warning::new(kind, name, format!("in {name:?}, {trouble}"), advice)
+    warning(kind, name, format!("in {name:?}, {trouble}"), advice)
 }

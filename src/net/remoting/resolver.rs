@@ -10,12 +10,12 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use super::CONNECTIONS_MAX;
+use super::MAX_CONNECTIONS;
 
 /// After this time, a name that was resolved before is dialled at its old addresses.
 const PATIENCE: Duration = Duration::from_millis(500);
 /// A look-up that hangs holds one of the threads that also write to the disk.
-const LOOKUPS_MAX: usize = 16;
+const MAX_LOOKUPS: usize = 16;
 
 pub(super) struct Resolver {
     last_good: Arc<Mutex<HashMap<String, Vec<SocketAddr>>>>,
@@ -24,7 +24,7 @@ pub(super) struct Resolver {
 
 impl Default for Resolver {
     fn default() -> Self {
-        Self { last_good: Arc::default(), lookups: Arc::new(Semaphore::new(LOOKUPS_MAX)) }
+        Self { last_good: Arc::default(), lookups: Arc::new(Semaphore::new(MAX_LOOKUPS)) }
     }
 }
 
@@ -51,7 +51,7 @@ impl Resolver {
             let lookup = tokio::task::spawn_blocking(move || {
                 let (_permit, found) = (permit, dns(&host)?);
                 let mut last_good = last_good.lock();
-                if last_good.len() < CONNECTIONS_MAX || last_good.contains_key(&host) {
+                if last_good.len() < MAX_CONNECTIONS || last_good.contains_key(&host) {
                     last_good.insert(host, found.clone());
                 }
                 Ok(found)
@@ -81,7 +81,7 @@ mod tests {
         assert_eq!(resolver.ask("peer", down).await.unwrap(), first);
         assert_eq!(resolver.ask("peer", slow).await.unwrap(), first);
 
-        drop(resolver.lookups.acquire_many(LOOKUPS_MAX as u32).await);
+        drop(resolver.lookups.acquire_many(MAX_LOOKUPS as u32).await);
         assert_eq!(resolver.ask("peer", down).await.unwrap(), [([127, 0, 0, 3], 0).into()]);
     }
 }

@@ -128,7 +128,7 @@ class ControllerWalk:
             broker_id = self._rng.choice(sorted(_replicas(group)))
             # The two differ in when they take a master that they do not hear for dead.
             self._heartbeat(name, broker_id, group)
-        elif self._rng.random() < 0.25:
+        elif self._rng.random() < (0.25 if "masterBrokerId" in group else 0.6):
             broker_id = -1
         is_designated = broker_id != -1 and self._rng.random() < 0.5
         self._ask(Ask.ELECT, name, brokerId=broker_id, designateElect=is_designated)

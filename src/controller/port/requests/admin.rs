@@ -14,7 +14,7 @@ use crate::wire::{Fields, Header};
 
 /// Stands for no broker in an election request.
 const NO_BROKER: BrokerId = -1;
-const NAMES_BYTES_MAX: usize = 256 << 10;
+const MAX_NAMES_BYTES: usize = 256 << 10;
 
 pub fn who_may_elect(header: &Header) -> Access {
     if is_designated(&header.fields) { Access::Admin } else { Access::BrokerOrAdmin }
@@ -51,7 +51,7 @@ fn ids_to_clean(fields: &Fields) -> Result<BTreeSet<BrokerId>, Reply> {
 }
 
 pub async fn sync_state_data(port: &Port, request: &IncomingRequest<'_>, _: &Sender) -> Outcome {
-    let names: BTreeSet<String> = parse_body(&request.body, NAMES_BYTES_MAX)?;
+    let names: BTreeSet<String> = parse_body(&request.body, MAX_NAMES_BYTES)?;
     if names.is_empty() {
         return Err(Reply::error("the body names no broker group"));
     }

@@ -12,14 +12,14 @@ use crate::util::throttled;
 use crate::wire::code::controller::response::INVALID_REQUEST;
 use crate::wire::code::response::SUCCESS;
 
-const SET_BYTES_MAX: usize = 16 << 10;
+const MAX_SET_BYTES: usize = 16 << 10;
 
 pub async fn heartbeat(port: &Port, request: &IncomingRequest<'_>, sender: &Sender) -> Outcome {
     let ((broker, heartbeat), Port { node, .. }) = (parse_heartbeat(request)?, port);
     node.view.hear(broker, heartbeat, sender.connection, node.config.current().max_brokers).map_err(
-        |refusal| {
-            throttled!(WARN, "the Controller ignored a heartbeat from {}: {refusal}", request.peer);
-            Reply::new(refusal.code(), refusal)
+        |rejection| {
+            throttled!(WARN, "the Controller ignored a heartbeat from {}: {rejection}", request.peer);
+            Reply::new(rejection.code(), rejection)
         },
     )?;
     Ok(Reply::new(SUCCESS, "Heart beat success"))
@@ -78,7 +78,7 @@ pub async fn replica_info(port: &Port, request: &IncomingRequest<'_>, _: &Sender
 }
 
 pub async fn alter_sync_state_set(port: &Port, request: &IncomingRequest<'_>, _: &Sender) -> Outcome {
-    let SyncStateSet { sync_state_set, sync_state_set_epoch } = parse_body(&request.body, SET_BYTES_MAX)?;
+    let SyncStateSet { sync_state_set, sync_state_set_epoch } = parse_body(&request.body, MAX_SET_BYTES)?;
     let command = Command::AlterInSync {
         master: request.fields().require_number("masterBrokerId")?,
         master_epoch: request.fields().require_number("masterEpoch")?,

@@ -147,7 +147,10 @@ fn an_admin_elects_a_replica_that_is_behind_only_by_force() {
         world.until_the_leader_warns("may be behind the brokers").await;
         seconds(10).await;
         assert_eq!(world.master(), Some((1, 1)));
-        assert!(matches!(world.elect(1, false).await, Err(Refusal::Unfit(1, Unfit::BehindReplica(_, 2, _)))));
+        assert!(matches!(
+            world.elect(1, false).await,
+            Err(Rejection::Unfit(1, Unfit::BehindReplica(_, 2, _)))
+        ));
 
         assert_eq!(world.elect(1, true).await, Ok(()));
         assert!(world.history.lock().elections.last().unwrap().contains("bytes behind"));

@@ -216,7 +216,8 @@ fn a_node_that_cannot_call_out_holds_up_nothing_and_is_a_warning() {
 
 #[test]
 fn the_masters_of_many_groups_are_replaced_together_despite_a_far_node_and_slow_disks() {
-    const GROUPS: usize = 100;
+    // One election after another would take 20 s.
+    const GROUPS: usize = 60;
     let script = async |world: &World| {
         let [leader, far, _] = world.found().await;
         let names = Vec::from_iter((0..GROUPS).map(|number| &*format!("group-{number}").leak()));

@@ -15,7 +15,7 @@ use crate::controller::node::Node;
 use crate::controller::peer_list::PeerList;
 use crate::controller::raft::rows::{Change, Rows};
 use crate::controller::raft::{State, recovery};
-use crate::controller::rules::{BrokerId, Command, Election, Refusal};
+use crate::controller::rules::{BrokerId, Command, Election, Rejection};
 use crate::controller::tasks::Tasks;
 
 const GROUP: &str = "broker-a";
@@ -96,7 +96,7 @@ impl World {
     }
 
     /// As `waypost controller elect`.
-    async fn elect(&self, id: BrokerId, is_forced: bool) -> Result<(), Refusal> {
+    async fn elect(&self, id: BrokerId, is_forced: bool) -> Result<(), Rejection> {
         self.history.lock().is_admins_turn = true;
         let decision =
             self.execute(Host::Operator, GROUP, Command::Elect(Election::Admin { id, is_forced })).await;

@@ -8,7 +8,7 @@ const FORCE: &str = "`waypost controller elect --force` accepts the loss";
 const REJECTING: &str = "Rejecting alter syncStateSet request because the";
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Refusal {
+pub enum Rejection {
     #[error("Broker metadata is not existed")]
     NoMetadata,
     #[error("Broker-set: {1} hasn't been registered in controller, but broker try to apply brokerId: {0}")]
@@ -83,7 +83,7 @@ pub enum Unfit {
     MayBeBehind(BrokerId),
 }
 
-impl Refusal {
+impl Rejection {
     pub fn code(&self) -> i32 {
         match self {
             Self::NoMetadata => BROKER_METADATA_NOT_EXIST,
