@@ -74,3 +74,24 @@ fn turning_cluster_test_on_waits_for_a_restart() {
     assert_eq!(client.call(Request::route("orders")).code(), 17);
     assert!(listing(&mut client).contains("\nclusterTest=true\n"));
 }
+
+/// In a mount namespace of its own, the process is shown a control group of 256 MiB.
+#[cfg(target_os = "linux")]
+#[test]
+fn the_default_budget_follows_the_memory_limit_and_a_setting_wins() {
+    use crate::process::{WAYPOST, run};
+
+    let home = Home::new();
+    for (name, content) in [("memory.max", "268435456"), ("memory.current", "1"), ("memory.stat", "anon 1")] {
+        home.write(&format!("group/{name}"), content);
+    }
+    home.write("cgroup", "0::/\n");
+    home.write("mountinfo", &format!("1 0 0:1 / {} rw - cgroup2 cgroup2 rw\n", home.path("group").display()));
+    let script =
+        r#"mount --bind cgroup /proc/$$/cgroup && mount --bind mountinfo /proc/$$/mountinfo && exec "$@""#;
+    for (flag, bytes) in [("-DlistenPort=0", 64 << 20), ("-DmaxBufferedBytes=500000000", 500_000_000)] {
+        let arguments = ["--map-root-user", "--mount", "sh", "-c", script, "sh", WAYPOST, "-p", flag];
+        assert_eq!(run(home.command("unshare").args(arguments)), 0, "{}", home.read("stderr"));
+        assert!(home.read("stdout").contains(&format!("\nmaxBufferedBytes={bytes}\n")), "{flag}");
+    }
+}

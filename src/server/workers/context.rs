@@ -43,8 +43,8 @@ pub struct WorkerContext<'a> {
 
 impl WorkerContext<'_> {
     pub fn update_read_limit(&mut self) {
-        let is_short = |room| self.server.budget.is_short(room, &self.server.config.current());
-        let is_short = is_short(Room::Brokers) || is_short(Room::Clients);
+        let (budget, settings) = (&self.server.budget, self.server.config.current());
+        let is_short = budget.is_short(Room::Brokers, &settings) || budget.is_short(Room::Clients, &settings);
         self.read_limit = if is_short { SHORT_TURN_INPUT_BYTES } else { TURN_INPUT_BYTES };
     }
 }
