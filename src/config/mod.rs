@@ -89,6 +89,11 @@ impl Settings {
         Some(Duration::from_secs(self.server_channel_max_idle_time_seconds)).filter(|time| !time.is_zero())
     }
 
+    /// `None`: brokers are not asked, and none is hidden.
+    pub(crate) fn silence_limit(&self) -> Option<Duration> {
+        Some(Duration::from_millis(self.broker_silence_millis)).filter(|time| !time.is_zero())
+    }
+
     pub(crate) fn runs_controller(&self) -> bool {
         self.enable_controller_in_namesrv || self.controller_only
     }

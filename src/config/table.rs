@@ -88,6 +88,7 @@ settings! {
     config_black_list: String = "configBlackList;configStorePath;kvConfigPath".into(), "configBlackList", Refused;
 
     scan_not_active_broker_interval: u64 = 5000, "scanNotActiveBrokerInterval", Now, within(1..=INT_MAX);
+    broker_silence_millis: u64 = 10_000, "brokerSilenceMillis", Restart, silence;
     broker_address_map_file: Option<PathBuf> = None, "brokerAddressMapFile", Refused;
     order_message_enable: bool = false, "orderMessageEnable", Now;
     return_order_topic_config_to_broker: bool = true, "returnOrderTopicConfigToBroker", Now;
@@ -243,6 +244,14 @@ pub(super) const UNLISTED: &[&str] = &[
     "metricsInDelta",
     "metricsLabel",
 ];
+
+fn silence(millis: &u64) -> Result<(), String> {
+    if *millis == 0 {
+        Ok(())
+    } else {
+        within(1000..=INT_MAX)(millis).map_err(|range| format!("{range}, or 0"))
+    }
+}
 
 fn in_home(path: &str) -> PathBuf {
     std::env::home_dir().unwrap_or_default().join(path)

@@ -14,6 +14,8 @@ pub enum CloseReason {
     Broken(#[from] io::Error),
     #[error("it was idle for serverChannelMaxIdleTimeSeconds")]
     Idle,
+    #[error("it was idle, and the server is stopping")]
+    Stopping,
     #[error("its broker's lease expired")]
     LeaseExpired,
     #[error("maxConnections ({0}) is reached")]
@@ -37,10 +39,16 @@ pub enum CloseReason {
 }
 
 impl CloseReason {
+    /// The kernel gave up on the peer's host. It reports the last error of the network, if there was one.
+    pub fn is_timeout(&self) -> bool {
+        use io::ErrorKind::{HostUnreachable, NetworkUnreachable, TimedOut};
+        matches!(self, Self::Broken(error) if matches!(error.kind(), TimedOut | HostUnreachable | NetworkUnreachable))
+    }
+
     /// Healthy clients and port probes end in some of these ways all day, so only the others are warnings.
     /// `port` names any port but the name server's own.
     pub fn log(&self, peer: Peer, port: Option<&str>) {
-        if matches!(self, Self::Closed | Self::Broken(_) | Self::Idle | Self::LeaseExpired) {
+        if matches!(self, Self::Closed | Self::Broken(_) | Self::Idle | Self::Stopping | Self::LeaseExpired) {
             throttled!(DEBUG, port, "the connection of {peer} ended: {self}");
         } else {
             throttled!(WARN, port, "closed the connection of {peer}: {self}");

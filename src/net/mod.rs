@@ -12,7 +12,6 @@ mod listen;
 mod opening;
 mod peer;
 mod preamble;
-#[cfg(feature = "controller")]
 mod probe;
 pub(crate) mod remoting;
 pub(crate) mod reply;
@@ -27,7 +26,6 @@ pub(crate) use self::close_reason::CloseReason;
 pub(crate) use self::listen::{ACCEPT_RETRY_DELAY, listen};
 pub(crate) use self::opening::{Opening, OpeningStep};
 pub(crate) use self::peer::Peer;
-#[cfg(feature = "controller")]
 pub(crate) use self::probe::{Probe, probe};
 pub(crate) use self::request::{IncomingRequest, check_name};
 #[cfg(feature = "internals")]

@@ -63,15 +63,25 @@ impl Tables {
             topic_queue_mapping_by_broker: self.mappings.get(query.topic),
             ..BorrowedRoute::default()
         };
-        for (group, queues) in self.resolve(entries) {
-            let acting =
-                if query.acting_master && !queues.is_writable() { group.with_acting_master() } else { None };
-            if query.zone.is_some_and(|zone| !group.serves_zone(zone, acting.is_some())) {
-                continue;
+        let acting = |group: &Group, queues: QueueConfig| {
+            if query.acting_master && !queues.is_writable() { group.with_acting_master() } else { None }
+        };
+        let in_zone = || {
+            self.resolve(entries).filter(|&(group, queues)| {
+                query.zone.is_none_or(|zone| group.serves_zone(zone, acting(group, queues).is_some()))
+            })
+        };
+        for (group, queues) in in_zone() {
+            let mut data = acting(group, queues).map_or(Cow::Borrowed(&group.data), Cow::Owned);
+            if !group.hidden.is_empty()
+                && query.hides(in_zone(), route.topic_queue_mapping_by_broker.is_some())
+            {
+                if group.is_wholly_hidden() {
+                    continue;
+                }
+                data = Cow::Owned(group.without_hidden(&data));
             }
-            route
-                .broker_datas
-                .push(map.broker_data(network, acting.map_or(Cow::Borrowed(&group.data), Cow::Owned)));
+            route.broker_datas.push(map.broker_data(network, data));
             for (address, servers) in &group.filter_servers {
                 route.filter_server_table.entry(map.address(network, address)).or_insert(servers);
             }

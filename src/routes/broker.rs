@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::ConnectionId;
+use super::{ConnectionId, Sender};
 
 /// The header of a registration.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,6 +22,8 @@ pub struct Broker {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Origin {
     pub connection: ConnectionId,
+    /// Without one, the broker is never asked.
+    pub sender: Option<Sender>,
     /// The connection closed while the request waited its turn.
     pub closed: bool,
     pub now: Duration,

@@ -1,5 +1,6 @@
 //! What the rules report beside their replies, for the server to log or act on.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::{Broker, ConnectionId, LeaseKey};
@@ -13,6 +14,14 @@ pub enum Event {
         address: String,
         cause: Cause,
     },
+    /// A broker is still a member, but the server's view of it has changed.
+    Turned {
+        name: String,
+        address: String,
+        turn: Turn,
+    },
+    /// This broker is to be asked now, and for as long as it has a lease.
+    Ask(LeaseKey),
     /// A claim to an id was ignored, since its holder has the higher state version.
     Outranked(Broker),
     /// A claim took an id from a broker that still has its lease, and not by a higher state version.
@@ -21,6 +30,12 @@ pub enum Event {
         id: i64,
         old: Claim,
         new: Claim,
+    },
+    /// Another host has registered an address whose broker still has its connection. The old one comes first.
+    NewSender {
+        broker: LeaseKey,
+        connections: [ConnectionId; 2],
+        hosts: [IpAddr; 2],
     },
     LowestIdChanged(LowestIdNotice),
     /// The last lease on each of these connections expired. They are sorted.
@@ -37,6 +52,13 @@ pub enum Event {
     },
     /// The routes that a warm start copied are gone.
     CopyEnded,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Turn {
+    Disconnected,
+    Hidden,
+    HeardAgain,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -12,6 +12,8 @@ pub struct Group {
     pub clusters: BTreeSet<String>,
     /// By broker address.
     pub filter_servers: BTreeMap<String, Vec<String>>,
+    /// The addresses of the members that are silent. A route leaves them out if it can do without them.
+    pub hidden: BTreeSet<String>,
     /// By broker id, the members that a warm start copied and that have not registered yet.
     pub copied: BTreeMap<i64, CopiedMember>,
 }
@@ -29,6 +31,21 @@ impl Group {
 
     pub fn has_master(&self) -> bool {
         self.data.broker_addrs.contains_key(&MASTER_ID)
+    }
+
+    pub fn has_heard_master(&self) -> bool {
+        self.data.broker_addrs.get(&MASTER_ID).is_some_and(|master| !self.hidden.contains(master))
+    }
+
+    pub fn is_wholly_hidden(&self) -> bool {
+        self.hidden.len() == self.data.broker_addrs.len()
+    }
+
+    /// `data` is the group's own, or that with an acting master.
+    pub fn without_hidden(&self, data: &BrokerData) -> BrokerData {
+        let mut data = data.clone();
+        data.broker_addrs.retain(|_, address| !self.hidden.contains(address));
+        data
     }
 
     /// A warning, if two clusters use this broker name.

@@ -1,7 +1,8 @@
 //! Leases: the one mutable table that workers share with the writer.
 //!
-//! Only the writer inserts or removes a lease. Anyone renews one, with a single atomic operation, so a heartbeat
+//! Only the writer inserts or removes a lease. Anyone renews one, without a lock, so a heartbeat
 //! costs no snapshot. The writer ends a lease by compare-and-swap: a heartbeat that lands in between wins.
+//! An answer likewise changes only the lease's [`Contact`]. Only the writer hides a broker or shows it again.
 
 use std::hash::Hash;
 use std::sync::Arc;
@@ -10,12 +11,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use papaya::Equivalent;
+use parking_lot::Mutex;
 
-use super::{Broker, Group, Origin};
+use super::contact::Question;
+use super::{Answer, Broker, Close, Contact, Group, Origin, Sender};
+use crate::config::Settings;
 use crate::wire::body::DataVersion;
 use crate::wire::registration::{BodyDigest, RegistrationBody};
+use crate::wire::state::Condition;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// Each so many brokers make all be asked less often, which keeps the cost of asking flat.
+const BROKERS_PER_STEP: usize = 2000;
 
 /// Stands in `last_seen_millis` once a lease has ended. Being the maximum, no renewal undoes it.
 const ENDED: u64 = u64::MAX;
@@ -57,12 +65,23 @@ pub struct Lease {
     pub filter_servers: Vec<String>,
     pub digest: Option<BodyDigest>,
     pub timeout: Duration,
-    /// Guards no other data, so every access is `Relaxed`.
+    pub sender: Option<Sender>,
+    /// These two guard no other data, so every access is `Relaxed`.
     last_seen_millis: AtomicU64,
+    /// The true time of its last word. The one above moves on while the server does not listen.
+    spoke_millis: AtomicU64,
+    contact: Arc<Mutex<Contact>>,
 }
 
 impl Lease {
-    pub fn new(broker: &Broker, body: &RegistrationBody, digest: Option<BodyDigest>, origin: Origin) -> Self {
+    pub fn new(
+        broker: &Broker,
+        body: &RegistrationBody,
+        digest: Option<BodyDigest>,
+        origin: Origin,
+        settings: &Settings,
+    ) -> Self {
+        let may_ask = origin.sender.is_some() && settings.silence_limit().is_some();
         Self {
             broker_name: broker.name.clone(),
             connection: origin.connection,
@@ -71,8 +90,57 @@ impl Lease {
             filter_servers: body.filter_servers.clone(),
             digest,
             timeout: broker.heartbeat_timeout.unwrap_or(DEFAULT_TIMEOUT),
+            sender: origin.sender,
             last_seen_millis: AtomicU64::new(millis(origin.now)),
+            spoke_millis: AtomicU64::new(millis(origin.now)),
+            contact: Arc::new(Mutex::new(Contact::new(may_ask))),
         }
+    }
+
+    /// Shares the contact, so that an answer that is on its way still counts.
+    pub(super) fn succeed(&mut self, previous: &Self) {
+        self.contact = Arc::clone(&previous.contact);
+        self.contact.lock().note_registration();
+    }
+
+    pub fn contact(&self) -> Contact {
+        *self.contact.lock()
+    }
+
+    /// Says whether the broker stays.
+    pub(super) fn note_close(&self, close: Close) -> bool {
+        self.contact.lock().note_close(close)
+    }
+
+    /// Take it before asking.
+    pub fn question(&self) -> Question {
+        self.contact().question(self.spoke())
+    }
+
+    /// Says whether the broker stays. If not, call [`Registry::give_up`](super::Registry::give_up).
+    pub fn note_answer(&self, to: Question, answer: Answer, now: Duration, limit: Duration) -> bool {
+        self.contact.lock().note_answer(to, answer, now, limit)
+    }
+
+    /// The time since its last answer or word. It is zero for a broker whose silence means nothing.
+    pub fn unheard_for(&self, now: Duration, limit: Duration) -> Duration {
+        self.contact()
+            .last_heard(self.spoke(), limit)
+            .map_or(Duration::ZERO, |heard| now.saturating_sub(heard))
+    }
+
+    pub fn condition(&self, now: Duration, settings: &Settings) -> Condition {
+        let contact = self.contact();
+        match settings.silence_limit() {
+            _ if contact.is_hidden => Condition::Hidden,
+            Some(limit) if self.unheard_for(now, limit) >= limit => Condition::Silent,
+            _ if contact.is_disconnected() => Condition::Disconnected,
+            _ => Condition::Healthy,
+        }
+    }
+
+    fn spoke(&self) -> Duration {
+        Duration::from_millis(self.spoke_millis.load(Relaxed))
     }
 
     /// The time since the last heartbeat or registration.
@@ -99,15 +167,59 @@ impl Leases {
     pub fn renew(&self, cluster: &str, address: &str, now: Duration) -> Option<DataVersion> {
         let leases = self.0.pin();
         let lease = leases.get(&BorrowedKey(cluster, address))?;
+        lease.spoke_millis.fetch_max(millis(now), Relaxed);
         (lease.last_seen_millis.fetch_max(millis(now), Relaxed) != ENDED).then_some(lease.data_version)
     }
 
     /// Takes a time off the silence of each lease: that in which the server did not listen to its connection.
     pub fn excuse(&self, now: Duration, unheard: impl Fn(ConnectionId) -> Duration) {
         for lease in self.0.pin().values() {
-            let silence = lease.silence(now).saturating_sub(unheard(lease.connection));
-            lease.last_seen_millis.fetch_max(millis(now - silence), Relaxed);
+            let unheard = unheard(lease.connection);
+            if !unheard.is_zero() {
+                let silence = lease.silence(now).saturating_sub(unheard);
+                lease.last_seen_millis.fetch_max(millis(now - silence), Relaxed);
+                lease.contact.lock().excuse(unheard, lease.spoke(), now);
+            }
         }
+    }
+
+    /// How long after one question the next is due.
+    pub fn interval(&self, lease: &Lease, last: Answer, limit: Duration) -> Duration {
+        let contact = lease.contact();
+        match last {
+            // Up to 4 tenths, so that a server that is cut off notices that before it hides anyone.
+            Answer::Given if contact.is_connected() => {
+                limit / 10 * self.count().div_ceil(BROKERS_PER_STEP).clamp(1, 4) as u32
+            }
+            _ if contact.has_answered() => limit / 10,
+            _ => limit,
+        }
+    }
+
+    /// Whether a review could change anything. It spares the writer a look at every lease.
+    pub fn need_review(&self, now: Duration, limit: Duration) -> bool {
+        self.0.pin().values().any(|lease| match lease.unheard_for(now, limit) {
+            silence if lease.contact().is_hidden => silence < limit,
+            silence => silence >= limit / 2,
+        })
+    }
+
+    /// Hides brokers and shows them again. Gives those that have changed, sorted, and whether they are hidden now.
+    pub(super) fn review(&self, now: Duration, limit: Duration) -> Vec<(LeaseKey, bool)> {
+        let (leases, mut changed) = (self.0.pin(), Vec::new());
+        let hears_nobody = !leases.values().any(|lease| lease.contact().is_heard(lease.spoke(), now, limit));
+        for (key, lease) in &leases {
+            let mut contact = lease.contact.lock();
+            if hears_nobody {
+                contact.forgive(now);
+            }
+            if contact.should_hide(lease.spoke(), now, limit) != contact.is_hidden {
+                contact.is_hidden ^= true;
+                changed.push((key.clone(), contact.is_hidden));
+            }
+        }
+        changed.sort();
+        changed
     }
 
     pub fn get(&self, cluster: &str, address: &str) -> Option<Arc<Lease>> {
@@ -122,9 +234,8 @@ impl Leases {
         self.0.len()
     }
 
-    /// Gives the connection of the lease that it replaces.
-    pub(super) fn insert(&self, key: LeaseKey, lease: Lease) -> Option<ConnectionId> {
-        self.0.pin().insert(key, Arc::new(lease)).map(|lease| lease.connection)
+    pub(super) fn insert(&self, key: LeaseKey, lease: Lease) {
+        self.0.pin().insert(key, Arc::new(lease));
     }
 
     pub(super) fn remove(&self, key: &LeaseKey) -> Option<ConnectionId> {

@@ -236,12 +236,14 @@ impl Layers {
         group.copied.clone_from(&self.copied.copied);
         for (&id, address) in &self.copied.data.broker_addrs {
             group.data.broker_addrs.insert(id, address.clone());
+            group.hidden.extend(self.copied.hidden.get(address).cloned());
             if let Some(servers) = self.copied.filter_servers.get(address) {
                 group.filter_servers.insert(address.clone(), servers.clone());
             }
         }
         let members = &group.data.broker_addrs;
         group.filter_servers.retain(|address, _| members.values().any(|member| member == address));
+        group.hidden.retain(|address| members.values().any(|member| member == address));
         group
     }
 }

@@ -45,6 +45,27 @@ impl<'a> RouteQuery<'a> {
             network => network,
         }
     }
+
+    /// Whether the route leaves out hidden brokers. `entries` are those that it would have otherwise.
+    ///
+    /// Suspicion may be wrong, so it never takes a topic's last group, nor the last that takes writes. This is Envoy's
+    /// panic threshold. A static topic's queues are bound to their groups, so none of those can be spared.
+    pub(super) fn hides<'g>(&self, entries: impl TopicEntries<'g>, is_static: bool) -> bool {
+        if is_static || self.topic.starts_with(MEMBER_SYNC_PREFIX) {
+            return false;
+        }
+        let (mut has_group_left, mut takes_writes) = (false, false);
+        for (group, queues) in entries {
+            if queues.is_writable() && queues.write > 0 && group.has_master() {
+                if group.has_heard_master() {
+                    return true;
+                }
+                takes_writes = true;
+            }
+            has_group_left |= !group.is_wholly_hidden();
+        }
+        has_group_left && !takes_writes
+    }
 }
 
 /// The groups that have a topic, in name order, each with its queues.

@@ -14,8 +14,8 @@ use super::overlay::{Overlay, RouteCopy};
 use super::snapshot::{SHARD_BITS, SnapshotStore};
 use super::store::{Edit, RouteStore};
 use super::{
-    Accepted, AddressMap, Broker, Cause, ChangeLog, ConnectionId, Event, Leases, Origin, PermEdit, Reader,
-    Refusal,
+    Accepted, AddressMap, Broker, Cause, ChangeLog, Close, ConnectionId, Event, LeaseKey, Leases, Origin,
+    PermEdit, Reader, Refusal,
 };
 use crate::config::{EngineKind, Settings};
 use crate::wire::body::{MASTER_ID, QueueData};
@@ -173,9 +173,19 @@ impl Registry {
         }
     }
 
-    /// Removes every broker whose lease is on this connection.
-    pub fn disconnect(&mut self, connection: ConnectionId) {
-        self.change(|brokers| brokers.disconnect(connection));
+    /// Each broker whose lease is on this connection goes, or stays as its [`Contact`](super::Contact) says.
+    pub fn disconnect(&mut self, connection: ConnectionId, close: Close) {
+        self.change(|brokers| brokers.disconnect(connection, close));
+    }
+
+    /// Removes a broker that was asked in vain after a close, unless it has since registered on another connection.
+    pub fn give_up(&mut self, key: &LeaseKey, closed: ConnectionId) {
+        self.change(|brokers| brokers.give_up(key, closed));
+    }
+
+    /// Hides the brokers that have been silent for `limit`, and shows those that were heard again.
+    pub fn review(&mut self, now: Duration, limit: Duration) {
+        self.change(|brokers| brokers.review(now, limit));
     }
 
     pub fn expire(&mut self, now: Duration) {

@@ -3,9 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{
-    Broker, ClientAddress, ConnectionId, Leases, Origin, Reader, Refusal, Registry, RouteQuery, TopicFilter,
-};
+use super::{Broker, ClientAddress, Leases, Origin, Reader, Refusal, Registry, RouteQuery, TopicFilter};
 use crate::config::{Config, Settings};
 use crate::wire::JsonForm;
 use crate::wire::body::{ClusterInfo, Route};
@@ -87,7 +85,7 @@ impl RouteTable {
     /// As upstream, a broker's first registration must not have exactly one topic: see [`Refusal::SingleTopic`].
     pub fn register(&mut self, registration: BrokerRegistration, now: Duration) -> Result<(), Refusal> {
         let BrokerRegistration { broker, body } = registration;
-        let origin = Origin { connection: ConnectionId(0), closed: false, now };
+        let origin = Origin { now, ..Origin::default() };
         self.registry.register(&broker, body, None, origin, &self.settings)?;
         self.settle();
         Ok(())

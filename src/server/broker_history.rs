@@ -1,4 +1,5 @@
-//! What the routes do not show of brokers: groups that are gone, ids that two claim, and who was refused or accepted.
+//! What the routes do not show of brokers: groups that are gone, ids and addresses that two claim, and who
+//! was refused or accepted.
 //!
 //! Unlike an event, each entry lasts as long as its cause.
 
@@ -11,7 +12,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use crate::net::Peer;
-use crate::routes::{Cause, Claim, Group, Leases, View};
+use crate::routes::{Cause, Claim, ConnectionId, Group, LeaseKey, Leases, View};
 use crate::util::unix_millis;
 use crate::wire::Fields;
 use crate::wire::state::GroupLoss;
@@ -25,6 +26,8 @@ const MILLIS_KEPT_AFTER_GOODBYE: u64 = 3_600_000;
 const MILLIS_KEPT_AFTER_FAULT: u64 = 24 * 3_600_000;
 /// A broker tries again at least once a minute, so one that has not has stopped.
 const REFUSAL_KEPT: Duration = Duration::from_secs(300);
+/// Likewise for a host that has registered another's address.
+const RIVAL_KEPT: Duration = Duration::from_secs(90);
 /// A name may be the very reason for a refusal.
 const MAX_QUOTED_CHARS: usize = 300;
 
@@ -39,6 +42,18 @@ pub struct BrokerHistory {
     refusals: Mutex<BTreeMap<(String, String), (Instant, RefusedBroker)>>,
     /// When a registration from each host was last accepted.
     hosts: Mutex<BTreeMap<IpAddr, Instant>>,
+    /// By cluster and address.
+    senders: Mutex<BTreeMap<LeaseKey, AddressContest>>,
+}
+
+/// The last two hosts that have registered an address. One change of host is a move.
+struct AddressContest {
+    hosts: [IpAddr; 2],
+    /// The connection that lost the address at the last change.
+    loser: ConnectionId,
+    changed: Instant,
+    /// The winner had lost it before, on the same connection.
+    is_clash: bool,
 }
 
 #[derive(Clone)]
@@ -146,6 +161,21 @@ impl BrokerHistory {
         losers.push_front(loser);
         insert_bounded(&mut takeovers, key, BrokerIdContest { winner, losers, is_clash });
         warning
+    }
+
+    pub fn note_new_sender(&self, key: LeaseKey, connections: [ConnectionId; 2], hosts: [IpAddr; 2]) {
+        let (mut senders, [loser, winner]) = (self.senders.lock(), connections);
+        let is_clash = senders.get(&key).is_some_and(|last| last.loser == winner);
+        insert_bounded(&mut senders, key, AddressContest { hosts, loser, changed: Instant::now(), is_clash });
+    }
+
+    /// The addresses that two hosts take turns in registering, with those hosts.
+    pub fn shared_addresses(&self) -> BTreeMap<String, [IpAddr; 2]> {
+        let mut senders = self.senders.lock();
+        senders.retain(|_, contest| contest.changed.elapsed() < RIVAL_KEPT);
+        let clashes = senders.iter().filter(|(_, contest)| contest.is_clash);
+        let sorted = |[one, other]: [IpAddr; 2]| [one.min(other), one.max(other)];
+        clashes.map(|(key, contest)| (key.address.clone(), sorted(contest.hosts))).collect()
     }
 
     /// With a warning, each broker name that two clusters use, in which two live brokers claim one id, or whose

@@ -9,7 +9,7 @@ use tracing::Level;
 
 use super::broker_history::RefusedBroker;
 use crate::net::Peer;
-use crate::routes::{Broker, Cause, PermEdit};
+use crate::routes::{Broker, Cause, PermEdit, Turn};
 use crate::util::throttle::Throttle;
 use crate::util::unix_millis;
 
@@ -24,6 +24,11 @@ pub enum ServerEvent {
         id: i64,
         address: String,
         cause: Cause,
+    },
+    Turned {
+        name: String,
+        address: String,
+        turn: Turn,
     },
     Refused(RefusedBroker),
     Outranked(Broker),
@@ -68,6 +73,9 @@ impl ServerEvent {
             Self::Joined(_) => ("joined", Level::INFO),
             Self::Left { cause: Cause::Expired, .. } => ("expired", Level::INFO),
             Self::Left { .. } => ("left", Level::INFO),
+            Self::Turned { turn: Turn::Disconnected, .. } => ("disconnected", Level::INFO),
+            Self::Turned { turn: Turn::Hidden, .. } => ("hidden", Level::WARN),
+            Self::Turned { turn: Turn::HeardAgain, .. } => ("heardAgain", Level::INFO),
             Self::Refused(_) => ("refused", Level::WARN),
             Self::Outranked(_) => ("outranked", Level::WARN),
             Self::NameClash(_) => ("nameClash", Level::WARN),
@@ -92,6 +100,14 @@ impl ServerEvent {
             }
             Self::Left { name, id, address, cause } => {
                 format!("broker {address:?} with id {id} left {name:?}: {cause}")
+            }
+            Self::Turned { name, address, turn } => {
+                let what = match turn {
+                    Turn::Disconnected => "lost its connection, which alone does not end its routes",
+                    Turn::Hidden => "is silent, so routes leave it out",
+                    Turn::HeardAgain => "was heard again, and is back in the routes",
+                };
+                format!("broker {address:?} of {name:?} {what}")
             }
             Self::Refused(refused) => refused.to_string(),
             Self::Outranked(Broker { name, id, address, .. }) => {

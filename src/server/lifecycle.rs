@@ -76,7 +76,7 @@ impl Lifecycle {
         !settings.need_wait_for_service || settings.cluster_test || self.seconds_to_register(settings) == 0
     }
 
-    /// Begins a graceful shutdown: clients that understand `GO_AWAY` get it from now on.
+    /// Begins a graceful shutdown: idle clients are closed from now on, and watches get `GO_AWAY`.
     pub fn send_clients_away(&self) {
         self.sending_away.store(true, Ordering::Relaxed);
     }

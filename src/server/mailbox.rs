@@ -17,7 +17,7 @@ use super::watch::Watch;
 use crate::net::Peer;
 use crate::net::budget::Charge;
 use crate::net::reply::Reply;
-use crate::routes::{ConnectionId, Origin};
+use crate::routes::{self, ConnectionId, Origin};
 use crate::wire::{FrameError, Header};
 
 pub enum WorkerMessage {
@@ -27,6 +27,8 @@ pub enum WorkerMessage {
     AnswerWatches(Vec<ParkedWatch>),
     /// The last lease on each of these connections has expired. They are sorted.
     Close(Arc<[ConnectionId]>),
+    /// This connection's keep-alive is to be switched on or off.
+    KeepAlive(Token, bool),
     /// This connection's large frame may be read.
     Admitted(Token),
     /// A room's buffers are over their budget, and this worker may have the oldest.
@@ -77,15 +79,25 @@ impl Mailbox {
 pub struct ConnectionHandle {
     pub id: ConnectionId,
     pub peer: Peer,
+    is_tls: bool,
     pub token: Token,
     mailbox: Arc<Mailbox>,
     closed: AtomicBool,
     is_broker: AtomicBool,
+    has_keep_alive: AtomicBool,
 }
 
 impl ConnectionHandle {
-    pub fn new(id: ConnectionId, peer: Peer, token: Token, mailbox: &Arc<Mailbox>) -> Self {
-        Self { id, peer, token, mailbox: Arc::clone(mailbox), closed: false.into(), is_broker: false.into() }
+    pub fn new(id: ConnectionId, peer: Peer, is_tls: bool, token: Token, mailbox: &Arc<Mailbox>) -> Self {
+        let [closed, is_broker, has_keep_alive] = Default::default();
+        Self { id, peer, is_tls, token, mailbox: Arc::clone(mailbox), closed, is_broker, has_keep_alive }
+    }
+
+    /// Only for a job of this connection, since the token names it only until its last job is finished.
+    pub fn set_keep_alive(&self, is_on: bool) {
+        if self.has_keep_alive.swap(is_on, Ordering::Relaxed) != is_on {
+            self.mailbox.send(WorkerMessage::KeepAlive(self.token, is_on));
+        }
     }
 
     /// It was allowed to send a broker's request.
@@ -107,7 +119,8 @@ impl ConnectionHandle {
 
     /// For a change that the writer is making now.
     pub fn origin(&self, lifecycle: &Lifecycle) -> Origin {
-        Origin { connection: self.id, closed: self.is_closed(), now: lifecycle.uptime() }
+        let sender = Some(routes::Sender { host: self.peer.socket.ip(), is_tls: self.is_tls });
+        Origin { connection: self.id, sender, closed: self.is_closed(), now: lifecycle.uptime() }
     }
 
     pub fn finish_job(&self, lane: JobLane, result: JobResult) {

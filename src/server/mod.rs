@@ -24,6 +24,7 @@ mod metrics;
 mod name_server;
 mod outgoing;
 mod pool;
+mod prober;
 mod problems;
 mod requests;
 mod running;

@@ -22,12 +22,14 @@ use super::mailbox::{Mailbox, ParkedWatch};
 use super::metrics::Metrics;
 use super::outgoing::OutgoingCalls;
 use super::pool::{self, Pool, Work};
+use super::prober::Prober;
 use super::shared_bodies::{BodyKey, SharedBodies};
 use crate::config::{LiveConfig, Settings};
 use crate::kv::KvStore;
 use crate::net::reply::Body;
 use crate::net::{Authorizer, TlsAcceptor};
-use crate::routes::{Drains, Leases, Reader, Registry};
+use crate::routes::{Drains, Group, Leases, Reader, Registry};
+use crate::wire::state::Condition;
 
 pub struct NameServer {
     pub config: Arc<LiveConfig>,
@@ -57,6 +59,7 @@ pub struct NameServer {
     pub runtime: Handle,
     pub pool: Pool,
     pub outgoing: OutgoingCalls,
+    pub prober: Prober,
     // These need no bound of their own: a connection has at most two requests under way, and its watches are charged.
     pub writes: Sender<WriterJob>,
     pub registrations: Sender<WriterJob>,
@@ -71,6 +74,15 @@ impl NameServer {
     #[inline]
     pub fn lookup_view<'a>(&'a self, settings: &'a Settings) -> LookupView<'a> {
         LookupView::new(&self.routes, &self.kv, settings)
+    }
+
+    /// That of a member of a group. A copied one has no lease, and is as its peer saw it.
+    pub fn condition(&self, group: &Group, address: &str) -> Condition {
+        match self.leases.of_member(group, address) {
+            Some(lease) => lease.condition(self.lifecycle.uptime(), &self.config.current()),
+            None if group.hidden.contains(address) => Condition::Hidden,
+            None => Condition::Healthy,
+        }
     }
 
     /// Runs a task on the runtime. If it panics the server stops, as it does when a thread dies.

@@ -2,11 +2,13 @@
 //!
 //! To add a problem, give it a [`Kind`], a line in [`problems`], and a row in `docs/operations.md`.
 
+use std::net::IpAddr;
+
 use super::events::abridged;
 use super::health;
 use super::name_server::NameServer;
-use crate::routes::Group;
-use crate::wire::state::Problem;
+use crate::routes::Lease;
+use crate::wire::state::{Condition, Problem};
 
 /// Tools match a kind's name, so it never changes.
 #[derive(Clone, Copy)]
@@ -33,6 +35,10 @@ kinds! {
     GROUP_LOST = "group_lost", "Start its brokers again, or check their network.";
     GROUP_STOPPED = "group_stopped", "Start its brokers again. If it is retired, this ends after an hour.";
     GROUP_WITHOUT_MASTER = "group_without_master", "Start its master again: the group takes no messages.";
+    BROKER_SILENT = "broker_silent", "Check that broker's host and process. If all are silent, check this server's network.";
+    BROKER_DISCONNECTED = "broker_disconnected", "Wait for its next registration. If this lasts, check its namesrvAddr and its network.";
+    BROKER_UNREACHABLE = "broker_unreachable", "Check its brokerIP1 and listenPort, and let this server through its firewall.";
+    WRONG_ADDRESS = "wrong_address", "Set each broker's brokerIP1 to an address of its own that clients can reach.";
     HEARTBEAT_LATE = "heartbeat_late", "Check that broker and its network, before its lease ends.";
 }
 
@@ -85,21 +91,57 @@ fn add_those_of_name_server(server: &NameServer, problems: &mut Vec<Problem>) {
     for name in groups.iter().filter(|group| !group.has_master()).map(|group| group.name()) {
         problems.push(GROUP_WITHOUT_MASTER.problem(name, format!("{name:?} has no master")));
     }
-    problems.extend(groups.iter().flat_map(|group| late_heartbeats(group, server)));
+    let (first, shared) = (problems.len(), server.history.shared_addresses());
+    for group in &groups {
+        for address in group.data.broker_addrs.values() {
+            let Some(lease) = server.leases.of_member(group, address) else { continue };
+            for (kind, fault) in faults_of_broker(address, &lease, shared.get(address), server) {
+                problems
+                    .push(kind.problem(group.name(), format!("{address:?} of {:?} {fault}", group.name())));
+            }
+        }
+    }
+    problems[first..].sort_by(|one, other| one.kind.cmp(&other.kind));
 }
 
-/// The members that have been silent for half of their lease.
-fn late_heartbeats(group: &Group, server: &NameServer) -> impl Iterator<Item = Problem> {
-    let (name, now) = (group.name(), server.lifecycle.uptime());
-    group.data.broker_addrs.values().filter_map(move |address| {
-        let lease = server.leases.of_member(group, address)?;
-        let (silence, timeout) = (lease.silence(now), lease.timeout);
-        (silence > timeout / 2).then(|| {
-            let (silence, timeout) = (silence.as_secs(), timeout.as_secs());
-            let message = format!("{address:?} of {name:?} has been silent for {silence} of its {timeout} s");
-            HEARTBEAT_LATE.problem(name, message)
-        })
-    })
+/// `senders` are the hosts that take turns in registering its address, if there are such.
+fn faults_of_broker(
+    address: &str,
+    lease: &Lease,
+    senders: Option<&[IpAddr; 2]>,
+    server: &NameServer,
+) -> Vec<(Kind, String)> {
+    let (settings, now) = (server.config.current(), server.lifecycle.uptime());
+    let unheard = settings.silence_limit().map_or(0, |limit| lease.unheard_for(now, limit).as_secs());
+    let mut faults = Vec::from_iter(match lease.condition(now, &settings) {
+        Condition::Healthy => None,
+        Condition::Disconnected => Some((BROKER_DISCONNECTED, "has no connection to this server".to_owned())),
+        Condition::Silent => {
+            Some((BROKER_SILENT, format!("has not answered for {unheard} s, but stays in the routes")))
+        }
+        Condition::Hidden => {
+            Some((BROKER_SILENT, format!("has not answered for {unheard} s, and is hidden")))
+        }
+    });
+    match (senders, lease.sender) {
+        (Some([one, other]), _) => {
+            faults.push((WRONG_ADDRESS, format!("is registered by both {one} and {other}")))
+        }
+        (_, Some(sender)) if server.prober.is_foreign_loopback(address, sender) => {
+            let fault = format!("is a loopback address, but was registered from {}", sender.host);
+            faults.push((WRONG_ADDRESS, fault));
+        }
+        (_, Some(sender)) if lease.contact().is_unreachable() => {
+            let fault = format!("registers from {}, but nothing answers at that address", sender.host);
+            faults.push((BROKER_UNREACHABLE, fault));
+        }
+        _ => {}
+    }
+    if lease.silence(now) > lease.timeout / 2 {
+        let (silence, timeout) = (lease.silence(now).as_secs(), lease.timeout.as_secs());
+        faults.push((HEARTBEAT_LATE, format!("has been silent for {silence} of its {timeout} s")));
+    }
+    faults
 }
 
 #[cfg(test)]

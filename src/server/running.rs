@@ -53,8 +53,8 @@ impl Server {
         lifecycle.failure().map(|cause| ServerFailure(cause.to_owned()))
     }
 
-    /// Stops the server. With `enableShutdownGracefully`, it first sends clients away for
-    /// `shutdownWaitTimeSeconds`.
+    /// Stops the server. With `enableShutdownGracefully`, it first serves on for `shutdownWaitTimeSeconds`, and
+    /// closes idle clients so that they move to another server.
     pub fn stop(self) {
         let settings = self.name_server.config.current();
         if settings.enable_shutdown_gracefully {

@@ -21,6 +21,7 @@ use super::metrics::Metrics;
 use super::name_server::NameServer;
 use super::outgoing::OutgoingCalls;
 use super::pool::{self, Pool};
+use super::prober::Prober;
 use super::requests::REQUESTS;
 use super::running::Server;
 use super::shared_bodies::SharedBodies;
@@ -102,6 +103,7 @@ fn start(config: Config) -> Result<Server, Box<dyn Error>> {
         runtime: threads.spawn_runtime()?,
         pool: Pool::new(cores),
         outgoing,
+        prober: Prober::new(&settings),
         writes: writes.0,
         registrations: registrations.0,
         watches: watches.0,

@@ -50,8 +50,7 @@ impl Watch {
         PARKED_BYTES + self.lookup.text_bytes()
     }
 
-    /// Why no watch is served now. A server that sends clients away sends its brokers away too, so it would
-    /// report them dead.
+    /// Why no watch is served now. Only Waypost's client watches, and it does move on after `GO_AWAY`.
     pub fn refusal(lifecycle: &Lifecycle, settings: &Settings) -> Option<Reply> {
         if lifecycle.is_sending_away() {
             return Some(Reply::go_away());

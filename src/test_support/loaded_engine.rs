@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::bench::Workload;
 use crate::config::{EngineKind, Settings};
 use crate::routes::snapshot::Snapshot;
-use crate::routes::{Broker, ConnectionId, Origin, Reader, Registry, RouteQuery, View};
+use crate::routes::{Broker, Close, ConnectionId, Origin, Reader, Registry, RouteQuery, View};
 use crate::wire::body::MASTER_ID;
 use crate::wire::registration::{BodyDigest, RegistrationBody};
 use crate::wire::{JsonForm, version};
@@ -90,7 +90,7 @@ impl LoadedEngine {
 
     /// From the close of a group's connection until readers miss the group.
     pub fn remove(&mut self, group: usize) {
-        self.change(|registry| registry.disconnect(ConnectionId(group as u64)));
+        self.change(|registry| registry.disconnect(ConnectionId(group as u64), Close::Plain));
     }
 
     /// Finishes the sweep that a removal leaves for later. No look-up may be running.

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use crate::config::{EngineKind, Settings};
 use crate::routes::{
-    AddressMap, Broker, Changes, ClientAddress, ConnectionId, NameHash, Origin, PermEdit, Registry,
+    AddressMap, Broker, Changes, ClientAddress, Close, ConnectionId, NameHash, Origin, PermEdit, Registry,
     RouteQuery, TopicFilter, View,
 };
 use crate::wire::body::{DataVersion, QueueMapping, Route};
@@ -94,11 +94,15 @@ impl Pair {
                 }
             }
             10 => self.both(|registry| registry.unregister(&cluster, &name, &address)),
-            11 => self.both(|registry| registry.disconnect(ConnectionId(u64::from(a % 4)))),
+            11 => {
+                let close = pick([Close::Plain, Close::Plain, Close::TimedOut(now)], b);
+                self.both(|registry| registry.disconnect(ConnectionId(u64::from(a % 4)), close));
+            }
             12 => {
                 self.now += Duration::from_secs(u64::from(a % 64));
                 let now = self.now;
                 self.both(|registry| registry.expire(now));
+                self.both(|registry| registry.review(now, Duration::from_secs(10)));
             }
             13 => self.both(|registry| registry.leases().renew(&cluster, &address, now)),
             14 => self.both(|registry| registry.delete_topic(topic, (d % 2 == 0).then_some(&cluster))),
@@ -129,8 +133,12 @@ impl Pair {
 
     fn register(&mut self, step: [u8; STEP_BYTES]) {
         let (broker, body, settings) = (broker(step), body(step), &self.settings);
-        let origin =
-            Origin { connection: ConnectionId(u64::from(step[3] % 4)), closed: step[3] > 250, now: self.now };
+        let origin = Origin {
+            connection: ConnectionId(u64::from(step[3] % 4)),
+            sender: None,
+            closed: step[3] > 250,
+            now: self.now,
+        };
         let digest = BodyDigest::of(format!("{body:?}").as_bytes(), version::OWN);
         let expected = self.baseline.register(&broker, body.clone(), None, origin, settings);
         let repeated = self.snapshots.repeat(&broker, digest, origin, settings);

@@ -22,6 +22,8 @@ pub mod request {
     pub const BROKER_HEARTBEAT: i32 = 904;
     pub const NOTIFY_MIN_BROKER_ID_CHANGE: i32 = 905;
 
+    /// No broker knows it, so each answers at once and does nothing.
+    pub const PROBE: i32 = 22100;
     /// Waypost's own: a look-up that waits for a change. It fits the `i16` of a binary header.
     pub const WATCH_ROUTE: i32 = 22105;
     /// Waypost's own: who asks for what.

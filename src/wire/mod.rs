@@ -33,8 +33,6 @@ pub mod version {
     pub const STANDARD_JSON: i32 = 401;
     /// 5.0.0 appends static-topic mappings to a compressed registration.
     pub const COMPRESSED_MAPPINGS: i32 = 413;
-    /// Releases after 5.3.1 understand `GO_AWAY`.
-    pub const GO_AWAY: i32 = 476;
     /// 5.5.0, the release that Waypost announces.
     pub const OWN: i32 = 513;
 }

@@ -38,6 +38,30 @@ pub struct MemberState {
     pub counter: i64,
     /// If the server has it only from a warm start: the time since it was first copied, by any server.
     pub copy_age_millis: Option<u64>,
+    #[serde(default)]
+    pub condition: Condition,
+}
+
+/// What a server makes of a broker that has a lease.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Condition {
+    #[default]
+    Healthy,
+    /// Its connection has closed, and it has not registered since. It is in the routes.
+    Disconnected,
+    /// It is in the routes although it is silent, since the server does not hear others either.
+    Silent,
+    /// It is silent, and left out of the routes that can do without it.
+    Hidden,
+}
+
+impl Condition {
+    pub const ALL: [Self; 4] = [Self::Healthy, Self::Disconnected, Self::Silent, Self::Hidden];
+
+    pub fn name(self) -> &'static str {
+        ["healthy", "disconnected", "silent", "hidden"][self as usize]
+    }
 }
 
 /// How a group's last broker left.
@@ -77,6 +101,9 @@ pub struct DrainChange {
     pub by: Option<String>,
     pub unix_millis: Option<u64>,
 }
+
+/// In the reply to `EXPLAIN_TOPIC`: the first few of its groups that have a hidden broker, one on each line.
+pub const HIDDEN_GROUPS_FIELD: &str = "hiddenGroups";
 
 /// One item of the reply to `EXPLAIN_TOPIC`.
 #[derive(Serialize, Deserialize)]

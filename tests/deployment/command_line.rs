@@ -1,4 +1,4 @@
-use crate::common::{Request, eventually};
+use crate::common::Request;
 use crate::process::{BOOT_LINE, Home, WAYPOST, run};
 
 #[test]
@@ -25,7 +25,7 @@ fn a_second_signal_cuts_a_graceful_stop_short() {
     let graceful = ["-DenableShutdownGracefully=true", "-DshutdownWaitTimeSeconds=600"];
     let mut server = home.serve(home.waypost().args(graceful));
     server.process.signal("TERM");
-    eventually("clients are sent away", || server.connect().call(Request::route("orders")).code() == 1500);
+    home.await_log("sending clients away");
     server.process.signal("INT");
     assert_eq!(server.process.exit_status(), 130);
 }

@@ -66,7 +66,7 @@ fn a_silent_broker_expires_and_only_the_last_one_takes_the_connection_along() {
         container.call(silent.registration().field("heartbeatTimeoutMillis", 20)).assert_success();
         eventually("the silent one expires", || container.groups_of("orders") == ["a"]);
 
-        container.call(healthy.registration().field("heartbeatTimeoutMillis", 20)).assert_success();
+        container.call(healthy.registration().field("heartbeatTimeoutMillis", 500)).assert_success();
         container.assert_closed();
         assert!(server.connect().groups_of("orders").is_empty());
     });

@@ -6,7 +6,7 @@ use crate::common::*;
 
 #[test]
 fn a_slave_hears_when_its_master_leaves_and_returns() {
-    let server = TestServer::start(&[("notifyMinBrokerIdChanged", "true")]);
+    let server = TestServer::start(&[("notifyMinBrokerIdChanged", "true"), ("brokerSilenceMillis", "0")]);
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let master = Broker { address: "127.0.0.1:10911".into(), ..Broker::master("a", ["orders"]) };
     let slave = Broker { address: listener.local_addr().unwrap().to_string(), ..master.slave(2) };

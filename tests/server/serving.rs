@@ -115,15 +115,15 @@ fn stopping_closes_the_connections_and_the_port() {
 }
 
 #[test]
-fn a_graceful_stop_sends_new_clients_away_and_serves_old_ones() {
-    let server = TestServer::start(&[("enableShutdownGracefully", "true"), ("shutdownWaitTimeSeconds", "3")]);
-    let mut client = server.join(&Broker::master("a", ["orders"]));
+fn a_graceful_stop_closes_idle_clients_and_serves_routes_to_the_end() {
+    let server = TestServer::start(&[("enableShutdownGracefully", "true"), ("shutdownWaitTimeSeconds", "6")]);
+    let (address, mut broker) = (server.address(), server.join(&Broker::master("a", ["orders"])));
+    let mut idle = server.connect();
+    assert_eq!(idle.groups_of("orders"), ["a"]);
     let stopping = thread::spawn(|| server.server.stop());
-    eventually("the stop begins", || {
-        client.call(Request::route("orders").with("version", 476)).code() == 1500
-    });
-    client.call(Request::new(106)).assert_refused(1500, "please go away");
-    client.call(Request::route("orders").with("version", 475)).assert_success();
+    idle.assert_closed();
+    broker.call(Request::new(106).with("version", 513)).assert_success();
+    Client::connect(address).call(Request::route("orders").with("version", 513)).assert_success();
     stopping.join().unwrap();
-    client.assert_closed();
+    broker.assert_closed();
 }

@@ -8,7 +8,7 @@ use crate::net::remoting::Request;
 use crate::util::nearest;
 use crate::wire::body::{MASTER_ID, QueueData, Route, perm};
 use crate::wire::code::request;
-use crate::wire::state::{PastEvent, Problem};
+use crate::wire::state::{HIDDEN_GROUPS_FIELD, PastEvent, Problem};
 
 const NEAR_NAMES_SHOWN: usize = 3;
 const PROBLEMS_SHOWN: usize = 5;
@@ -36,15 +36,20 @@ pub async fn diagnose(topic: &str, route: Option<&Route>, servers: &Servers) -> 
     }
     if let Some(route) = route {
         lines.extend(why_not_writable(route));
-        let is_in_route =
-            |problem: &Problem| route.queue_datas.iter().any(|data| data.broker_name == problem.subject);
-        lines.extend(problems(servers, is_in_route).await?);
+        let hidden = async |server: &ServerLink| {
+            Ok(server.call(explain(topic)).await?.fields.remove(HIDDEN_GROUPS_FIELD).unwrap_or_default())
+        };
+        let hidden = servers.results(hidden).await?.join("\n");
+        let names =
+            Vec::from_iter(route.queue_datas.iter().map(|data| &*data.broker_name).chain(hidden.lines()));
+        let is_its_own =
+            |problem: &Problem| !problem.subject.is_empty() && names.contains(&&*problem.subject);
+        lines.extend(problems(servers, is_its_own).await?);
         return Ok(lines);
     }
 
     let past = async |server: &ServerLink| {
-        let question = Request::new(request::EXPLAIN_TOPIC).field("topic", topic);
-        Ok(server.call(question).await?.if_supported::<Vec<PastEvent>>()?.unwrap_or_default())
+        Ok(server.call(explain(topic)).await?.if_supported::<Vec<PastEvent>>()?.unwrap_or_default())
     };
     let mut told = BTreeSet::new();
     for event in servers.results(past).await?.into_iter().flatten() {
@@ -63,6 +68,10 @@ pub async fn diagnose(topic: &str, route: Option<&Route>, servers: &Servers) -> 
         lines.extend(absences.map(|line| format!("it may be on a group that is missing: {line}")));
     }
     Ok(lines)
+}
+
+fn explain(topic: &str) -> Request {
+    Request::new(request::EXPLAIN_TOPIC).field("topic", topic)
 }
 
 /// The first few, each once however many servers have it.

@@ -18,7 +18,7 @@ use crate::wire::AS_CLIENT_FIELD;
 use crate::wire::body::ClusterInfo;
 use crate::wire::clients::ClientReport;
 use crate::wire::code::request;
-use crate::wire::state::{Drain, DrainChanges, ServerState};
+use crate::wire::state::{Condition, Drain, DrainChanges, ServerState};
 
 const UNKNOWN_TOPIC: u8 = 1;
 const HAS_PROBLEMS: u8 = 1;
@@ -112,14 +112,24 @@ struct Clusters {
     drains: BTreeMap<String, Drain>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     drain_changes: DrainChanges,
+    /// By broker name and id, of the brokers that are not healthy.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    conditions: BTreeMap<String, BTreeMap<i64, Condition>>,
 }
 
 async fn clusters(servers: &Servers) -> Outcome<()> {
     let any = servers.any().await?;
     let info = any.clusters().await?;
     let state = any.call(Request::new(request::GET_SERVER_STATE)).await?.if_supported()?;
-    let ServerState { drains, drain_changes, .. } = state.unwrap_or_default();
-    servers.print(&Clusters { info, drains, drain_changes }, tables::clusters).map(drop)
+    let ServerState { drains, drain_changes, groups, .. } = state.unwrap_or_default();
+    let mut conditions = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for group in groups {
+        for (id, member) in group.members.iter().filter(|(_, member)| member.condition != Condition::Healthy)
+        {
+            conditions.entry(group.data.broker_name.clone()).or_default().insert(*id, member.condition);
+        }
+    }
+    servers.print(&Clusters { info, drains, drain_changes, conditions }, tables::clusters).map(drop)
 }
 
 /// Only a failure of the first call ends it. Later ones are logged, so that a watch outlasts an outage.

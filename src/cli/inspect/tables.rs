@@ -71,7 +71,11 @@ fn state(name: &str, all: &Clusters) -> String {
         (Drain::Held, _) => "drained, held".to_owned(),
         (Drain::Wiped, _) => "drained".to_owned(),
     });
-    cell(&Vec::from_iter(fault.map(str::to_owned).into_iter().chain(drain)).join("; "))
+    let conditions = all.conditions.get(name).into_iter().flatten().map(|(&id, condition)| match id {
+        MASTER_ID => format!("master {}", condition.name()),
+        _ => format!("slave {id} {}", condition.name()),
+    });
+    cell(&Vec::from_iter(fault.map(str::to_owned).into_iter().chain(conditions).chain(drain)).join("; "))
 }
 
 pub(super) fn topics(topics: &[String]) -> String {

@@ -54,7 +54,8 @@ async fn next_groups(watch: &mut RouteWatch) -> Vec<String> {
 
 #[tokio::test]
 async fn a_producer_leaves_a_dead_broker_without_waiting_for_a_poll() {
-    let (_server, address, _home) = start(&[]);
+    // So a close is a death, although the mock still answers.
+    let (_server, address, _home) = start(&[("brokerSilenceMillis", "0")]);
     let (a, b) = (Mock::broker().await, Mock::broker().await);
     let (a_lives, _b_lives) = (register(&address, "a", &a).await, register(&address, "b", &b).await);
     let client = Client::start(ClientConfig::default().name_servers(address)).await.unwrap();

@@ -23,13 +23,15 @@ pub(crate) use self::command::{Request, Response};
 use self::connection::Connection;
 pub(crate) use self::connection::MAX_REPLY_BYTES;
 pub(crate) use self::error::Error;
-use self::resolver::Resolver;
+pub(crate) use self::resolver::Resolver;
 use super::host_and_port;
 use crate::wire::code::response;
 
 const CONNECT_TIME: Duration = Duration::from_secs(3);
 /// Peers choose the addresses that are dialled, so their number needs a limit.
 const MAX_CONNECTIONS: usize = 4096;
+/// Enough for a refusal that quotes an exception.
+const MAX_SHORT_REPLY_BYTES: usize = 4096;
 
 /// Keeps one connection to each address. Clones share them, and the last to be dropped closes them.
 #[derive(Clone, Default)]
@@ -40,6 +42,7 @@ struct Pool {
     tls: Option<TlsConnector>,
     credentials: Option<Credentials>,
     resolver: Resolver,
+    has_short_replies: bool,
     slots: Mutex<HashMap<String, Slot>>,
 }
 
@@ -49,6 +52,11 @@ type Slot = Arc<OnceCell<Connection>>;
 impl Remoting {
     pub fn new(tls: Option<Arc<rustls::ClientConfig>>, credentials: Option<Credentials>) -> Self {
         Self(Arc::new(Pool { tls: tls.map(TlsConnector::from), credentials, ..Pool::default() }))
+    }
+
+    /// For a peer that could otherwise make the server hold a long reply, on each of thousands of connections.
+    pub fn for_short_replies(tls: Option<Arc<rustls::ClientConfig>>) -> Self {
+        Self(Arc::new(Pool { tls: tls.map(TlsConnector::from), has_short_replies: true, ..Pool::default() }))
     }
 
     /// Any code is a response. `limit` covers dialling too, and the one retry after `GO_AWAY`.
@@ -133,8 +141,9 @@ impl Remoting {
         let (host, port) = host_and_port(address).ok_or_else(|| io::Error::other("it is not host:port"))?;
         let stream = TcpStream::connect(&*self.0.resolver.resolve(host, port).await?).await?;
         stream.set_nodelay(true)?;
-        let Some(tls) = &self.0.tls else { return Ok(Connection::new(address, stream)) };
+        let limit = if self.0.has_short_replies { MAX_SHORT_REPLY_BYTES } else { MAX_REPLY_BYTES };
+        let Some(tls) = &self.0.tls else { return Ok(Connection::new(address, stream, limit)) };
         let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
-        Ok(Connection::new(address, tls.connect(name, stream).await?))
+        Ok(Connection::new(address, tls.connect(name, stream).await?, limit))
     }
 }

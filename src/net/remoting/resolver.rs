@@ -17,7 +17,7 @@ const PATIENCE: Duration = Duration::from_millis(500);
 /// A look-up that hangs holds one of the threads that also write to the disk.
 const MAX_LOOKUPS: usize = 16;
 
-pub(super) struct Resolver {
+pub(crate) struct Resolver {
     last_good: Arc<Mutex<HashMap<String, Vec<SocketAddr>>>>,
     lookups: Arc<Semaphore>,
 }

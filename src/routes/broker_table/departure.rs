@@ -1,11 +1,11 @@
-//! The three ways in which a broker leaves: it says so, its connection closes, or it falls silent.
+//! The three ways in which a broker leaves: it says so, its connection closes and it is not there, or its lease ends.
 
 use std::time::Duration;
 
 use super::BrokerTable;
 use crate::routes::lease::LeaseKey;
 use crate::routes::store::Edit;
-use crate::routes::{Cause, ConnectionId, Event, PermEdit};
+use crate::routes::{Cause, Close, ConnectionId, Event, PermEdit, Turn};
 use crate::wire::body::MASTER_ID;
 
 impl BrokerTable {
@@ -17,9 +17,23 @@ impl BrokerTable {
         }
     }
 
-    pub fn disconnect(&mut self, connection: ConnectionId) {
+    pub fn disconnect(&mut self, connection: ConnectionId, close: Close) {
         for key in self.leases_by_connection.get(&connection) {
-            self.end_lease(&key, Cause::Disconnected);
+            let lease = self.leases.get(&key.cluster, &key.address).expect("the index follows the leases");
+            if !lease.note_close(close) {
+                self.end_lease(&key, Cause::Disconnected);
+                continue;
+            }
+            if lease.contact().is_disconnected() {
+                self.report(&key, Turn::Disconnected);
+            }
+            self.events.extend(lease.contact().may_ask().then_some(Event::Ask(key)));
+        }
+    }
+
+    pub fn give_up(&mut self, key: &LeaseKey, closed: ConnectionId) {
+        if self.leases.get(&key.cluster, &key.address).is_some_and(|lease| lease.connection == closed) {
+            self.end_lease(key, Cause::Disconnected);
         }
     }
 

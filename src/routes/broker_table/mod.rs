@@ -7,6 +7,7 @@ mod departure;
 mod index;
 mod mappings;
 mod registration;
+mod suspicion;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use self::mappings::MappingTable;
 use super::group::Group;
 use super::lease::{Lease, LeaseKey, Leases};
 use super::store::Edit;
-use super::{ConnectionId, Event, LowestIdNotice};
+use super::{ConnectionId, Event, LowestIdNotice, Turn};
 use crate::wire::body::BrokerData;
 use crate::wire::registration::BodyDigest;
 
@@ -65,12 +66,17 @@ impl BrokerTable {
         }
     }
 
-    fn put_lease(&mut self, key: &LeaseKey, lease: Lease) {
-        let connection = lease.connection;
-        let before = self.leases.insert(key.clone(), lease);
-        if before != Some(connection) {
-            before.inspect(|before| self.leases_by_connection.remove(before, key));
-            self.leases_by_connection.insert(connection, key.clone());
+    fn put_lease(&mut self, key: &LeaseKey, mut lease: Lease) {
+        let previous = self.leases.get(&key.cluster, &key.address);
+        if previous.as_ref().is_none_or(|previous| previous.connection != lease.connection) {
+            previous.as_ref().inspect(|previous| self.leases_by_connection.remove(&previous.connection, key));
+            self.leases_by_connection.insert(lease.connection, key.clone());
+        }
+        let was_hidden = previous.as_ref().is_some_and(|previous| previous.contact().is_hidden);
+        self.carry_contact(key, previous.as_deref(), &mut lease);
+        self.leases.insert(key.clone(), lease);
+        if was_hidden {
+            self.report(key, Turn::HeardAgain);
         }
     }
 
@@ -101,7 +107,11 @@ impl GroupEntry {
             let lease = leases.get(cluster, address)?;
             (!lease.filter_servers.is_empty()).then(|| (address.clone(), lease.filter_servers.clone()))
         });
+        let hidden = self.members.values().filter(|LeaseKey { cluster, address }| {
+            leases.get(cluster, address).is_some_and(|lease| lease.contact().is_hidden)
+        });
         Group {
+            hidden: hidden.map(|member| member.address.clone()).collect(),
             data: BrokerData {
                 broker_addrs: self.members.iter().map(|(&id, member)| (id, member.address.clone())).collect(),
                 broker_name: name.to_owned(),

@@ -56,7 +56,7 @@ impl BrokerTable {
             let new = Claim { broker: broker.into(), connection: origin.connection };
             self.events.push(Event::Displaced { name: broker.name.clone(), id: broker.id, old, new });
         }
-        self.admit(broker, Lease::new(broker, &body, digest, origin));
+        self.admit(broker, Lease::new(broker, &body, digest, origin, settings));
         let had_filter_servers = previous.as_ref().map_or(&[][..], |lease| &lease.filter_servers);
         if had_filter_servers != body.filter_servers {
             self.groups_by_lease.get(&broker.into()).iter().for_each(|name| self.emit_group(name));
@@ -92,7 +92,7 @@ impl BrokerTable {
             filter_servers: lease.filter_servers.clone(),
             ..RegistrationBody::default()
         };
-        self.admit(broker, Lease::new(broker, &body, Some(digest), origin));
+        self.admit(broker, Lease::new(broker, &body, Some(digest), origin, settings));
         Some(self.accepted(broker))
     }
 
@@ -175,7 +175,8 @@ impl BrokerTable {
 /// Whether the broker has since registered on another connection. If this late request took the lease back, the
 /// close of its connection would remove a live broker.
 fn is_superseded(origin: Origin, lease: &Lease) -> bool {
-    origin.closed && lease.connection != origin.connection
+    let is_older = lease.connection < origin.connection && !lease.contact().is_connected();
+    origin.closed && lease.connection != origin.connection && !is_older
 }
 
 impl AppliedBody {

@@ -34,6 +34,8 @@ pub(super) struct EncodedGroup {
     broker_data: Variants<Piece>,
     /// Present while a slave can stand in for a missing master.
     acting_broker_data: Option<Variants<Piece>>,
+    /// Those two without the hidden members, while there are any.
+    heard_broker_data: Option<Box<[Variants<Piece>; 2]>>,
     placements: Placements,
     bytes: usize,
 }
@@ -45,10 +47,16 @@ impl EncodedGroup {
             told.flat_map(|data| JsonForm::BOTH.map(|form| encode(&data, form))).collect()
         };
         let broker_data = encode(&group.data);
+        let acting = group.with_acting_master();
+        let heard = || {
+            let both = [&group.data, acting.as_ref().unwrap_or(&group.data)];
+            Box::new(both.map(|data| encode(&group.without_hidden(data))))
+        };
         let queue_bytes = placements.iter().flatten().map(|(_, piece)| piece.len()).sum::<usize>();
         Self {
             bytes: broker_data[0].len() + queue_bytes + size_of_val(&*placements),
-            acting_broker_data: group.with_acting_master().as_ref().map(encode),
+            acting_broker_data: acting.as_ref().map(encode),
+            heard_broker_data: (!group.hidden.is_empty()).then(heard),
             id,
             group,
             broker_data,
@@ -63,6 +71,14 @@ impl EncodedGroup {
     /// A slave stands in only for topics that are read-only.
     pub fn with_acting_master(&self, id: PlacementId) -> Option<&Variants<Piece>> {
         self.acting_broker_data.as_ref().filter(|_| !self.queues(id).is_writable())
+    }
+
+    fn broker_data(&self, id: PlacementId, acting: bool, hides: bool) -> &Variants<Piece> {
+        let acting = self.with_acting_master(id).filter(|_| acting);
+        match &self.heard_broker_data {
+            Some(heard) if hides => &heard[usize::from(acting.is_some())],
+            _ => acting.unwrap_or(&self.broker_data),
+        }
     }
 }
 
@@ -82,6 +98,7 @@ struct GroupPage {
     broker_data: Variants<JoinedPieces>,
     queue_data: QueuePieces,
     has_acting_masters: bool,
+    has_hidden: bool,
     has_filter_servers: bool,
 }
 
@@ -134,6 +151,7 @@ impl Page for GroupPage {
                 .filter(has_same_placements)
                 .map_or_else(|| QueuePieces::new(groups), |page| page.queue_data.clone()),
             has_acting_masters: groups.iter().any(|group| group.acting_broker_data.is_some()),
+            has_hidden: groups.iter().any(|group| group.heard_broker_data.is_some()),
             has_filter_servers: groups.iter().any(|group| !group.group.filter_servers.is_empty()),
         }
     }
@@ -147,12 +165,13 @@ impl Page for GroupPage {
 #[derive(Clone, Copy)]
 struct Location {
     page: u32,
-    index: u16,
+    index: u8,
+    has_hidden: bool,
     /// Where the group's part of [`QueuePieces::positions`] starts.
     first_placement: u16,
 }
 
-const NOWHERE: Location = Location { page: u32::MAX, index: 0, first_placement: 0 };
+const NOWHERE: Location = Location { page: u32::MAX, index: 0, has_hidden: false, first_placement: 0 };
 
 #[derive(Clone, Default)]
 pub(super) struct Groups {
@@ -160,6 +179,7 @@ pub(super) struct Groups {
     /// By group id. Readers skip a group that is [`NOWHERE`].
     locations: Arc<[Location]>,
     pub has_filter_servers: bool,
+    pub has_hidden: bool,
 }
 
 impl Groups {
@@ -183,6 +203,13 @@ impl Groups {
         self.locate(id).is_some()
     }
 
+    /// The group, if it has a hidden member.
+    #[inline]
+    pub fn with_hidden(&self, id: PlacementId) -> Option<&Group> {
+        self.locations.get(group_of(id)).filter(|location| location.has_hidden)?;
+        self.of(id).map(|encoded| &*encoded.group)
+    }
+
     #[inline]
     fn locate(&self, id: PlacementId) -> Option<(&GroupPage, Location)> {
         let location = *self.locations.get(group_of(id))?;
@@ -190,12 +217,18 @@ impl Groups {
     }
 
     #[inline]
-    pub fn write_broker_data(&self, ids: &[PlacementId], variant: usize, acting: bool, out: &mut Vec<u8>) {
+    pub fn write_broker_data(
+        &self,
+        ids: &[PlacementId],
+        variant: usize,
+        acting: bool,
+        hides: bool,
+        out: &mut Vec<u8>,
+    ) {
         self.write_runs(ids, out, |page, location, ids| {
             let start = usize::from(location.index);
-            if acting && page.has_acting_masters {
-                let group = &page.groups[start];
-                return (1, &group.with_acting_master(ids[0]).unwrap_or(&group.broker_data)[variant]);
+            if acting && page.has_acting_masters || hides && page.has_hidden {
+                return (1, &page.groups[start].broker_data(ids[0], acting, hides)[variant]);
             }
             let length = zip(ids, &page.ids[start..]).take_while(|&(&id, &own)| group_of(id) == own).count();
             (length, page.broker_data[variant].get(start..start + length))
@@ -249,11 +282,13 @@ impl Groups {
         for (number, page) in differing(&self.pages, &old) {
             let mut first_placement = 0;
             for (index, group) in zip(0.., &page.groups) {
-                locations[group.id] = Location { page: number as u32, index, first_placement };
+                let has_hidden = group.heard_broker_data.is_some();
+                locations[group.id] = Location { page: number as u32, index, has_hidden, first_placement };
                 first_placement += group.placements.len() as u16;
             }
         }
         self.has_filter_servers = self.pages.0.iter().any(|page| page.has_filter_servers);
+        self.has_hidden = self.pages.0.iter().any(|page| page.has_hidden);
     }
 }
 

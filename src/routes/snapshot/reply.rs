@@ -11,7 +11,7 @@ use super::groups::variant;
 use super::mappings::Mappings;
 use super::placement::PlacementId;
 use super::shard::Shard;
-use crate::routes::RouteQuery;
+use crate::routes::{Group, RouteQuery};
 
 /// About as many loads as a core can have in flight.
 pub const FIND_BATCH: usize = 32;
@@ -74,13 +74,24 @@ impl Snapshot {
         if !ids.iter().any(|&id| self.groups.is_live(id)) {
             return false;
         }
-        match query.zone {
-            None => self.assemble(once(ids), mappings, query, out),
-            Some(zone) => {
-                self.assemble(ids.split(|&id| !self.serves_zone(id, zone, query)), mappings, query, out)
-            }
+        let has_hidden =
+            self.groups.has_hidden && ids.iter().any(|&id| self.groups.with_hidden(id).is_some());
+        if has_hidden || query.zone.is_some() {
+            self.write_part(topic, has_hidden, query, out);
+        } else {
+            self.assemble(once(ids), mappings, false, query, out);
         }
         true
+    }
+
+    /// A route without the groups of other zones, and without hidden brokers.
+    fn write_part(&self, topic: FoundTopic, has_hidden: bool, query: &RouteQuery, out: &mut Vec<u8>) {
+        let FoundTopic { ids, mappings } = topic;
+        let is_elsewhere = |&id: &_| query.zone.is_some_and(|zone| !self.serves_zone(id, zone, query));
+        let in_zone = ids.chunks(1).filter(|id| !is_elsewhere(&id[0])).flat_map(|id| self.entries(id));
+        let hides = has_hidden && query.hides(in_zone, mappings.is_some());
+        let is_hidden = |id| hides && self.groups.with_hidden(id).is_some_and(Group::is_wholly_hidden);
+        self.assemble(ids.split(|id| is_elsewhere(id) || is_hidden(*id)), mappings, hides, query, out);
     }
 
     fn serves_zone(&self, id: PlacementId, zone: &str, query: &RouteQuery) -> bool {
@@ -95,6 +106,7 @@ impl Snapshot {
         &self,
         shown: impl Iterator<Item = &'a [PlacementId]> + Clone,
         mappings: Option<&Mappings>,
+        hides: bool,
         query: &RouteQuery,
         out: &mut Vec<u8>,
     ) {
@@ -102,7 +114,7 @@ impl Snapshot {
         out.extend_from_slice(br#"{"brokerDatas":["#);
         write_list(out, |out| {
             for ids in shown.clone() {
-                self.groups.write_broker_data(ids, variant, query.acting_master, out);
+                self.groups.write_broker_data(ids, variant, query.acting_master, hides, out);
             }
         });
         out.extend_from_slice(br#"],"filterServerTable":{"#);

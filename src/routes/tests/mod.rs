@@ -2,6 +2,8 @@
 
 mod admin_edits;
 mod departures;
+mod faults;
+mod hiding;
 mod registrations;
 mod replies;
 mod sim;

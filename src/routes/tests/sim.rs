@@ -74,7 +74,7 @@ impl Sim {
     }
 
     pub fn origin(&self, member: &Member) -> Origin {
-        Origin { connection: ConnectionId(member.connection), closed: false, now: self.now }
+        Origin { connection: ConnectionId(member.connection), now: self.now, ..Origin::default() }
     }
 
     pub fn register(&mut self, member: &Member) -> Result<Accepted, Refusal> {
@@ -82,7 +82,7 @@ impl Sim {
     }
 
     pub fn disconnect(&mut self, member: &Member) {
-        self.registry.disconnect(ConnectionId(member.connection));
+        self.registry.disconnect(ConnectionId(member.connection), Close::Plain);
     }
 
     pub fn advance(&mut self, seconds: u64) {

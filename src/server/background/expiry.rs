@@ -1,4 +1,4 @@
-//! The clock of leases. Time in which the server did not listen is nobody's silence.
+//! The clock of leases, and of hiding. Time in which the server did not listen is nobody's silence.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -6,9 +6,11 @@ use std::time::{Duration, Instant};
 use crate::server::name_server::NameServer;
 use crate::util::PauseDetector;
 
+const REVIEWS_PER_LIMIT: u32 = 25;
+
 /// It waits for nothing but its timer, so a late tick means that the process did not run, however busy the writer is.
 pub async fn run(server: Arc<NameServer>) {
-    let mut last_scan = Instant::now();
+    let (mut last_scan, mut last_review) = (Instant::now(), Instant::now());
     let mut pauses = PauseDetector::new(last_scan);
     loop {
         let interval = Duration::from_millis(server.config.current().scan_not_active_broker_interval);
@@ -16,10 +18,18 @@ pub async fn run(server: Arc<NameServer>) {
         let now = Instant::now();
         let (uptime, pause, is_due) =
             (now - server.lifecycle.started, pauses.check(now), now - last_scan >= interval);
+        let limit = server.config.current().silence_limit();
+        let review = limit.filter(|&limit| now - last_review >= limit / REVIEWS_PER_LIMIT);
         if is_due || !pause.is_zero() {
             let held_back = server.held_back.take();
             let unheard = |connection| pause.max(held_back.get(&connection).copied().unwrap_or_default());
             server.leases.excuse(uptime, unheard);
+        }
+        if let Some(limit) = review {
+            last_review = now;
+            if server.leases.need_review(uptime, limit) {
+                drop(server.write(move |registry, _| registry.review(uptime, limit)));
+            }
         }
         if is_due {
             last_scan = now;

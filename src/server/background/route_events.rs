@@ -1,12 +1,15 @@
 //! What follows from the registry's events: an entry in the log and the history, a count, a call, a close.
 
+use std::sync::Arc;
+
+use super::questions;
 use crate::routes::Event;
 use crate::server::events::{ServerEvent, abridged};
 use crate::server::mailbox::WorkerMessage;
 use crate::server::name_server::NameServer;
 
-pub fn handle(event: Event, server: &NameServer) {
-    let NameServer { routes, events, history, .. } = server;
+pub fn handle(event: Event, server: &Arc<NameServer>) {
+    let NameServer { routes, events, history, .. } = &**server;
     let record_clash = |clash| events.record(ServerEvent::NameClash(abridged(clash)));
     match event {
         Event::Joined(broker) => {
@@ -22,8 +25,13 @@ pub fn handle(event: Event, server: &NameServer) {
             }
             events.record(ServerEvent::Left { name, id, address, cause });
         }
+        Event::Turned { name, address, turn } => events.record(ServerEvent::Turned { name, address, turn }),
+        Event::Ask(key) => questions::ask(server, key),
         Event::Displaced { name, id, old, new } => {
             _ = history.note_takeover(&name, id, old, new).map(record_clash)
+        }
+        Event::NewSender { broker, connections, hosts } => {
+            history.note_new_sender(broker, connections, hosts)
         }
         Event::Outranked(broker) => events.record(ServerEvent::Outranked(broker)),
         Event::DrainUndone { name, only_topic } => {

@@ -20,7 +20,7 @@ pub fn run(
     mut registry: Registry,
     writes: &Receiver<WriterJob>,
     registrations: &Receiver<WriterJob>,
-    server: &NameServer,
+    server: &Arc<NameServer>,
 ) {
     // Made once, so that an idle writer allocates nothing.
     let mut work = Select::new();
@@ -63,7 +63,7 @@ fn apply(
     jobs: impl IntoIterator<Item = WriterJob>,
     registry: &mut Registry,
     announced: &mut u64,
-    server: &NameServer,
+    server: &Arc<NameServer>,
 ) {
     let began = Instant::now();
     let results = Vec::from_iter(jobs.into_iter().map(|job| job(registry, server)));

@@ -2,7 +2,7 @@
 
 use crate::config::Settings;
 use crate::net::CloseReason;
-use crate::net::budget::Budget;
+use crate::net::budget::{Budget, Charge};
 
 /// For the listeners, the log and the files that are written.
 const FIXED_DESCRIPTORS: usize = 24;
@@ -14,6 +14,8 @@ const MAX_SPARE_DESCRIPTORS: usize = 256;
 
 pub struct Seats {
     pub taken: Budget,
+    /// The connections on which brokers are asked. They need descriptors, but do not count for `maxConnections`.
+    questions: Budget,
     /// The limit on open files.
     descriptors: usize,
     /// How many connections that allows.
@@ -26,12 +28,22 @@ impl Seats {
         let descriptors = limit.map_or(usize::MAX, |limit| limit as usize);
         let own = FIXED_DESCRIPTORS + DESCRIPTORS_PER_WORKER * worker_count;
         let capacity = descriptors.saturating_sub(own + (descriptors / 8).min(MAX_OTHER_DESCRIPTORS)).max(1);
-        Self { taken: Budget::default(), descriptors, capacity }
+        Self { taken: Budget::default(), questions: Budget::default(), descriptors, capacity }
     }
 
     /// Without the spare seats.
     pub fn limit(&self, settings: &Settings) -> usize {
-        settings.max_connections.min(self.capacity - (self.capacity / 8).min(MAX_SPARE_DESCRIPTORS))
+        settings.max_connections.min(self.usual_descriptors().saturating_sub(self.questions.used()))
+    }
+
+    /// Questions take only descriptors that are free, and leave two thirds to brokers' and clients' connections.
+    pub fn take_for_question(&self) -> Option<Charge> {
+        let (questions, all) = (self.questions.used(), self.usual_descriptors());
+        (questions < all / 3 && questions + self.taken.used() < all).then(|| self.questions.charge(1))
+    }
+
+    fn usual_descriptors(&self) -> usize {
+        self.capacity - (self.capacity / 8).min(MAX_SPARE_DESCRIPTORS)
     }
 
     pub fn is_full(&self, settings: &Settings) -> bool {
@@ -40,7 +52,8 @@ impl Seats {
 
     /// Whether a broker can still come in beyond the limit.
     pub fn has_spare(&self, settings: &Settings) -> bool {
-        self.taken.used() < self.capacity.min(self.limit(settings) + settings.max_brokers)
+        self.taken.used()
+            < (self.capacity - self.questions.used()).min(self.limit(settings) + settings.max_brokers)
     }
 
     /// Names what sets the limit.

@@ -14,7 +14,7 @@ use crate::server::requests::REQUESTS;
 use crate::server::{client_report, health};
 use crate::wire::body::MASTER_ID;
 use crate::wire::code::request::{GET_ROUTEINFO_BY_TOPIC, REGISTER_BROKER};
-use crate::wire::state::{Drain, Problem};
+use crate::wire::state::{Condition, Drain, Problem};
 
 pub fn render(server: &NameServer, topic_count: usize) -> String {
     let (mut out, problems) = (PrometheusText::default(), problems(server));
@@ -112,8 +112,15 @@ fn routes(server: &NameServer, topic_count: usize, problems: &[Problem], out: &m
     let masters = ids().filter(|&&id| id == MASTER_ID).count();
     out.gauge("topics", "Topics that have a route.").value(topic_count);
     out.gauge("broker_groups", "Broker names.").value(groups.len());
-    out.gauge("brokers", "Brokers in the routes.")
+    out.gauge("brokers", "Registered brokers.")
         .by("role", [("master", masters), ("slave", ids().count() - masters)]);
+    let mut conditions = Condition::ALL.map(|condition| (condition.name(), 0));
+    for group in &groups {
+        for address in group.data.broker_addrs.values() {
+            conditions[server.condition(group, address) as usize].1 += 1;
+        }
+    }
+    out.gauge("broker_conditions", "Brokers, by what the server hears of them.").by("condition", conditions);
     out.gauge("broker_name_clashes", "Broker names with two clusters, or with an id or address in dispute.")
         .value(NAME_CLASH.count_in(problems));
     out.gauge("broker_groups_without_master", "Groups that have only slaves.")

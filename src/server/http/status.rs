@@ -9,7 +9,7 @@ use crate::server::health;
 use crate::server::name_server::NameServer;
 use crate::server::problems::problems;
 use crate::wire::body::MASTER_ID;
-use crate::wire::state::{Drain, DrainChanges, GroupLoss, Problem};
+use crate::wire::state::{Condition, Drain, DrainChanges, GroupLoss, Problem};
 
 /// Of more problems of one kind, `warnings` only counts the rest.
 const MAX_WARNINGS_OF_KIND: usize = 5;
@@ -54,6 +54,7 @@ struct BrokerReport {
     id: i64,
     address: String,
     role: Role,
+    condition: Condition,
     /// Both are `None` for a broker that a warm start copied and that has not registered yet.
     heartbeat_age_millis: Option<u128>,
     heartbeat_timeout_millis: Option<u128>,
@@ -118,6 +119,7 @@ fn describe(group: &Group, server: &NameServer) -> GroupReport {
             id,
             address: address.clone(),
             role,
+            condition: server.condition(group, address),
             heartbeat_age_millis: lease
                 .as_ref()
                 .map(|lease| lease.silence(server.lifecycle.uptime()).as_millis()),

@@ -63,7 +63,7 @@ impl RefusalReason {
     pub fn of_close(reason: &CloseReason) -> Option<Self> {
         use CloseReason::*;
         match reason {
-            Closed | Broken(_) | Idle | LeaseExpired => None,
+            Closed | Broken(_) | Idle | Stopping | LeaseExpired => None,
             ConnectionLimit(_) | FileLimit { .. } => Some(Self::ConnectionLimit),
             Stalled => Some(Self::Stalled),
             Shed => Some(Self::BufferLimit),

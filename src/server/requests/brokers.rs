@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::handler::Call;
 use crate::net::IncomingRequest;
 use crate::net::reply::{Outcome, Reply};
-use crate::routes::{Accepted, Broker, Refusal};
+use crate::routes::{Accepted, Broker, Close, Refusal};
 use crate::server::budget::inflation_limit;
 use crate::server::mailbox::ConnectionHandle;
 use crate::server::metrics::RefusalReason;
@@ -42,7 +42,7 @@ pub async fn register(server: &Arc<NameServer>, call: &mut Call) -> Outcome {
         });
         if let Some(accepted) = repeated.await {
             throttled!(DEBUG, "{:?} repeated its registration", broker.address);
-            return Ok(accept(server, call, accepted).await);
+            return Ok(accept(server, call, &broker, accepted).await);
         }
     }
 
@@ -55,7 +55,7 @@ pub async fn register(server: &Arc<NameServer>, call: &mut Call) -> Outcome {
         registry.register(&sender, body, Some(digest), origin, &server.config.current())
     });
     match registered.await {
-        Ok(accepted) => Ok(accept(server, call, accepted).await),
+        Ok(accepted) => Ok(accept(server, call, &broker, accepted).await),
         // This is no problem: it happens after every restart, and the broker's next registration is a full one.
         Err(refusal @ Refusal::SingleTopic) => {
             let Broker { name, address, .. } = &*broker;
@@ -82,9 +82,9 @@ pub async fn unregister(server: &Arc<NameServer>, call: &mut Call) -> Outcome {
 }
 
 /// Runs after the last write of a connection that has sent a registration.
-pub async fn disconnect(server: &NameServer, connection: &ConnectionHandle) {
+pub async fn disconnect(server: &NameServer, connection: &ConnectionHandle, close: Close) {
     let id = connection.id;
-    server.write(move |registry, _| registry.disconnect(id)).await;
+    server.write(move |registry, _| registry.disconnect(id, close)).await;
 }
 
 pub fn heartbeat(server: &NameServer, request: &IncomingRequest) -> Outcome {
@@ -102,7 +102,11 @@ pub fn query_data_version(server: &NameServer, request: &IncomingRequest) -> Out
         _ => return Err(unreadable("it is too long")),
     };
     let held = renew_lease(server, request)?;
-    let reply = Reply::success().fields([("changed", (held.is_none() || held != claimed).to_string())]);
+    // Only a registration ties a lease to a connection, and with `forceRegister=false` only a change leads to one.
+    let lease = server.leases.get(request.name("clusterName")?, request.name("brokerAddr")?);
+    let changed =
+        held.is_none() || held != claimed || lease.is_some_and(|lease| !lease.contact().is_connected());
+    let reply = Reply::success().fields([("changed", changed.to_string())]);
     Ok(match held {
         Some(version) => reply.json(&version),
         None => reply,
@@ -158,7 +162,9 @@ async fn parse_body(server: &NameServer, call: &mut Call) -> Result<(Registratio
     }
 }
 
-async fn accept(server: &Arc<NameServer>, call: &Call, accepted: Accepted) -> Reply {
+async fn accept(server: &Arc<NameServer>, call: &Call, broker: &Broker, accepted: Accepted) -> Reply {
+    let lease = server.leases.get(&broker.cluster, &broker.address);
+    call.connection.set_keep_alive(lease.is_some_and(|lease| lease.contact().has_keep_alive));
     server.history.note_acceptance(call.request.fields(), call.request.peer);
     let fields = [("haServerAddr", accepted.master_ha_address), ("masterAddr", accepted.master_address)];
     let reply = Reply::success().fields(fields.into_iter().filter_map(|(name, value)| Some((name, value?))));

@@ -59,15 +59,17 @@ fn describe(group: &Group, server: &NameServer) -> GroupState {
 }
 
 fn member_state(group: &Group, id: i64, address: &str, server: &NameServer) -> Option<MemberState> {
+    let condition = server.condition(group, address);
     if let Some(&CopiedMember { state_version, expires }) = group.copied.get(&id) {
         let age = (server.lifecycle.uptime() + COPY_LIFETIME).saturating_sub(expires);
         return Some(MemberState {
             state_version,
             counter: 0,
             copy_age_millis: Some(age.as_millis() as u64),
+            condition,
         });
     }
     let lease = server.leases.of_member(group, address).filter(|lease| lease.broker_name == group.name())?;
     let DataVersion { state_version, counter, .. } = lease.data_version;
-    Some(MemberState { state_version, counter, copy_age_millis: None })
+    Some(MemberState { state_version, counter, copy_age_millis: None, condition })
 }

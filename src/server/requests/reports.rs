@@ -8,7 +8,7 @@ use crate::server::events::ServerEvent;
 use crate::server::name_server::NameServer;
 use crate::server::pool::Work;
 use crate::server::{client_report, problems};
-use crate::wire::state::PastEvent;
+use crate::wire::state::{HIDDEN_GROUPS_FIELD, PastEvent};
 
 const MAX_LOSSES_TOLD: usize = 8;
 
@@ -21,7 +21,7 @@ pub async fn problems(server: &Arc<NameServer>, _: &mut Call) -> Outcome {
     Ok(server.blocking(Work::List, |server| Reply::success().json(&problems::problems(server))).await)
 }
 
-/// What became of a topic that has no route.
+/// What became of a topic's groups that its route does not have.
 pub async fn explain_topic(server: &Arc<NameServer>, call: &mut Call) -> Outcome {
     let topic = call.request.name("topic")?;
     let (_turn, asked) = (server.pool.turn(Work::AskWriter).await, topic.to_owned());
@@ -40,5 +40,13 @@ pub async fn explain_topic(server: &Arc<NameServer>, call: &mut Call) -> Outcome
             unix_millis,
             message: event.message(call.is_from_admin(server)),
         });
-    Ok(Reply::success().json(&Vec::from_iter(losses.take(MAX_LOSSES_TOLD).chain(deletion))))
+    let (routes, mut hidden) = (server.routes.view(), Vec::new());
+    routes.for_each_group_of(topic, |name| {
+        if hidden.len() < MAX_LOSSES_TOLD && routes.group(name).is_some_and(|group| !group.hidden.is_empty())
+        {
+            hidden.push(name.to_owned());
+        }
+    });
+    let reply = Reply::success().fields([(HIDDEN_GROUPS_FIELD, hidden.join("\n"))]);
+    Ok(reply.json(&Vec::from_iter(losses.take(MAX_LOSSES_TOLD).chain(deletion))))
 }

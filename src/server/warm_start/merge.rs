@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::peer::PeerCopy;
 use crate::config::Settings;
 use crate::routes::{COPY_LIFETIME, CopiedMember, Group, RouteCopy};
-use crate::wire::state::{GroupState, MemberState};
+use crate::wire::state::{Condition, GroupState, MemberState};
 
 /// One peer's word on one member of a group.
 struct PeerMemberReport<'a> {
@@ -57,7 +57,8 @@ pub fn merge(peers: Vec<PeerCopy>, settings: &Settings, now: Duration) -> RouteC
 fn merge_members(listings: &[PeerMemberReport], now: Duration) -> (Group, usize) {
     let mut data = listings[0].group.data.clone();
     data.broker_addrs.clear();
-    let mut merged = Group { data, clusters: [].into(), filter_servers: [].into(), copied: [].into() };
+    let mut merged =
+        Group { data, clusters: [].into(), filter_servers: [].into(), hidden: [].into(), copied: [].into() };
     let mut source = (i64::MAX, listings[0].peer);
     for &PeerMemberReport { peer, group, id, state } in listings {
         let (address, members) = (&group.data.broker_addrs[&id], &mut merged.data.broker_addrs);
@@ -70,6 +71,7 @@ fn merge_members(listings: &[PeerMemberReport], now: Duration) -> (Group, usize)
         merged
             .copied
             .insert(id, CopiedMember { state_version: state.state_version, expires: now + time_left });
+        merged.hidden.extend((state.condition == Condition::Hidden).then(|| address.clone()));
         merged.clusters.extend(group.clusters.iter().cloned());
         merged
             .filter_servers

@@ -33,6 +33,9 @@ const SHED_LAST: Duration = Duration::from_secs(365 * 86_400);
 /// How long a connection in a spare seat has to show that it is a broker's.
 const SPARE_SEAT_TIME: Duration = Duration::from_secs(2);
 
+/// A Java client moves to another server when it finds its connection closed. After `GO_AWAY` it dials the same one.
+const IDLE_TIME_WHILE_STOPPING: Duration = Duration::from_secs(1);
+
 pub struct Connection {
     pub id: ConnectionId,
     /// Its place among its worker's connections.
@@ -138,6 +141,7 @@ impl Connection {
             return Ok(());
         }
         let (id, token, peer, was_due) = (self.id, self.token, self.transport.peer, self.pacer.due());
+        let is_tls = self.transport.is_tls();
         let frame = self.large_frame.take_if(|_| held.is_some());
         let mut dispatcher = Dispatcher {
             server: context.server,
@@ -147,7 +151,7 @@ impl Connection {
             peer,
             permit: frame.and_then(|frame| frame.into_permit()),
             jobs: &mut self.jobs,
-            new_handle: &|| ConnectionHandle::new(id, peer, token, context.mailbox),
+            new_handle: &|| ConnectionHandle::new(id, peer, is_tls, token, context.mailbox),
             out: &mut context.write_buffer,
             pacer: &mut self.pacer,
             activity: &mut self.activity,
@@ -185,6 +189,14 @@ impl Connection {
         }
         if self.jobs.is_some() || !self.input.is_empty() {
             self.hold_back_or_release(context);
+        }
+        if let Some(jobs) = &mut self.jobs {
+            // A large frame that was held back once counts until it is answered.
+            if self.held_back.is_some() || !jobs.is_idle() {
+                jobs.waits.begin(context.now);
+            } else if self.large_frame.is_none() {
+                jobs.waits.end(context.now);
+            }
         }
         self.charge_buffers(context);
     }
@@ -295,6 +307,11 @@ impl Connection {
         }
         if self.waits_for_server() || self.is_slowed(context.uptime) {
             return Ok(());
+        }
+        let is_waiting = !self.output.is_empty() || self.jobs.as_ref().is_some_and(|jobs| !jobs.is_idle());
+        let is_done = !is_waiting && !self.is_broker() && now - self.last_active >= IDLE_TIME_WHILE_STOPPING;
+        if is_done && context.server.lifecycle.is_sending_away() {
+            return Err(CloseReason::Stopping);
         }
         if settings.idle_timeout().is_some_and(|timeout| now - self.last_active >= timeout) {
             return Err(CloseReason::Idle);

@@ -28,7 +28,7 @@ use crate::server::watch::Watch;
 use crate::util::throttled;
 use crate::wire::code::{request, response};
 use crate::wire::software::Software;
-use crate::wire::{Frame, FrameError, Header, LookupHeader, frame, version};
+use crate::wire::{Frame, FrameError, Header, LookupHeader, frame};
 
 /// A turn ends once its replies reach this size.
 pub const TURN_OUTPUT_BYTES: usize = 256 << 10;
@@ -157,7 +157,7 @@ impl Dispatcher<'_> {
         }
     }
 
-    /// A broker is never slowed: it closes its connection when a look-up times out, and its routes go with that.
+    /// A broker is never slowed: it closes its connection when a look-up times out.
     fn rate(&self) -> Option<NonZero<u32>> {
         self.settings.max_lookups_per_second_per_address.filter(|_| !self.is_broker())
     }
@@ -181,16 +181,11 @@ impl Dispatcher<'_> {
     fn plain_lookup<'i>(&self, header: &LookupHeader<'i>) -> Option<Lookup<'i>> {
         let wanted =
             header.code == request::GET_ROUTEINFO_BY_TOPIC && !header.is_response() && !header.is_oneway();
-        if wanted && !self.sends_away(header.version) && self.server.lifecycle.is_ready(self.settings) {
+        if wanted && self.server.lifecycle.is_ready(self.settings) {
             Lookup::parse(header, &self.peer, self.settings).ok()
         } else {
             None
         }
-    }
-
-    #[inline]
-    fn sends_away(&self, version: i32) -> bool {
-        version >= version::GO_AWAY && self.server.lifecycle.is_sending_away()
     }
 
     /// Answers as many as it has room for and `rate` allows now, and gives the size of their frames.
@@ -231,9 +226,6 @@ impl Dispatcher<'_> {
         owner: Option<&Bytes>,
     ) -> Result<Option<Reply>, Reply> {
         let server = self.server;
-        if self.sends_away(header.version) {
-            return Err(Reply::go_away());
-        }
         let row = REQUESTS.row(header.code)?;
         tracing::trace!("{} sent {}", self.peer, row.name);
         let body = match owner {

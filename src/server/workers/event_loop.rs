@@ -18,8 +18,9 @@ use super::context::{TURN_INPUT_BYTES, WorkerContext};
 use super::dispatch::TURN_OUTPUT_BYTES;
 use super::jobs::Jobs;
 use super::large_frame::PACE_INTERVAL;
+use super::waits::Waits;
 use crate::net::CloseReason;
-use crate::routes::ConnectionId;
+use crate::routes::{Close, ConnectionId, keep_alive_time};
 use crate::server::budget::Room;
 use crate::server::client_activity::{RATE_WINDOW, WorkerClientTable};
 use crate::server::mailbox::{JobLane, JobResult, Mailbox, NewConnection, ParkedWatch, WorkerMessage};
@@ -51,6 +52,8 @@ pub struct Worker<'a> {
     handshakes: VecDeque<(Token, Instant)>,
     /// `maxLookupsPerSecondPerAddress` at the last check.
     rate: Option<NonZero<u32>>,
+    /// Those of all its connections, while the worker did not run.
+    waits: Waits,
 }
 
 impl<'a> Worker<'a> {
@@ -70,7 +73,16 @@ impl<'a> Worker<'a> {
         };
         let scheduled = Vec::with_capacity(EVENTS_PER_POLL);
         let rate = server.config.current().max_lookups_per_second_per_address;
-        Self { index, poll, context, slots: Slab::new(), scheduled, handshakes: VecDeque::new(), rate }
+        Self {
+            index,
+            poll,
+            context,
+            slots: Slab::new(),
+            scheduled,
+            handshakes: VecDeque::new(),
+            rate,
+            waits: Waits::default(),
+        }
     }
 
     pub fn run(mut self, messages: &Receiver<WorkerMessage>) {
@@ -83,8 +95,10 @@ impl<'a> Worker<'a> {
             let timeout = if messages.is_empty() { self.poll_timeout() } else { Duration::ZERO };
             wait(&mut self.poll, &mut events, Some(timeout));
             let woke = Instant::now();
-            paused += pauses.check(woke);
+            let pause = pauses.check(woke);
+            paused += pause;
             (self.context.now, self.context.uptime) = (woke - paused, woke - lifecycle.started);
+            self.waits.note(pause, self.context.now);
             timer.begin(woke);
 
             let left_over = self.scheduled.len();
@@ -246,6 +260,7 @@ impl<'a> Worker<'a> {
             WorkerMessage::Finished(token, lane, result) => self.finish_job(token, lane, result),
             WorkerMessage::AnswerWatches(watches) => self.answer_watches(watches),
             WorkerMessage::Close(ids) => self.close_expired(&ids),
+            WorkerMessage::KeepAlive(token, is_on) => self.set_keep_alive(token, is_on),
             WorkerMessage::Admitted(token) => self.give_turn(token),
             WorkerMessage::ReportClients(asker) => {
                 let open = self.connections().map(Connection::summary).collect();
@@ -264,6 +279,16 @@ impl<'a> Worker<'a> {
             return throttled!(WARN, "cannot serve {}: {error}", new.peer);
         }
         self.slots.insert(ConnectionSlot::Open(Connection::new(new, token, &self.context)));
+    }
+
+    fn set_keep_alive(&mut self, token: Token, is_on: bool) {
+        let time =
+            self.context.server.config.current().silence_limit().filter(|_| is_on).map(keep_alive_time);
+        if let Some(Connection { transport, .. }) = self.open(token)
+            && let Err(error) = transport.set_keep_alive(time)
+        {
+            throttled!(WARN, "cannot set keep-alive for {}: {error}", transport.peer);
+        }
     }
 
     /// A slot outlives its jobs, so the token still names the connection that asked.
@@ -319,7 +344,17 @@ impl<'a> Worker<'a> {
         RefusalReason::of_close(reason).inspect(|&refused| server.metrics.refuse(refused));
         let (mut jobs, summary) = (connection.jobs.take(), connection.summary());
         self.context.clients.note_close(summary.address, summary.activity);
-        jobs.iter_mut().for_each(|jobs| jobs.close(server));
+        if let Some(jobs) = &mut jobs {
+            let has_waited =
+                [&self.waits, &jobs.waits].iter().any(|waits| waits.may_have_timed_out(self.context.now));
+            let close = match reason {
+                _ if reason.is_timeout() => Close::TimedOut(self.context.uptime),
+                CloseReason::Shed => Close::OurFault,
+                _ if has_waited => Close::OurFault,
+                _ => Close::Plain,
+            };
+            jobs.close(close, server);
+        }
         match jobs.filter(|jobs| !jobs.is_idle()) {
             Some(jobs) => self.slots[token.0] = ConnectionSlot::Closing(jobs),
             None => drop(self.slots.remove(token.0)),

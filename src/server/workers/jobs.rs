@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
+use super::waits::Waits;
+use crate::routes::Close;
 use crate::server::budget::Class;
 use crate::server::mailbox::{ConnectionHandle, JobLane, JobResult, LongHeader, ParkedWatch};
 use crate::server::name_server::NameServer;
@@ -20,6 +22,7 @@ pub struct Jobs {
     lanes: [JobQueue; 2],
     waiting_bytes: usize,
     has_registered: bool,
+    pub waits: Waits,
     /// A job parses a long header, and the frames behind it wait.
     pub is_parsing: bool,
     pub parsed: Option<Box<LongHeader>>,
@@ -54,6 +57,7 @@ impl Jobs {
             lanes: Default::default(),
             waiting_bytes: 0,
             has_registered: false,
+            waits: Waits::default(),
             is_parsing: false,
             parsed: None,
             watches: [0; 2],
@@ -105,14 +109,14 @@ impl Jobs {
         self.lanes[lane as usize].one_is_running = false;
     }
 
-    /// Drops the reads, whose replies nobody would get. The writes still apply, and then the brokers go.
-    pub fn close(&mut self, server: &Arc<NameServer>) {
+    /// Drops the reads, whose replies nobody would get. The writes still apply, and then the close.
+    pub fn close(&mut self, close: Close, server: &Arc<NameServer>) {
         self.connection.mark_closed();
         self.lanes.iter_mut().for_each(|lane| lane.waiting.retain(|job| job.class.writes()));
         if self.has_registered {
             let (server, connection) = (Arc::clone(server), Arc::clone(&self.connection));
             self.push(Class::Write, 0, async move {
-                disconnect(&server, &connection).await;
+                disconnect(&server, &connection, close).await;
                 JobResult::Disconnected
             });
         }

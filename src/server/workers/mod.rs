@@ -14,6 +14,7 @@ mod large_frame;
 mod output_queue;
 mod tls_session;
 mod transport;
+mod waits;
 
 pub use self::acceptor::Acceptor;
 pub use self::event_loop::Worker;

@@ -1,9 +1,11 @@
 //! A socket's bytes, after an optional PROXY header and through optional TLS.
 
 use std::io::{self, ErrorKind, Read, Write};
+use std::time::Duration;
 
 use mio::net::TcpStream;
 use rustls::ServerConnection;
+use socket2::{SockRef, TcpKeepalive};
 
 use super::tls_session::TlsSession;
 use crate::net::{CloseReason, Opening, OpeningStep, Peer, TlsAcceptor};
@@ -38,6 +40,17 @@ impl Transport {
     pub fn note_event(&mut self, event: &mio::event::Event) {
         self.ending |= event.is_read_closed() || event.is_error();
         self.readable |= event.is_readable() || self.ending;
+    }
+
+    /// Has the kernel end the connection once the peer's host has acknowledged nothing for `time`.
+    pub fn set_keep_alive(&self, time: Option<Duration>) -> io::Result<()> {
+        let socket = SockRef::from(&self.socket);
+        // Keep-alive rests while a reply is on its way. Only Linux has a limit for that too.
+        #[cfg(target_os = "linux")]
+        socket.set_tcp_user_timeout(time)?;
+        let Some(time) = time else { return socket.set_keepalive(false) };
+        let step = Duration::from_secs((time.as_secs() / 8).clamp(1, 3600));
+        socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(2 * step).with_interval(step))
     }
 
     pub fn is_readable(&self) -> bool {

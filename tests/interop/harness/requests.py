@@ -36,7 +36,6 @@ class Status(IntEnum):
     SUCCESS = 0
     SYSTEM_ERROR = 1
     TOPIC_NOT_EXIST = 17
-    GO_AWAY = 1500
 
 
 ORDER_NAMESPACE = "ORDER_TOPIC_CONFIG"

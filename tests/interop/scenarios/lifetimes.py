@@ -1,7 +1,6 @@
 """What depends on the clock: leases, idle connections and a graceful shutdown."""
 
 import time
-from dataclasses import replace
 
 from harness.checks import expect, expect_equal, wait_until
 from harness.registration import Registration
@@ -9,7 +8,6 @@ from harness.requests import Code, Status, request
 from harness.trial import Trial
 
 _LEASE_SECONDS = 3
-_LAST_VERSION_WITHOUT_GO_AWAY = 475
 
 
 def lifetimes(trial: Trial) -> None:
@@ -17,7 +15,7 @@ def lifetimes(trial: Trial) -> None:
         _leases(trial)
     with trial.check("an idle connection is closed, and its broker removed"):
         _idle_connection(trial)
-    with trial.check("a graceful shutdown sends GO_AWAY to the clients that know it"):
+    with trial.check("a graceful shutdown closes idle clients, and serves on"):
         _graceful_shutdown(trial)
 
 
@@ -54,13 +52,10 @@ def _idle_connection(trial: Trial) -> None:
 
 
 def _graceful_shutdown(trial: Trial) -> None:
-    server = trial.start_subject({"enableShutdownGracefully": True, "shutdownWaitTimeSeconds": 5})
+    server = trial.start_subject({"enableShutdownGracefully": True, "shutdownWaitTimeSeconds": 9})
     line = server.connect()
     query = request(Code.CLUSTER_INFO)
     expect_equal(line.call(query).code, Status.SUCCESS, "before the shutdown")
     server.process.ask_to_stop()
-    wait_until(lambda: line.call(query).code == Status.GO_AWAY, "GO_AWAY is sent")
-    expect_equal(line.call(query).remark, "please go away", "the remark")
-    older = replace(query, version=_LAST_VERSION_WITHOUT_GO_AWAY)
-    expect_equal(line.call(older).code, Status.SUCCESS, "the reply to an older client")
     expect(line.is_closed_by_peer(), "the server sent something")
+    expect_equal(server.call(query).code, Status.SUCCESS, "the reply to a new client")

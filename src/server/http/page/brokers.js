@@ -3,7 +3,7 @@
 import { badge, byId, byName, count, duration, element, lines, show, table, time } from "./dom.js";
 
 /**
- * @typedef {{id: number, address: string, role: keyof ROLES, heartbeatAgeMillis: ?number,
+ * @typedef {{id: number, address: string, role: keyof ROLES, condition: string, heartbeatAgeMillis: ?number,
  *   heartbeatTimeoutMillis: ?number}} Broker
  * @typedef {{name: string, clusters: string[], zone: ?string, brokers: Broker[]}} Group
  * @typedef {{kind: string, subject: string, message: string, advice: string}} Problem
@@ -25,6 +25,10 @@ const STATES = {
   group_stopped: { tone: "bad", state: "stopped" },
   group_without_master: { tone: "bad", state: "no master" },
   broker_refused: { tone: "bad", state: "refused" },
+  broker_silent: { tone: "bad", state: "silent" },
+  wrong_address: { tone: "bad", state: "wrong address" },
+  broker_unreachable: { tone: "warn", state: "unreachable" },
+  broker_disconnected: { tone: "warn", state: "no connection" },
   name_clash: { tone: "warn", state: "name clash" },
   heartbeat_late: { tone: "warn", state: "heartbeat late" },
 };
@@ -56,6 +60,7 @@ function isLate({ heartbeatAgeMillis: age, heartbeatTimeoutMillis: timeout }, st
 function statesOf(name, problems, { drains, drainChanges, lostGroups }) {
   const [loss, drain, change] = [own(lostGroups, name), own(drains, name), own(drainChanges, name)];
   const states = [...new Set(problems.map(({ kind }) => STATES[kind]))];
+  states.sort((a, b) => byName(a.tone, b.tone));
   if (loss && states[0]) states[0] = { ...states[0], detail: `${time(loss.unixMillis)}: ${loss.reason}` };
   if (drain === "held") {
     const detail = change?.unixMillis ? `by ${change.by}, ${time(change.unixMillis)}` : undefined;
@@ -106,6 +111,7 @@ function member(broker, staleMillis) {
     element("span", "", broker.address),
     " ",
     element("span", isLate(broker, staleMillis) ? "warn" : "quiet", heard),
+    broker.condition === "healthy" ? "" : element("span", "warn", `, ${broker.condition}`),
   );
 }
 
