@@ -15,6 +15,9 @@ use crate::util::throttled;
 /// While something about a group is open.
 const RECHECK_INTERVAL: Duration = Duration::from_millis(500);
 
+/// A replica that has been unheard for this long is asked only at the regular scans.
+const LONG_GONE: Duration = Duration::from_secs(60);
+
 /// Never returns.
 pub async fn run(node: &Node) {
     let mut is_restless = false;
@@ -62,7 +65,7 @@ async fn scan(node: &Node) -> bool {
     true
 }
 
-/// Gives the commands that would change something, and whether a question is urgent.
+/// Gives the commands that would change something, and whether a broker is to be asked again soon.
 fn examine(node: &Node, clusters: &Clusters, evidence: &Evidence) -> (Vec<(String, Command)>, bool) {
     let (state, now, interval) = (node.state.borrow(), Instant::now(), scan_interval(node));
     let listening_since = node.view.liveness.lock().listening_since(now);
@@ -77,7 +80,7 @@ fn examine(node: &Node, clusters: &Clusters, evidence: &Evidence) -> (Vec<(Strin
             watch.update(group, &conditions, listening_since, now);
         }
         for question in questions(group, findings, watch, interval, now) {
-            is_restless |= question.is_urgent;
+            is_restless |= question.max_age < RECHECK_INTERVAL;
             if node.inquiries.ask(name, group, &question)
                 && let Some(group) = group
             {
@@ -121,28 +124,27 @@ fn questions<'a>(
         group.into_iter().flat_map(|group| &group.replicas).map(|(&id, replica)| (id, &*replica.address)),
     );
     let question = |(id, address)| {
-        let finding = findings.of(id);
-        let (answer, group) = (
-            finding.answer.as_ref().map(|(answer, _)| answer),
-            group.filter(|group| group.replicas.contains_key(&id)),
-        );
-        // A little less than the time between two scans, or every second one would find it too young.
-        let soon = RECHECK_INTERVAL * 9 / 10;
-        let (max_age, is_urgent) = match (group, watch.suspicious_since()) {
-            (Some(_), Some(since)) => (soon.min(now - since), true),
-            (Some(group), None) if group.is_in_doubt(findings) => (soon, true),
-            (Some(group), None) if group.master == Some(id) => (interval / 2, false),
-            (Some(group), None)
-                if finding.is_heard()
-                    && finding.rank().is_some_and(|rank| rank.epoch == group.master_epoch) =>
-            {
+        let (finding, group) = (findings.of(id), group.filter(|group| group.replicas.contains_key(&id)));
+        let suspected_for = watch.suspicious_since().map(|since| now - since);
+        let is_awaited =
+            suspected_for.is_some_and(|time| finding.answer.as_ref().is_none_or(|&(_, age)| age > time));
+        let has_the_epoch =
+            |group: &ReplicaGroup| finding.rank().is_some_and(|rank| rank.epoch == group.master_epoch);
+        let is_gone = matches!(finding.answer, Some((BrokerAnswer::Gone, _)))
+            || finding.heartbeat.as_ref().is_none_or(|heartbeat| heartbeat.age() > LONG_GONE);
+        // Less than the time between two scans, or every second one would find the last answer young enough.
+        let max_age = match group {
+            _ if is_awaited => Duration::ZERO,
+            _ if suspected_for.is_some() => RECHECK_INTERVAL / 2,
+            Some(group) if group.master == Some(id) => interval / 2,
+            Some(group) if finding.is_heard() && has_the_epoch(group) && !group.is_in_doubt(findings) => {
                 return None;
             }
-            _ if answer == Some(&BrokerAnswer::Gone) => (interval / 2, false),
-            // A stranger, or a replica that may still take itself for the master.
-            _ => (soon, true),
+            _ if is_gone => interval / 2,
+            // A stranger, or a replica that may take itself for the master.
+            _ => RECHECK_INTERVAL / 2,
         };
-        Some(Question { id, address, max_age, is_urgent })
+        Some(Question { id, address, max_age, is_awaited })
     };
     addresses.into_iter().filter_map(question).collect()
 }

@@ -44,7 +44,7 @@ pub struct Question<'a> {
     /// An answer of this age will do.
     pub max_age: Duration,
     /// The scan is woken for any answer, and otherwise only for one that differs from the last.
-    pub is_urgent: bool,
+    pub is_awaited: bool,
 }
 
 impl Inquiries {
@@ -54,15 +54,15 @@ impl Inquiries {
 
     /// Tells whether it asks: not while a question is under way, or the last answer will do.
     pub fn ask(self: &Arc<Self>, name: &str, group: Option<&ReplicaGroup>, question: &Question) -> bool {
-        let (id, asked_at, epochs, is_urgent) =
-            (question.id, Instant::now(), epochs(group), question.is_urgent);
+        let (id, asked_at, epochs, is_awaited) =
+            (question.id, Instant::now(), epochs(group), question.is_awaited);
         let mut latest = self.latest.lock();
         let inquiry = latest.entry(name.to_owned()).or_default().entry(id).or_default();
         if inquiry.address != question.address {
             *inquiry = Inquiry { address: question.address.to_owned(), ..Inquiry::default() };
         }
         if inquiry.is_under_way
-            || inquiry.answer.as_ref().is_some_and(|(_, at, _)| asked_at - *at <= question.max_age)
+            || inquiry.answer.as_ref().is_some_and(|(_, at, _)| asked_at - *at < question.max_age)
         {
             return false;
         }
@@ -74,7 +74,7 @@ impl Inquiries {
             let inquiry = latest.get_mut(&name)?.get_mut(&id).filter(|inquiry| inquiry.address == address)?;
             let is_same =
                 |(old, _, old_epochs): &(_, _, _)| gist(old) == gist(&answer) && *old_epochs == epochs;
-            if is_urgent || !inquiry.answer.as_ref().is_some_and(is_same) {
+            if is_awaited || !inquiry.answer.as_ref().is_some_and(is_same) {
                 this.news.notify_one();
             }
             (inquiry.answer, inquiry.is_under_way) = (Some((answer, asked_at, epochs)), false);

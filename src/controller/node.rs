@@ -164,7 +164,7 @@ impl Node {
                 id,
                 address: &group.replicas[&id].address,
                 max_age: Duration::ZERO,
-                is_urgent: false,
+                is_awaited: false,
             };
             self.inquiries.ask(name, Some(&group), &question);
             sleep(CATCH_UP_TIME / 100).await;
@@ -228,6 +228,7 @@ impl Node {
                 .findings
                 .iter()
                 .any(|(id, _)| group.is_none_or(|group| !group.replicas.contains_key(&id))),
+            Command::Register { id, .. } => group.is_none_or(|group| !group.replicas.contains_key(id)),
             command => matches!(command, Command::ApplyId { .. }),
         };
         let replicas =

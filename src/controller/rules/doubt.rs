@@ -17,18 +17,24 @@ pub(super) fn rebuild(slot: &mut Option<ReplicaGroup>, cluster: &str, conditions
         let is_known = slot.as_ref().is_some_and(|group| group.replicas.contains_key(&id));
         if let Some(heartbeat) = &finding.heartbeat
             && !is_known
-            && (FIRST_ID..BrokerId::MAX).contains(&id)
             && finding.is_heard()
             && finding.answers()
         {
-            let new = || ReplicaGroup { cluster: cluster.into(), in_doubt: true, ..ReplicaGroup::default() };
-            let group = slot.get_or_insert_with(new);
-            group.replicas.insert(id, Replica { address: heartbeat.address.clone(), check_code: None });
-            group.next_id = group.next_id.max(id + 1);
+            take_in(slot, cluster, id, &heartbeat.address);
         }
     }
     if let Some(group) = slot {
         group.follow_master(conditions);
+    }
+}
+
+/// A broker that has an id which the state lacks got it from a state that is lost.
+pub(super) fn take_in(slot: &mut Option<ReplicaGroup>, cluster: &str, id: BrokerId, address: &str) {
+    if (FIRST_ID..BrokerId::MAX).contains(&id) && slot.as_ref().is_none_or(|group| group.cluster == cluster) {
+        let new = || ReplicaGroup { cluster: cluster.into(), in_doubt: true, ..ReplicaGroup::default() };
+        let group = slot.get_or_insert_with(new);
+        group.replicas.entry(id).or_insert_with(|| Replica { address: address.into(), check_code: None });
+        group.next_id = group.next_id.max(id + 1);
     }
 }
 
@@ -113,8 +119,8 @@ impl ReplicaGroup {
         // The last master has everything. It may be among the others only if all are here and one has restarted.
         let role = |&id| findings.of(id).role().filter(|_| findings.of(id).is_heard());
         let roles = self.replicas.keys().map(role).collect::<Option<Vec<_>>>()?;
-        let has_all =
-            self.master_epoch > 0 || roles.len() > 1 && self.next_id == FIRST_ID + roles.len() as BrokerId;
+        let has_no_gap = self.replicas.keys().copied().eq(FIRST_ID..FIRST_ID + roles.len() as BrokerId);
+        let has_all = self.master_epoch > 0 || roles.len() > 1 && has_no_gap;
         let furthest = findings.ranks().max_by_key(|&(_, rank)| rank).map(|(id, _)| id);
         furthest.filter(|id| has_all && roles.contains(&BrokerRole::None) && self.replicas.contains_key(id))
     }

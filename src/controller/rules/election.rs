@@ -47,13 +47,10 @@ impl ReplicaGroup {
             (None, Election::Controller) => {
                 // Leaving epoch 0 with an empty set would rule out every later election.
                 if !is_first {
-                    // The heartbeats that show it would not outlast a restart of the nodes.
-                    self.in_sync = self
-                        .in_sync
-                        .iter()
-                        .copied()
-                        .filter(|&id| !self.has_left_the_set(id, conditions))
-                        .collect();
+                    // The heartbeats that show it would not outlast a restart of the nodes. Only a live member's
+                    // offset is known to be its last.
+                    let has_left = |id| findings.of(id).is_heard() && self.has_left_the_set(id, conditions);
+                    self.in_sync = self.in_sync.iter().copied().filter(|&id| !has_left(id)).collect();
                     self.vacate(conditions);
                 }
                 Err(Rejection::MasterNotAvailable)

@@ -34,9 +34,13 @@ impl Heartbeat {
         Duration::from_millis(self.timeout_millis)
     }
 
+    pub fn age(&self) -> Duration {
+        Duration::from_millis(self.age_millis)
+    }
+
     /// Early enough that asking the brokers adds nothing to the time-out.
     pub fn is_overdue(&self) -> bool {
-        Duration::from_millis(self.age_millis) > self.timeout() * 3 / 10
+        self.age() > self.timeout() * 3 / 10
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{BrokerId, Heartbeat, MAX_EPOCH, Rank};
 
 /// A heartbeat that another node passes on is older than it says, by at most this.
-const RELAY_TIME: Duration = Duration::from_secs(1);
+pub const RELAY_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum BrokerAnswer {
@@ -63,6 +63,14 @@ impl Finding {
         self.is_heard() && self.heartbeat.as_ref().is_some_and(|heartbeat| !heartbeat.is_overdue())
     }
 
+    /// If it were fed, that would show. A broker without a role sends a heartbeat only every 5 s.
+    pub fn is_in_sight(&self) -> bool {
+        let is_recent = |age| age < Heartbeat::DEFAULT_TIMEOUT * 3 / 10;
+        self.is_on_time()
+            || self.heartbeat.as_ref().is_some_and(|heartbeat| is_recent(heartbeat.age()))
+            || matches!(self.answer, Some((BrokerAnswer::Report { .. }, age)) if is_recent(age))
+    }
+
     pub fn answers(&self) -> bool {
         matches!(self.answer, Some((BrokerAnswer::Report { .. } | BrokerAnswer::Alive, _)))
     }
@@ -73,10 +81,11 @@ impl Finding {
 
     /// From its heartbeat, or from its answer if that is ahead and no older.
     pub fn rank(&self) -> Option<Rank> {
-        let Heartbeat { rank, age_millis, .. } = *self.heartbeat.as_ref()?;
+        let (rank, heartbeats_age) =
+            self.heartbeat.as_ref().map(|heartbeat| (heartbeat.rank, heartbeat.age()))?;
         Some(match self.answer {
             Some((BrokerAnswer::Report { epoch, max_offset, .. }, age))
-                if age < Duration::from_millis(age_millis) + RELAY_TIME =>
+                if age < heartbeats_age + RELAY_TIME =>
             {
                 rank.max(Rank { epoch, max_offset, ..rank })
             }

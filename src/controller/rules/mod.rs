@@ -199,10 +199,15 @@ impl Command {
             Self::ApplyId { cluster, id, check_code } => {
                 membership::apply_id(name, slot, cluster, *id, check_code, conditions)
             }
-            Self::Register { id, address, .. } => slot
-                .as_mut()
-                .ok_or_else(|| Rejection::NoGroupToRegisterIn(name.into()))?
-                .register(name, *id, address),
+            Self::Register { cluster, id, address } => {
+                // A broker that starts sends no heartbeat until this succeeds.
+                if !conditions.is_full {
+                    doubt::take_in(slot, cluster, *id, address);
+                }
+                slot.as_mut()
+                    .ok_or_else(|| Rejection::NoGroupToRegisterIn(name.into()))?
+                    .register(name, *id, address)
+            }
             Self::Elect(election) => {
                 slot.as_mut().ok_or(Rejection::NoGroupToElectIn)?.elect(name, *election, conditions)
             }

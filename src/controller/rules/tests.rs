@@ -238,6 +238,19 @@ fn a_member_that_is_behind_wins_only_if_the_master_has_confirmed_the_set() {
 }
 
 #[test]
+fn a_member_that_died_with_the_master_is_not_judged_by_its_last_heartbeat() {
+    let mut sim = Sim::running();
+    sim.conditions.findings = heard([(1, rank(1, 900, 0)), (2, rank(1, 100, 0))], true);
+    (1..=2).for_each(|id| sim.conditions.findings.entry(id).heard_by.clear());
+    assert_eq!(sim.run(&elect(None)), Err(Rejection::MasterNotAvailable));
+    sim.conditions
+        .findings
+        .entry(2)
+        .note(&Heartbeat { rank: rank(1, 900, 0), ..Heartbeat::default() }, Some(&"n0".into()));
+    assert_eq!((sim.run(&elect(Some(2))), sim.group().master), (Ok(()), Some(2)));
+}
+
+#[test]
 fn a_master_with_a_later_epoch_of_the_set_is_believed() {
     let mut sim = Sim::running();
     sim.run(&Command::AlterInSync { master: 1, master_epoch: 1, members: [1, 2].into(), in_sync_epoch: 40 })

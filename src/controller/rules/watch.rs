@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::findings::RELAY_TIME;
 use super::{BrokerAnswer, BrokerId, BrokerRole, Conditions, Finding, Findings, Heartbeat, ReplicaGroup};
 
 /// An election waits this long for the candidates' offsets. Where they cannot be asked, their heartbeats are in by then.
@@ -58,7 +59,16 @@ pub struct Watch {
     pub set_is_confirmed: bool,
     /// With the master's epoch in which it was found.
     trouble: Option<(Trouble, i32)>,
+    /// Whether the master, with this epoch, answered at its address while it was heard.
+    port: Option<(Port, i32)>,
     suspicion: Option<Suspicion>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Port {
+    Open,
+    /// By a firewall or a NAT, so a refusal says nothing about the master.
+    Closed,
 }
 
 struct Suspicion {
@@ -87,6 +97,8 @@ impl Watch {
         let findings = &conditions.findings;
         self.set_is_confirmed |= group.is_confirmed(findings);
         let (master, epoch) = (group.credible_master(findings), group.master_epoch);
+        self.note_port(group, findings);
+        let may_refuse = self.port == Some((Port::Closed, epoch));
         let is_suspect =
             master.map_or(group.is_in_doubt(findings), |master| !findings.of(master).is_on_time());
         let held = self
@@ -96,7 +108,7 @@ impl Watch {
         self.suspicion = is_suspect.then(|| {
             let mut suspicion = held.unwrap_or_else(|| Suspicion::new(master, epoch, now));
             suspicion.note_signs_of_life(group, conditions, now);
-            suspicion.death = suspicion.verdict(group, findings, now);
+            suspicion.death = suspicion.verdict(group, findings, may_refuse, now);
             suspicion
         });
         self.trouble = self.find_trouble(group, findings, now).map(|trouble| (trouble, epoch));
@@ -117,6 +129,23 @@ impl Watch {
     /// Every replica is to be asked, and an answer from before this moment is out of date.
     pub fn suspicious_since(&self) -> Option<Instant> {
         Some(self.suspicion.as_ref()?.began)
+    }
+
+    /// A broker that stops closes its port before its last heartbeat, so an answer counts for more than a refusal.
+    fn note_port(&mut self, group: &ReplicaGroup, findings: &Findings) {
+        let Some(master) = group.master.map(|id| findings.of(id)) else { return };
+        let own = master.heartbeat.as_ref().filter(|beat| Some(&*beat.address) == group.master_address());
+        let was_heard_since =
+            |age: &Duration| master.is_heard() && own.is_some_and(|beat| beat.age() + RELAY_TIME < *age);
+        let (open, closed) =
+            (Some((Port::Open, group.master_epoch)), Some((Port::Closed, group.master_epoch)));
+        match &master.answer {
+            _ if master.answers() => self.port = open,
+            Some((BrokerAnswer::Gone, age)) if was_heard_since(age) && self.port != open => {
+                self.port = closed
+            }
+            _ => {}
+        }
     }
 
     fn find_trouble(&self, group: &ReplicaGroup, findings: &Findings, now: Instant) -> Option<Trouble> {
@@ -173,7 +202,7 @@ impl Suspicion {
         let slaves = Vec::from_iter(
             findings.iter().filter(|&(id, slave)| Some(id) != self.master && may_win(id) && slave.is_heard()),
         );
-        if slaves.is_empty() || !slaves.iter().all(|(_, slave)| slave.is_on_time()) {
+        if slaves.is_empty() || !slaves.iter().all(|(_, slave)| slave.is_in_sight()) {
             self.slaves_in_sight_since = now;
         }
         for (id, slave) in slaves {
@@ -194,7 +223,13 @@ impl Suspicion {
         })
     }
 
-    fn verdict(&self, group: &ReplicaGroup, findings: &Findings, now: Instant) -> Option<Death> {
+    fn verdict(
+        &self,
+        group: &ReplicaGroup,
+        findings: &Findings,
+        may_refuse: bool,
+        now: Instant,
+    ) -> Option<Death> {
         let has_told_its_offset = |&id: &BrokerId| match self.answer(findings.of(id), now) {
             _ if !findings.of(id).is_heard() => true,
             Some((BrokerAnswer::Report { .. }, _)) => true,
@@ -205,7 +240,7 @@ impl Suspicion {
         }
         let silent_since = self.slaves_in_sight_since.max(self.lived_at.unwrap_or(self.began));
         match self.master.and_then(|master| self.answer(findings.of(master), now)) {
-            Some((BrokerAnswer::Gone, _)) => Some(Death::Gone),
+            Some((BrokerAnswer::Gone, _)) if !may_refuse => Some(Death::Gone),
             _ => (now >= silent_since + self.patience(findings)).then_some(Death::Silent),
         }
     }

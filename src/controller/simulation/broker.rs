@@ -11,7 +11,7 @@ use super::executor::ProcessId;
 use super::heartbeats::Connection;
 use super::network::Host;
 use super::replication::{Feed, Message};
-use super::world::World;
+use super::world::{World, seconds};
 use crate::controller::protocol::body::SyncStateSet;
 use crate::controller::rules::{BrokerId, Command, Decision, Election, Heartbeat, Identity, Rank, Rejection};
 use crate::net::remoting::Request;
@@ -29,6 +29,8 @@ pub struct Broker {
     pub process: Option<ProcessId>,
     /// Nothing answers or refuses at its address.
     pub is_host_lost: bool,
+    /// A firewall refuses the Controller's calls.
+    pub is_walled: bool,
     /// It refuses the Controller's questions.
     pub has_access_control: bool,
     pub connections: BTreeMap<usize, Connection>,
@@ -225,18 +227,26 @@ impl World {
             self.brokers.lock()[broker].has_id = has_id;
             pause(if has_id { 0..1 } else { 200..1000 }).await;
         }
-        let (beating, serving) = (self.clone(), self.clone());
-        self.spawn(process, async move { beating.send_heartbeats(broker).await });
-        self.spawn(process, async move { serving.serve_producers(broker).await });
         let register = || Command::Register { cluster: CLUSTER.into(), id, address: address.clone() };
         let (elect, has_role) =
             (|| Command::Elect(Election::Broker(id)), || self.brokers.lock()[broker].memory.master.is_some());
         while !succeeds(register()).await {
             pause(200..3000).await;
         }
-        while !has_role() && (self.request(broker, elect()).await.is_none() || !has_role()) {
-            pause(500..5000).await;
+        // Until it has a role it is fenced: it serves nobody, and sends one heartbeat with each attempt.
+        loop {
+            self.send_heartbeats(broker, true);
+            if !has_role() {
+                self.request(broker, elect()).await;
+            }
+            if has_role() {
+                break;
+            }
+            seconds(5).await;
         }
+        let (beating, serving) = (self.clone(), self.clone());
+        self.spawn(process, async move { beating.keep_sending_heartbeats(broker).await });
+        self.spawn(process, async move { serving.serve_producers(broker).await });
         loop {
             pause(1000..5000).await;
             let Some(decision) = self.request(broker, Command::Describe).await else { continue };

@@ -25,26 +25,29 @@ impl World {
         connections.into_iter().for_each(|(node, connection)| self.close(broker, node, connection, None));
     }
 
-    pub async fn send_heartbeats(&self, broker: usize) {
+    pub async fn keep_sending_heartbeats(&self, broker: usize) {
         sleep(Duration::from_millis(fastrand::u64(..1000))).await;
         loop {
-            let balanced_to = self.brokers.lock()[broker].balanced_to;
-            match balanced_to {
-                Some(node) if !self.send_heartbeat(broker, node) => {
-                    let reached = (1..MACHINES)
-                        .map(|step| (node + step) % MACHINES)
-                        .find(|&next| self.send_heartbeat(broker, next));
-                    self.brokers.lock()[broker].balanced_to = reached.or(balanced_to);
-                }
-                Some(_) => {}
-                None => (0..MACHINES).for_each(|node| _ = self.send_heartbeat(broker, node)),
-            }
+            self.send_heartbeats(broker, false);
             seconds(1).await;
         }
     }
 
+    /// `has_dialled`: it has just looked for the nodes, as it does when it starts.
+    pub fn send_heartbeats(&self, broker: usize, has_dialled: bool) {
+        let (balanced_to, send) =
+            (self.brokers.lock()[broker].balanced_to, |node| self.send_heartbeat(broker, node, has_dialled));
+        match balanced_to {
+            Some(node) => {
+                let reached = (0..MACHINES).map(|step| (node + step) % MACHINES).find(|&next| send(next));
+                self.brokers.lock()[broker].balanced_to = reached.or(balanced_to);
+            }
+            None => (0..MACHINES).for_each(|node| _ = send(node)),
+        }
+    }
+
     /// False if it has no connection to the node.
-    fn send_heartbeat(&self, broker: usize, node: usize) -> bool {
+    fn send_heartbeat(&self, broker: usize, node: usize, has_dialled: bool) -> bool {
         let (now, is_cut) = (Instant::now(), self.links().is_cut(Host::Broker(broker), Host::Node(node)));
         let node_process = self.node(node).and(self.machine(node, |machine| machine.process));
         let mut brokers = self.brokers.lock();
@@ -52,7 +55,7 @@ impl World {
         let held = connections.remove(&node).filter(|held| Some(held.node_process) == node_process);
         let connection = match (held, node_process) {
             // It gives the connection up. What it sent arrives late, and the close right behind.
-            (Some(held), _) if now > held.last_sent + CALL_TIME => {
+            (Some(held), _) if held.steady_since.is_none() && now > held.last_sent + CALL_TIME => {
                 self.close(broker, node, held, Some(beat));
                 return false;
             }
@@ -61,7 +64,7 @@ impl World {
                 Connection { steady_since: held.steady_since.or(Some(now)), last_sent: now, ..held }
             }
             // A broker probes for a lost Controller only every three seconds.
-            (None, Some(node_process)) if !is_cut && fastrand::bool() => Connection {
+            (None, Some(node_process)) if !is_cut && (has_dialled || fastrand::bool()) => Connection {
                 number: self.next_serial(),
                 node_process,
                 steady_since: Some(now),

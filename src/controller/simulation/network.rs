@@ -128,7 +128,8 @@ impl World {
             self.carry(Host::Node(node), Host::Broker(broker)).await?;
             let answer = {
                 let broker = &mut self.brokers.lock()[broker];
-                (!broker.is_host_lost).then(|| broker.process.map(|_| broker.answer(&request)))?
+                (!broker.is_host_lost)
+                    .then(|| broker.process.filter(|_| !broker.is_walled).map(|_| broker.answer(&request)))?
             };
             self.carry(Host::Broker(broker), Host::Node(node)).await?;
             Some(answer)

@@ -225,7 +225,9 @@ fn log_on_virtual_time() -> tracing::subscriber::DefaultGuard {
     static START: std::sync::OnceLock<Instant> = std::sync::OnceLock::new();
     let clock: fn(&mut Writer) -> fmt::Result =
         |out| write!(out, "{:.3?}", START.get_or_init(Instant::now).elapsed());
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "waypost=info".into());
+    // The task that logs warnings would change the run, by its timer.
+    let filter = EnvFilter::try_from_default_env()
+        .unwrap_or_else(|_| "waypost=info,waypost::controller::status=off".into());
     tracing::subscriber::set_default(
         tracing_subscriber::fmt().with_env_filter(filter).with_timer(clock).with_test_writer().finish(),
     )

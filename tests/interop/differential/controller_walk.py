@@ -57,7 +57,9 @@ class ControllerWalk:
         if frame.fields.get("designateElect") == "true":
             java = replace(java, body=quote_bare_keys(java.body.decode()).encode())
             # Waypost goes on to say which rule refused it.
-            subject = replace(subject, remark=subject.remark and subject.remark.split(": replica")[0])
+            subject = replace(
+                subject, remark=subject.remark and subject.remark.split(": replica")[0]
+            )
         expect_equal(_visible(subject), _visible(java), f"the reply to {frame}")
         self.outcomes[frame.code, java.code] += 1
         return java
@@ -79,7 +81,9 @@ class ControllerWalk:
         check_code = f"127.0.1.{broker_id}:10911;{self._rng.randrange(2)}"
         self._ask(Ask.APPLY_ID, name, appliedBrokerId=broker_id, registerCheckCode=check_code)
 
-    def _register(self, name: str, broker_id: int, _: Any) -> None:
+    def _register(self, name: str, broker_id: int, group: Any) -> None:
+        if broker_id not in _replicas(group):
+            return
         address = f"127.0.{self._rng.randint(1, 2)}.{broker_id}:10911"
         self._ask(Ask.REGISTER, name, brokerId=broker_id, brokerAddress=address)
 
@@ -93,7 +97,7 @@ class ControllerWalk:
             Ask.HEARTBEAT,
             clusterName=_CLUSTER,
             brokerName=name,
-            brokerAddr="127.0.1.1:10911",
+            brokerAddr="127.0.3.1:10911",
             brokerId=pick([broker_id] * 19 + [None]),
             epoch=pick([None, min(issued, 1), min(issued, 1), issued]),
             maxOffset=pick([None, 100, 100, 200]),

@@ -34,7 +34,9 @@ def controller_losses(trial: Trial) -> None:
     def expect_the_same_master() -> None:
         pair.await_both_in_sync()
         state = pair.settled_state()
-        expect_equal((state["masterAddress"], state["masterEpoch"]), (master.address, epoch), "master")
+        expect_equal(
+            (state["masterAddress"], state["masterEpoch"]), (master.address, epoch), "master"
+        )
 
     resets = 6 if trial.steps >= _LONG_STEPS else 2
     with trial.check(f"the master's connections to the Controllers are reset {resets} times"):
@@ -46,7 +48,9 @@ def controller_losses(trial: Trial) -> None:
             time.sleep(_WATCH_SECONDS)
             expect_the_same_master()
 
-    with trial.check(f"no packet passes between the master and the Controllers for {_CUT_SECONDS} s"):
+    with trial.check(
+        f"no packet passes between the master and the Controllers for {_CUT_SECONDS} s"
+    ):
         # All share one address. So the other programs keep their connections, and nobody makes new ones.
         open_ports = _nft_set(_ports_between(master, controllers))
         listening = _nft_set({master.port, *(node.port for node in controllers.nodes)})
@@ -63,10 +67,14 @@ def controller_losses(trial: Trial) -> None:
         pair.fail_over()
         master, slave = slave, master
 
-    with trial.check("an old export is imported after the set has shrunk, and the master is killed"):
+    with trial.check(
+        "an old export is imported after the set has shrunk, and the master is killed"
+    ):
         folder = trial.sandbox.folder("export")
         sources = ("-a", controllers.addresses, "-n", address_list(controllers.servers))
-        trial.sandbox.start([waypost_binary(), "export-controller", *sources, "old.json"], folder).finish()
+        trial.sandbox.start(
+            [waypost_binary(), "export-controller", *sources, "old.json"], folder
+        ).finish()
         with _dropping(f"tcp sport {master.port + 1}", f"tcp dport {master.port + 1}"):
             pair.await_state("the set shrinks", lambda state: len(state["inSyncReplicas"]) == 1)
             pair.await_acknowledgement(time.time() + 1)
@@ -78,6 +86,14 @@ def controller_losses(trial: Trial) -> None:
         expect_equal(pair.settled_state().get("masterAddress"), None, "the master")
         master.start()
         pair.await_master(master)
+        pair.await_both_in_sync()
+
+    with trial.check("all stores are lost while both brokers are down, and they start again"):
+        for broker in pair.brokers:
+            broker.process.kill()
+        _lose_stores(controllers, {"controllerImportPath": ""})
+        for broker in pair.brokers:
+            broker.start()
         pair.await_both_in_sync()
 
     with trial.check("no acknowledged message is lost"):
@@ -95,7 +111,9 @@ def _lose_stores(controllers: Controllers, properties: Settings) -> None:
 
 def _ports_between(broker: Broker, controllers: Controllers) -> set[int]:
     """The dialling end's port, for each connection between the broker and a Controller."""
-    sockets = subprocess.run(["ss", "-Htnp", "state", "established"], check=True, capture_output=True, text=True)
+    sockets = subprocess.run(
+        ["ss", "-Htnp", "state", "established"], check=True, capture_output=True, text=True
+    )
     ends = {(broker.process.pid, node.port) for node in controllers.nodes}
     ends |= {(node.server.process.pid, broker.port) for node in controllers.nodes}
     rows = re.findall(r":(\d+) +\S+:(\d+) .*pid=(\d+)", sockets.stdout)

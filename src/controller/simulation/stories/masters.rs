@@ -165,6 +165,23 @@ fn a_master_that_no_node_reaches_stays_while_it_feeds_its_slave() {
 }
 
 #[test]
+fn a_refusal_is_no_verdict_on_a_master_whose_address_always_refuses() {
+    story(async |world| {
+        let [leader, ..] = world.found::<3>().await;
+        world.add_broker(GROUP, 1, None);
+        world.broker(GROUP, 1).is_walled = true;
+        world.until("there is a master", || world.master() == Some((1, 1))).await;
+        world.add_broker(GROUP, 2, None);
+        seconds(20).await;
+        assert!(world.warns(leader, "cannot ask the master"));
+        world.reset_connections(0);
+        seconds(20).await;
+        assert_eq!(world.master(), Some((1, 1)));
+        world.fail_over().await;
+    });
+}
+
+#[test]
 fn asking_adds_little_to_the_time_out_of_a_master_whose_host_is_lost() {
     story(async |world| {
         world.found::<3>().await;
