@@ -51,7 +51,7 @@ def controller_losses(trial: Trial) -> None:
     with trial.check(
         f"no packet passes between the master and the Controllers for {_CUT_SECONDS} s"
     ):
-        # All share one address. So the other programs keep their connections, and nobody makes new ones.
+        # All share one address. So the others keep their connections, and nobody makes new ones.
         open_ports = _nft_set(_ports_between(master, controllers))
         listening = _nft_set({master.port, *(node.port for node in controllers.nodes)})
         leader = controllers.leader()
