@@ -16,6 +16,11 @@ use crate::net::remoting::Request;
 use crate::net::{self, Probe};
 use crate::wire::code::controller::request::{GET_BROKER_EPOCH_CACHE, GET_BROKER_HA_STATUS};
 
+/// A question that an answer of this age would satisfy is routine.
+const ROUTINE_AGE: Duration = Duration::from_secs(1);
+/// Between routine questions to a broker that refuses them. With `aclEnable` it logs a stack trace for each.
+const REFUSAL_PAUSE: Duration = Duration::from_secs(60);
+
 /// A group's two epochs. What a broker said before they changed may have been right then.
 type Epochs = Option<(i32, i32)>;
 
@@ -61,8 +66,12 @@ impl Inquiries {
         if inquiry.address != question.address {
             *inquiry = Inquiry { address: question.address.to_owned(), ..Inquiry::default() };
         }
+        let max_age = |answer: &BrokerAnswer| match answer {
+            BrokerAnswer::Alive if question.max_age >= ROUTINE_AGE => question.max_age.max(REFUSAL_PAUSE),
+            _ => question.max_age,
+        };
         if inquiry.is_under_way
-            || inquiry.answer.as_ref().is_some_and(|(_, at, _)| asked_at - *at < question.max_age)
+            || inquiry.answer.as_ref().is_some_and(|(answer, at, _)| asked_at - *at < max_age(answer))
         {
             return false;
         }

@@ -124,8 +124,8 @@ async fn open(
         );
     }
     // Two, so that connections to brokers leave room for those to peers.
-    let dialling = net::client_tls(&settings)?;
-    let [remoting, brokers] = [dialling.clone(), dialling].map(|tls| Arc::new(Remoting::new(tls, None)));
+    let remoting = Arc::new(Remoting::new(net::client_tls(&settings)?, None));
+    let brokers = Arc::new(Remoting::for_fleet(net::client_tls(&settings)?, settings.max_brokers));
     let (listener, address) = net::listen(list.own_port(), &settings)?;
     let path = locate_store(&settings, &list)?;
     let import = read_import(&settings, path.exists())?;

@@ -1,7 +1,8 @@
 //! `waypost controller`.
 
 use std::fs;
-use std::process::Command;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
 
 use crate::cluster::Cluster;
 use crate::common::eventually;
@@ -28,7 +29,7 @@ fn assert_says((status, text): (i32, String), expected: i32, words: &str) {
 fn an_operator_looks_elects_and_hands_over_through_any_node() {
     let cluster = Cluster::start(3, &[]);
     let [master, _slave] = cluster.found_pair();
-    let _told = cluster.keep_alive(&heartbeat(1).field("epoch", 1).field("maxOffset", 900));
+    let _told = [1, 2].map(|id| cluster.keep_alive(&heartbeat(id).field("epoch", 1).field("maxOffset", 900)));
     let follower = (cluster.leader() + 1) % 3;
     eventually("the follower knows the leader", || cluster.warnings(follower) == "[]");
     assert_says(
@@ -44,7 +45,11 @@ fn an_operator_looks_elects_and_hands_over_through_any_node() {
     assert_says(through(&cluster, follower, &["elect", NAME, "7"]), 255, "replica 7 is not in this group");
     let controller = cluster.address(follower).to_string();
     assert_says(run(&["elect", "-a", &controller, "--", NAME, "-1"]), 255, "replica -1 is not in this group");
-    assert_says(through(&cluster, follower, &["elect", NAME, "1"]), 255, "is not in the sync-state set");
+    assert_says(
+        through(&cluster, follower, &["elect", NAME, "1", "--timeout", "0"]),
+        255,
+        "is not in the sync-state set",
+    );
     assert_says(through(&cluster, follower, &["status"]), 1, "the master alone is in sync");
     assert_says(through(&cluster, follower, &["status", "--jsno"]), 2, "--jsno");
 
@@ -57,6 +62,30 @@ fn an_operator_looks_elects_and_hands_over_through_any_node() {
         serde_json::from_str(&through(&cluster, follower, &["status", "--json"]).1).unwrap();
     assert_eq!((&json["leader"], &json["groups"][0]["master"]), (&name.into(), &2.into()));
     assert_says(through(&cluster, follower, &["elect", NAME, "1", "--force"]), 0, "1 is the master");
+}
+
+#[test]
+fn a_switch_over_waits_for_the_replica_to_catch_up() {
+    let cluster = Cluster::start(1, &[]);
+    let [mut master, mut slave] = cluster.found_pair();
+    let at = |id, offset| {
+        heartbeat(id).field("epoch", 1).field("maxOffset", offset).field("confirmOffset", offset)
+    };
+    master.heartbeats[0].call(at(1, 900)).assert_success();
+    slave.heartbeats[0].call(at(2, 100)).assert_success();
+    assert_says(through(&cluster, 0, &["elect", NAME, "2", "--timeout", "0"]), 255, "lacks 800 bytes");
+
+    let mut command = Command::new(env!("CARGO_BIN_EXE_waypost"));
+    command.args(["controller", "elect", NAME, "2", "-a", &cluster.address(0).to_string()]);
+    let mut waiting = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let first_line = BufReader::new(waiting.stderr.as_mut().unwrap()).lines().next();
+    assert_eq!(
+        (&*first_line.unwrap().unwrap(), cluster.master()),
+        ("waiting for 2 to catch up with 1", (1, 1))
+    );
+    slave.heartbeats[0].call(at(2, 900)).assert_success();
+    assert!(waiting.wait().unwrap().success());
+    assert_eq!(cluster.master(), (2, 2));
 }
 
 #[test]

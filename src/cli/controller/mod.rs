@@ -38,7 +38,7 @@ pub(super) enum Command {
         #[command(flatten)]
         target: Target,
     },
-    /// Make a replica the master of its broker group
+    /// Make a replica the master of its broker group. Under a live master, wait for it to catch up
     Elect {
         /// The group's brokerName
         broker_name: String,
@@ -47,6 +47,9 @@ pub(super) enum Command {
         /// Even if it is behind, or not in sync. The messages that it lacks are lost
         #[arg(long)]
         force: bool,
+        /// How long to wait for it to catch up
+        #[arg(long, value_name = "SECONDS", default_value_t = 30, conflicts_with = "force")]
+        timeout: u32,
         #[command(flatten)]
         target: Target,
     },
@@ -100,10 +103,16 @@ pub(super) async fn run(command: Command) -> Outcome<ExitCode> {
             has_warnings = !overview.status.warnings.is_empty();
             if json { serde_json::to_string(&overview)? } else { tables::overview(&overview) }
         }
-        Command::Elect { broker_name, id, force, target } => {
+        Command::Elect { broker_name, id, force, timeout, target } => {
+            let controllers = Controllers::new(&target)?;
+            if !force {
+                controllers
+                    .wait_for_catching_up(&broker_name, id, Duration::from_secs(timeout.into()))
+                    .await?;
+            }
             let request = Request::new(ELECT_MASTER).field("brokerName", &broker_name).field("brokerId", id);
             let request = request.field("designateElect", true).field("force", force);
-            let reply = Controllers::new(&target)?.ask_leader(request).await?;
+            let reply = controllers.ask_leader(request).await?;
             let reply = if reply.code == MASTER_STILL_EXIST { reply } else { reply.success()? };
             format!("{id} is the master of {broker_name} in epoch {}", reply.field::<i32>("masterEpoch")?)
         }
@@ -190,6 +199,27 @@ impl Controllers {
             }
             sleep(RETRY_PAUSE).await;
         }
+    }
+
+    /// Until the replica is in sync and has what the master had at first. The leader refuses one that still is not.
+    async fn wait_for_catching_up(&self, name: &str, id: i64, limit: Duration) -> Outcome<()> {
+        let (deadline, mut goal) = (Instant::now() + limit, None);
+        while Instant::now() < deadline {
+            let groups = self.overview().await?.groups.unwrap_or_default();
+            let Some(group) = groups.iter().find(|group| group.name == name) else { break };
+            let live =
+                |id| group.replicas.iter().find(|replica| replica.id == id && !replica.heard_by.is_empty());
+            let Some((master, replica)) = group.master.and_then(live).zip(live(id)) else { break };
+            let is_first_look = goal.is_none();
+            if replica.max_offset >= *goal.get_or_insert(master.max_offset) && replica.in_sync {
+                break;
+            }
+            if is_first_look {
+                writeln!(io::stderr(), "waiting for {id} to catch up with {}", master.id)?;
+            }
+            sleep(RETRY_PAUSE).await;
+        }
+        Ok(())
     }
 
     async fn wait_for_vote(&self, id: &str) -> Outcome<()> {

@@ -43,6 +43,8 @@ struct Pool {
     credentials: Option<Credentials>,
     resolver: Resolver,
     has_short_replies: bool,
+    /// In place of [`MAX_CONNECTIONS`].
+    limit: Option<usize>,
     slots: Mutex<HashMap<String, Slot>>,
 }
 
@@ -52,6 +54,13 @@ type Slot = Arc<OnceCell<Connection>>;
 impl Remoting {
     pub fn new(tls: Option<Arc<rustls::ClientConfig>>, credentials: Option<Credentials>) -> Self {
         Self(Arc::new(Pool { tls: tls.map(TlsConnector::from), credentials, ..Pool::default() }))
+    }
+
+    /// For a caller that keeps a connection to each of so many brokers.
+    #[cfg(feature = "controller")]
+    pub fn for_fleet(tls: Option<Arc<rustls::ClientConfig>>, brokers: usize) -> Self {
+        let limit = Some(brokers.max(MAX_CONNECTIONS));
+        Self(Arc::new(Pool { tls: tls.map(TlsConnector::from), limit, ..Pool::default() }))
     }
 
     /// For a peer that could otherwise make the server hold a long reply, on each of thousands of connections.
@@ -115,9 +124,14 @@ impl Remoting {
         if let Some(slot) = slots.get(address).filter(|slot| usable(slot)) {
             return Ok(slot.clone());
         }
-        slots.retain(|_, slot| usable(slot));
-        if slots.len() >= MAX_CONNECTIONS {
-            let cause = io::Error::other(format!("{MAX_CONNECTIONS} other connections are open"));
+        let limit = self.0.limit.unwrap_or(MAX_CONNECTIONS);
+        slots.remove(address);
+        // Only before the table grows, or dialling a fleet would take quadratic time.
+        if slots.len() >= limit.min(slots.capacity()) {
+            slots.retain(|_, slot| usable(slot));
+        }
+        if slots.len() >= limit {
+            let cause = io::Error::other(format!("{limit} other connections are open"));
             return Err(Error::Connection { address: address.to_owned(), cause });
         }
         Ok(slots.entry(address.to_owned()).or_default().clone())
