@@ -33,7 +33,7 @@ impl Drains {
     pub fn record(&self, name: &str, edit: PermEdit, topic_count: usize) {
         let mut table = self.0.lock();
         match edit {
-            PermEdit::AddWrite => drop(table.remove(name)),
+            PermEdit::AddWrite | PermEdit::Restore => drop(table.remove(name)),
             PermEdit::WipeWrite if topic_count > 0 && table.len() < MAX_WIPED => {
                 table.entry(name.to_owned()).or_insert(Drain::Wiped);
             }

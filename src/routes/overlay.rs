@@ -162,7 +162,11 @@ impl Overlay {
 
     pub fn edit_perm(&mut self, name: &str, edit: PermEdit) -> Vec<Edit> {
         let change = || Edit::ChangePerm { group: name.to_owned(), edit };
-        Vec::from_iter(self.groups.contains_key(name).then(change))
+        let stands_in = |group: &Group| group.data.enable_acting_master && !group.has_master();
+        let group = self.groups.get(name).map(Layers::merged);
+        Vec::from_iter(
+            group.filter(|group| !(stands_in(group) && edit == PermEdit::Restore)).map(|_| change()),
+        )
     }
 
     pub fn delete_topic(&mut self, topic: &str, cluster: Option<&str>) -> Vec<Edit> {

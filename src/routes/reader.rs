@@ -166,7 +166,7 @@ fn pack<'a>(routes: impl Iterator<Item = (&'a str, impl TopicEntries<'a>)>) -> P
     for (topic, entries) in routes {
         own.clear();
         for (group, queues) in entries {
-            let add = || packed.add_placement(queues.on(group.name()));
+            let add = || packed.add_placement(group.name(), queues);
             // A group is known by its address in memory, which is quicker to hash than its name.
             own.push(*indexes.entry((std::ptr::from_ref(group), queues)).or_insert_with(add));
         }

@@ -57,6 +57,8 @@ pub enum PermEdit {
     WipeWrite,
     /// Sets exactly read and write, as upstream does, whatever other bits there were.
     AddWrite,
+    /// Goes back to the permission that was registered.
+    Restore,
 }
 
 impl PermEdit {
@@ -64,6 +66,7 @@ impl PermEdit {
         match self {
             Self::WipeWrite => queues.read_only(),
             Self::AddWrite => QueueConfig { perm: perm::READ | perm::WRITE, ..queues },
+            Self::Restore => QueueConfig { perm: queues.registered_perm, ..queues },
         }
     }
 }

@@ -80,7 +80,7 @@ impl ServerEvent {
             Self::Outranked(_) => ("outranked", Level::WARN),
             Self::NameClash(_) => ("nameClash", Level::WARN),
             Self::PermEdited { edit: PermEdit::WipeWrite, .. } => ("drained", Level::INFO),
-            Self::PermEdited { edit: PermEdit::AddWrite, .. } => ("undrained", Level::INFO),
+            Self::PermEdited { .. } => ("undrained", Level::INFO),
             Self::DrainUndone { .. } => ("drainUndone", Level::WARN),
             Self::TopicRegistered { .. } => ("topicRegistered", Level::INFO),
             Self::TopicDeleted { .. } => ("topicDeleted", Level::INFO),
@@ -115,7 +115,11 @@ impl ServerEvent {
             }
             Self::NameClash(clash) => clash.clone(),
             Self::PermEdited { by, name, edit, topics } => {
-                let verb = if *edit == PermEdit::WipeWrite { "wiped" } else { "added" };
+                let verb = match edit {
+                    PermEdit::WipeWrite => "wiped",
+                    PermEdit::AddWrite => "added",
+                    PermEdit::Restore => "restored",
+                };
                 format!("{} {verb} the write permission of {name:?} (topics: {topics})", who(by))
             }
             Self::DrainUndone { name, only_topic } => format!(

@@ -111,7 +111,8 @@ impl Pair {
                 self.both(|registry| registry.register_topic(topic, &entries, &settings));
             }
             16 => self.both(|registry| {
-                registry.edit_perm(&name, pick([PermEdit::WipeWrite, PermEdit::AddWrite], c))
+                registry
+                    .edit_perm(&name, pick([PermEdit::WipeWrite, PermEdit::AddWrite, PermEdit::Restore], c))
             }),
             17 if a % 2 == 0 => {
                 let map = Arc::new(AddressMap::parse(pick(ADDRESS_MAPS, b)).expect("the maps are valid"));
@@ -194,11 +195,8 @@ fn body([_, a, _, _, topics, shape, version, extras]: [u8; STEP_BYTES]) -> Regis
 }
 
 fn queues(byte: u8) -> QueueConfig {
-    QueueConfig {
-        perm: pick([6, 4, 7], byte),
-        sys_flag: (byte / 64).into(),
-        ..QueueConfig::read_write(pick([4, 8], byte))
-    }
+    let count = pick([4, 8], byte);
+    QueueConfig::new(count, count, pick([6, 4, 7], byte), (byte / 64).into())
 }
 
 /// Every answer that a view can give, in a fixed order.

@@ -42,6 +42,10 @@ pub mod version {
 pub const AS_CLIENT_FIELD: &str = "__AS_CLIENT";
 pub const NO_CLIENT: &str = "none";
 
+/// Waypost's own field. With it `ADD_WRITE_PERM_OF_BROKER` gives each topic the permission that was registered, and
+/// the reply has it too.
+pub const AS_REGISTERED_FIELD: &str = "asRegistered";
+
 /// The fields that `WATCH_ROUTE` has beyond those of a look-up.
 pub mod watch {
     /// In a reply, a name for that answer; in a request, the answer that the watcher already has.

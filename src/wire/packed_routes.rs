@@ -12,12 +12,16 @@ use serde::{Deserialize, Serialize};
 
 use super::body::{QueueData, QueueMapping};
 use super::json;
+use super::registration::QueueConfig;
 
 pub type PlacementIndex = [u8; 4];
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct PackedRoutes {
     pub placements: Vec<QueueData>,
+    /// By the index of a placement whose permission is not the registered one, as in a drain.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    registered_perms: BTreeMap<usize, i32>,
     /// By topic and then by broker name.
     pub mappings: BTreeMap<String, BTreeMap<String, QueueMapping>>,
     #[serde(skip)]
@@ -26,9 +30,20 @@ pub struct PackedRoutes {
 
 impl PackedRoutes {
     /// Gives the index of a new placement.
-    pub fn add_placement(&mut self, queues: QueueData) -> PlacementIndex {
-        self.placements.push(queues);
-        (self.placements.len() as u32 - 1).to_be_bytes()
+    pub fn add_placement(&mut self, group: &str, queues: QueueConfig) -> PlacementIndex {
+        let index = self.placements.len();
+        self.placements.push(queues.on(group));
+        self.registered_perms
+            .extend((queues.registered_perm != queues.perm).then_some((index, queues.registered_perm)));
+        (index as u32).to_be_bytes()
+    }
+
+    /// Each placement's group and queues, in the order of their indexes.
+    pub fn queues(&self) -> impl Iterator<Item = (&str, QueueConfig)> {
+        self.placements.iter().enumerate().map(|(index, data)| {
+            let registered_perm = self.registered_perms.get(&index).copied().unwrap_or(data.perm);
+            (&*data.broker_name, QueueConfig { registered_perm, ..data.into() })
+        })
     }
 
     pub fn push(&mut self, topic: &str, placements: &[PlacementIndex]) {
@@ -77,10 +92,13 @@ mod tests {
     #[test]
     fn a_cut_body_or_an_unknown_placement_is_refused() {
         let mut routes = PackedRoutes::default();
-        let index = routes.add_placement(QueueData::default());
+        let index = routes.add_placement("a", QueueConfig::read_write(4).read_only());
         routes.push("orders", &[index]);
         let body = routes.encode();
         assert_eq!(Vec::from_iter(PackedRoutes::decode(&body).unwrap().topics()), [("orders", &[index][..])]);
+        assert!(
+            PackedRoutes::decode(&body).unwrap().queues().eq([("a", QueueConfig::read_write(4).read_only())])
+        );
         assert!([1, 6, body.len() - 1].iter().all(|&length| PackedRoutes::decode(&body[..length]).is_err()));
         routes.push("other", &[[0, 0, 0, 1]]);
         assert!(PackedRoutes::decode(&routes.encode()).is_err());

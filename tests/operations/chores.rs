@@ -44,7 +44,7 @@ fn a_drain_goes_to_every_server_and_a_mistyped_one_to_none() {
     pair.expect("route orders", 0, &[r#"no queue is writable: "broker-a" is drained or read-only"#]);
     pair.expect("clusters", 0, &["drained"]);
     pair.expect("diff", 1, &[r#"drain "broker-a""#, "held", "wiped"]);
-    pair.expect("undrain broker-a --json", 0, &[r#""result":"made 2 topics"#]);
+    pair.expect("undrain broker-a --json", 0, &[r#""result":"gave 2 topics"#]);
     pair.expect("diff", 0, &["agree"]);
 
     let (_socket, dead) = peers::dead();

@@ -26,7 +26,7 @@ pub(super) enum Command {
         #[command(flatten)]
         servers: Servers,
     },
-    /// Let producers send to a broker group again, as mqadmin addWritePerm does
+    /// Let producers send to a broker group again. Each topic gets the permission that was registered
     Undrain {
         /// The group's brokerName
         name: String,

@@ -3,10 +3,11 @@
 use std::process::ExitCode;
 
 use super::{on_each, one_line};
-use crate::cli::servers::{Outcome, ServerLink, Servers};
+use crate::cli::servers::{Outcome, Servers};
 use crate::cli::table::count;
 use crate::net::remoting::Request;
 use crate::util::nearest;
+use crate::wire::AS_REGISTERED_FIELD;
 use crate::wire::body::ClusterInfo;
 use crate::wire::code::request;
 use crate::wire::state::Drain;
@@ -25,7 +26,8 @@ pub async fn drain(name: &str, even_if_absent: bool, servers: &Servers) -> Outco
             let hint = near.first().map(|near| format!("; the nearest is {near:?}")).unwrap_or_default();
             return Err(format!("no server has the broker group {name:?}{hint}").into());
         }
-        let edited = edit_perm(server, request::WIPE_WRITE_PERM_OF_BROKER, "wipeTopicCount", name).await?;
+        let request = Request::new(request::WIPE_WRITE_PERM_OF_BROKER).field("brokerName", name);
+        let edited: usize = server.ask(request).await?.field("wipeTopicCount")?;
         let topics = count(edited, "topic");
         match (edited, server.state().await?.drains.get(name)) {
             (_, Some(Drain::Held)) => Ok(format!("drained {topics} of {name:?}, until undrain")),
@@ -40,9 +42,16 @@ pub async fn drain(name: &str, even_if_absent: bool, servers: &Servers) -> Outco
 pub async fn undrain(name: &str, servers: &Servers) -> Outcome<ExitCode> {
     on_each(servers, one_line, async |server| {
         let was_drained = server.state().await?.drains.contains_key(name);
-        match edit_perm(server, request::ADD_WRITE_PERM_OF_BROKER, "addTopicCount", name).await? {
+        let request = Request::new(request::ADD_WRITE_PERM_OF_BROKER).field("brokerName", name);
+        let response = server.ask(request.field(AS_REGISTERED_FIELD, true)).await?;
+        let edited: usize = response.field("addTopicCount")?;
+        let topics = count(edited, "topic");
+        match edited {
             0 if !was_drained => unknown_group(name),
-            edited => Ok(format!("made {} of {name:?} writable", count(edited, "topic"))),
+            _ if response.fields.contains_key(AS_REGISTERED_FIELD) => {
+                Ok(format!("gave {topics} of {name:?} the permission that it registered"))
+            }
+            _ => Ok(format!("made {topics} of {name:?} writable: this server cannot spare read-only ones")),
         }
     })
     .await
@@ -56,10 +65,6 @@ pub async fn delete_topic(topic: &str, servers: &Servers) -> Outcome<ExitCode> {
         Ok(format!("deleted {topic:?}; it returns unless it is deleted on {groups:?} too"))
     })
     .await
-}
-
-async fn edit_perm(server: &ServerLink, code: i32, count_field: &str, name: &str) -> Outcome<usize> {
-    Ok(server.ask(Request::new(code).field("brokerName", name)).await?.field(count_field)?)
 }
 
 fn unknown_group(name: &str) -> Outcome<String> {

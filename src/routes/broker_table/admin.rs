@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::BrokerTable;
 use crate::routes::PermEdit;
 use crate::routes::store::Edit;
-use crate::wire::body::QueueData;
+use crate::wire::body::{MASTER_ID, QueueData};
 use crate::wire::registration::TopicTable;
 
 impl BrokerTable {
@@ -39,7 +39,10 @@ impl BrokerTable {
     }
 
     pub fn edit_perm(&mut self, name: &str, edit: PermEdit) {
-        if self.groups.contains_key(name) {
+        let Some(state) = self.groups.get(name) else { return };
+        // A slave that stands in takes no writes, and the master's return sets every permission anew.
+        let stands_in = state.enable_acting_master && !state.members.contains_key(&MASTER_ID);
+        if !(stands_in && edit == PermEdit::Restore) {
             self.edits.push(Edit::ChangePerm { group: name.to_owned(), edit });
         }
     }

@@ -52,9 +52,8 @@ impl SnapshotStore {
 
     /// Adds another server's routes in one pass over the shards. `choose` says which queues to take, and as what.
     pub fn load(&mut self, routes: &PackedRoutes, choose: impl Fn(&str, QueueConfig) -> Option<QueueConfig>) {
-        let placements: Vec<_> = (routes.placements.iter())
-            .map(|data| self.groups.id(&data.broker_name).zip(choose(&data.broker_name, data.into())))
-            .collect();
+        let placements: Vec<_> =
+            routes.queues().map(|(name, queues)| self.groups.id(name).zip(choose(name, queues))).collect();
         let mut topics: Vec<_> =
             routes.topics().map(|(name, own)| (self.draft.topics.locate(name), own)).collect();
         topics.sort_unstable_by_key(|&(place, _)| place);

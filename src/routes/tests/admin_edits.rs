@@ -2,6 +2,7 @@
 
 use super::sim::{Sim, member};
 use crate::routes::{Event, PermEdit};
+use crate::wire::registration::QueueConfig;
 use crate::wire::state::Drain;
 
 fn has_event(sim: &mut Sim, event: &Event) -> bool {
@@ -51,6 +52,39 @@ fn a_held_drain_lasts_through_new_topics_and_reconnects() {
     sim.registry.edit_perm("a", PermEdit::AddWrite);
     sim.register(&a.version(3)).unwrap();
     assert_eq!(sim.show("t"), "0=a0 (4 queues, perm 6); 0=b0 (4 queues, perm 6)");
+}
+
+#[test]
+fn an_undrain_gives_each_topic_the_permission_that_was_registered() {
+    for (perm, is_held) in [(4, false), (4, true), (2, false), (7, true), (0, false)] {
+        let a = member("a", 0, &["t", "u"]);
+        let single = member("a", 0, &["u"]).queues(QueueConfig::new(4, 4, perm, 0)).version(2);
+        let mut sim = Sim::with(&[&a]);
+        if is_held {
+            sim.registry.drains().hold("a");
+        }
+        sim.register(&single).unwrap();
+        for edit in [PermEdit::WipeWrite, PermEdit::AddWrite, PermEdit::WipeWrite, PermEdit::Restore] {
+            sim.registry.edit_perm("a", edit);
+        }
+        assert_eq!(
+            [sim.show("t"), sim.show("u")],
+            [6, perm].map(|perm| format!("0=a0 (4 queues, perm {perm})"))
+        );
+        assert!(sim.registry.drains().list().is_empty());
+    }
+}
+
+#[test]
+fn an_undrain_leaves_a_slave_that_stands_in_read_only() {
+    let (master, slave) = (member("a", 0, &["t", "u"]).acting(), member("a", 1, &["t", "u"]).acting());
+    let mut sim = Sim::with(&[&master, &slave]);
+    sim.registry.edit_perm("a", PermEdit::WipeWrite);
+    sim.disconnect(&master);
+    sim.registry.edit_perm("a", PermEdit::Restore);
+    assert_eq!(sim.show("t"), "1=a1 (4 queues, perm 4)");
+    sim.register(&master).unwrap();
+    assert_eq!(sim.show("t"), "0=a0 1=a1 (4 queues, perm 6)");
 }
 
 #[test]

@@ -12,9 +12,9 @@ use crate::server::lookup::client_address;
 use crate::server::name_server::NameServer;
 use crate::server::pool::Work;
 use crate::server::shared_bodies::BodyKey;
-use crate::wire::JsonForm;
 use crate::wire::body::{MemberGroup, MemberGroupReply};
 use crate::wire::code::response;
+use crate::wire::{AS_REGISTERED_FIELD, JsonForm};
 
 pub async fn info(server: &Arc<NameServer>, Call { request, .. }: &mut Call) -> Outcome {
     let client = client_address(request.header.to_lookup().fields.as_client, &request.peer);
@@ -42,8 +42,11 @@ pub async fn wipe_write_perm(server: &Arc<NameServer>, call: &mut Call) -> Outco
 }
 
 pub async fn add_write_perm(server: &Arc<NameServer>, call: &mut Call) -> Outcome {
-    let topics = edit_perm(server, call, PermEdit::AddWrite).await?;
-    Ok(Reply::success().fields([("addTopicCount", topics.to_string())]))
+    let restores = call.request.fields().switch(AS_REGISTERED_FIELD) == Some(true);
+    let topics =
+        edit_perm(server, call, if restores { PermEdit::Restore } else { PermEdit::AddWrite }).await?;
+    let echo = restores.then(|| (AS_REGISTERED_FIELD, true.to_string()));
+    Ok(Reply::success().fields([("addTopicCount", topics.to_string())].into_iter().chain(echo)))
 }
 
 /// Gives the number of the group's topics.

@@ -107,7 +107,9 @@ fn pack(dump: &mut ServerDump) -> PackedRoutes {
     for (topic, route) in &routes {
         // Topics with equal routes share one.
         let own = indexes.entry(Arc::as_ptr(route)).or_insert_with(|| {
-            Vec::from_iter(route.queue_datas.iter().map(|data| packed.add_placement(data.clone())))
+            Vec::from_iter(
+                route.queue_datas.iter().map(|data| packed.add_placement(&data.broker_name, data.into())),
+            )
         });
         packed.push(topic, own);
         if !route.topic_queue_mapping_by_broker.is_empty() {

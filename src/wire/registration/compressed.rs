@@ -44,7 +44,7 @@ fn parse_topic(line: &str) -> Option<(&str, QueueConfig)> {
     let mut words = line.split(' ');
     let name = words.next()?;
     let mut number = || words.next()?.parse().ok();
-    let queues = QueueConfig { read: number()?, write: number()?, perm: number()?, sys_flag: 0 };
+    let queues = QueueConfig::new(number()?, number()?, number()?, 0);
     words.next().map(|_filter_type| (name, queues))
 }
 

@@ -76,7 +76,7 @@ struct TopicConfig<'a> {
 
 impl Default for TopicConfig<'_> {
     fn default() -> Self {
-        let QueueConfig { read, write, perm, sys_flag } = QueueConfig::read_write(DEFAULT_QUEUE_COUNT);
+        let QueueConfig { read, write, perm, sys_flag, .. } = QueueConfig::read_write(DEFAULT_QUEUE_COUNT);
         Self { name: None, read, write, perm, sys_flag }
     }
 }
@@ -98,7 +98,7 @@ impl<'de> Visitor<'de> for TopicTable {
         // A route is filed under `topicName`, whatever the key says.
         while let Some((IgnoredAny, TopicConfig { name, read, write, perm, sys_flag })) = map.next_entry()? {
             let Text(name) = name.ok_or_else(|| de::Error::missing_field("topicName"))?;
-            self.push(&name, QueueConfig { read, write, perm, sys_flag });
+            self.push(&name, QueueConfig::new(read, write, perm, sys_flag));
         }
         Ok(self)
     }

@@ -43,7 +43,7 @@ fn topic<'a>(config: &mut Scanner<'a>) -> Option<(&'a str, QueueConfig)> {
     config.expect(r#","writeQueueNums":"#)?;
     let write = config.integer()?;
     config.expect("}")?;
-    Some((name, QueueConfig { read, write, perm, sys_flag }))
+    Some((name, QueueConfig::new(read, write, perm, sys_flag)))
 }
 
 #[cfg(test)]

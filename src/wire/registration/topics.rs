@@ -9,12 +9,18 @@ pub struct QueueConfig {
     pub write: i32,
     pub perm: i32,
     pub sys_flag: i32,
+    /// `perm` before any drain or admin's edit. No route shows it.
+    pub registered_perm: i32,
 }
 
 impl QueueConfig {
+    pub fn new(read: i32, write: i32, perm: i32, sys_flag: i32) -> Self {
+        Self { read, write, perm, sys_flag, registered_perm: perm }
+    }
+
     /// `count` queues to read and write.
     pub fn read_write(count: i32) -> Self {
-        Self { read: count, write: count, perm: perm::READ | perm::WRITE, sys_flag: 0 }
+        Self::new(count, count, perm::READ | perm::WRITE, 0)
     }
 
     pub fn is_writable(self) -> bool {
@@ -38,12 +44,7 @@ impl QueueConfig {
 
 impl From<&QueueData> for QueueConfig {
     fn from(data: &QueueData) -> Self {
-        Self {
-            read: data.read_queue_nums,
-            write: data.write_queue_nums,
-            perm: data.perm,
-            sys_flag: data.topic_sys_flag,
-        }
+        Self::new(data.read_queue_nums, data.write_queue_nums, data.perm, data.topic_sys_flag)
     }
 }
 
