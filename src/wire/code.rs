@@ -2,8 +2,11 @@
 
 /// Those of upstream's `RequestCode` that Waypost sends. Each port's table has the requests that it serves.
 pub mod request {
+    pub const GET_BROKER_RUNTIME_INFO: i32 = 28;
+    pub const GET_MAX_OFFSET: i32 = 30;
     pub const HEART_BEAT: i32 = 34;
     pub const UNREGISTER_CLIENT: i32 = 35;
+    pub const GET_ALL_CONSUMER_OFFSET: i32 = 43;
     pub const PUT_KV_CONFIG: i32 = 100;
     pub const GET_KV_CONFIG: i32 = 101;
     pub const DELETE_KV_CONFIG: i32 = 102;
@@ -11,6 +14,7 @@ pub mod request {
     pub const UNREGISTER_BROKER: i32 = 104;
     pub const GET_ROUTEINFO_BY_TOPIC: i32 = 105;
     pub const GET_BROKER_CLUSTER_INFO: i32 = 106;
+    pub const GET_CONSUMER_CONNECTION_LIST: i32 = 203;
     pub const WIPE_WRITE_PERM_OF_BROKER: i32 = 205;
     pub const GET_ALL_TOPIC_LIST_FROM_NAMESERVER: i32 = 206;
     pub const DELETE_TOPIC_IN_NAMESRV: i32 = 216;
@@ -26,6 +30,8 @@ pub mod request {
     pub const PROBE: i32 = 22100;
     /// Waypost's own: a look-up that waits for a change. It fits the `i16` of a binary header.
     pub const WATCH_ROUTE: i32 = 22105;
+    /// Waypost's own: waits until any of many routes changes, and says which.
+    pub const WATCH_ROUTES: i32 = 22111;
     /// Waypost's own: who asks for what.
     pub const GET_CLIENTS: i32 = 22106;
     /// Waypost's own, for warm starts and the command line.
@@ -50,6 +56,8 @@ pub mod response {
     pub const QUERY_NOT_FOUND: i32 = 22;
     pub const NO_BUYER_ID: i32 = 204;
     pub const NOT_IN_CURRENT_UNIT: i32 = 205;
+    pub const CONSUMER_NOT_ONLINE: i32 = 206;
+    pub const FLOW_CONTROL: i32 = 215;
     pub const GO_AWAY: i32 = 1500;
 }
 

@@ -46,6 +46,7 @@ fn a_drain_goes_to_every_server_and_a_mistyped_one_to_none() {
     pair.expect("diff", 1, &[r#"drain "broker-a""#, "held", "wiped"]);
     pair.expect("undrain broker-a --json", 0, &[r#""result":"gave 2 topics"#]);
     pair.expect("diff", 0, &["agree"]);
+    pair.expect("drain broker-a --timeout 1", 2, &["--wait"]);
 
     let (_socket, dead) = peers::dead();
     pair.list = format!("{};{dead}", pair.servers[0].address());

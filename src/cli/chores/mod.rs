@@ -1,8 +1,10 @@
 //! The commands that change name servers, and their counterparts that read. Each goes to every server named.
 
+mod broker_load;
 mod kv;
 mod routes;
 mod settings;
+mod wait;
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
@@ -23,6 +25,8 @@ pub(super) enum Command {
         /// Hold the drain of a group that is down, on servers with holdWipedWritePerm
         #[arg(long)]
         even_if_absent: bool,
+        #[command(flatten)]
+        wait: wait::Options,
         #[command(flatten)]
         servers: Servers,
     },
@@ -50,8 +54,13 @@ pub(super) enum Command {
 
 pub(super) async fn run(command: Command) -> Outcome<ExitCode> {
     match command {
-        Command::Drain { name, even_if_absent, servers } => {
-            routes::drain(&name, even_if_absent, &servers).await
+        Command::Drain { name, even_if_absent, wait, servers } => {
+            let status = routes::drain(&name, even_if_absent, &servers).await?;
+            if wait.wait && status == ExitCode::SUCCESS {
+                wait::until_idle(&name, &wait, &servers).await
+            } else {
+                Ok(status)
+            }
         }
         Command::Undrain { name, servers } => routes::undrain(&name, &servers).await,
         Command::DeleteTopic { topic, servers } => routes::delete_topic(&topic, &servers).await,
