@@ -17,7 +17,7 @@ pub struct Client {
     pub(super) remoting: Remoting,
     pub(super) routes: Arc<RouteCache>,
     pub(super) groups: Arc<ProducerGroups>,
-    _heartbeats: Arc<Task>,
+    _tasks: Arc<[Task; 2]>,
 }
 
 impl Client {
@@ -33,7 +33,8 @@ impl Client {
         let groups =
             Arc::new(ProducerGroups::new(identity::client_id(unit), remoting.clone(), routes.clone()));
         let heartbeats = Task::spawn(groups.clone().send_heartbeats(config.heartbeat_interval));
-        Ok(Self { name_servers, remoting, routes, groups, _heartbeats: Arc::new(heartbeats) })
+        let tasks = [heartbeats, Task::spawn(routes.clone().keep_fresh())];
+        Ok(Self { name_servers, remoting, routes, groups, _tasks: Arc::new(tasks) })
     }
 
     /// The id under which brokers list this client.

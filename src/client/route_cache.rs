@@ -1,28 +1,37 @@
-//! The routes of the topics that have been sent to, each kept fresh by a task.
+//! The routes of the topics that have been sent to, kept fresh by one watch and by a poll.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio::time::sleep;
 use tracing::{debug, warn};
 
 use super::queues::PublishQueues;
+use super::watch::ChangedTopics;
 use super::{Error, NameServers, RouteWatch};
-use crate::util::Task;
 use crate::wire::body::Route;
 
 /// Brokers that create topics on demand publish this one, and its route stands in for a new topic's.
 pub(super) const TEMPLATE_TOPIC: &str = "TBW102";
 pub(super) const NEW_TOPIC_QUEUES: i32 = 4;
 
+/// Topics that are first used within this time join the watch together.
+const GATHERING_TIME: Duration = Duration::from_millis(100);
+const LOOKUPS_AT_ONCE: usize = 32;
+
 pub(super) struct RouteCache {
     name_servers: NameServers,
     poll_interval: Duration,
-    topics: Mutex<HashMap<String, (Arc<Entry>, Task)>>,
+    topics: Mutex<HashMap<String, Arc<CachedRoute>>>,
+    added: Notify,
+    /// Held for a round of look-ups, so that a slow poll cannot undo a newer change. It says whether the last round failed.
+    round: tokio::sync::Mutex<bool>,
     /// Signalled when the set of brokers may have changed.
-    pub changed: Arc<Notify>,
+    pub changed: Notify,
 }
 
 pub(super) struct CachedRoute {
@@ -32,14 +41,10 @@ pub(super) struct CachedRoute {
     pub queues: PublishQueues,
 }
 
-struct Entry {
-    current: Mutex<Arc<CachedRoute>>,
-    changed: Arc<Notify>,
-}
-
 impl RouteCache {
     pub fn new(name_servers: NameServers, poll_interval: Duration) -> Self {
-        Self { name_servers, poll_interval, topics: Mutex::default(), changed: Arc::default() }
+        let (topics, added, round, changed) = Default::default();
+        Self { name_servers, poll_interval, topics, added, round, changed }
     }
 
     pub fn watch(&self, topic: &str) -> RouteWatch {
@@ -47,7 +52,7 @@ impl RouteCache {
     }
 
     pub fn cached(&self, topic: &str) -> Option<Arc<CachedRoute>> {
-        self.topics.lock().get(topic).map(|(entry, _)| entry.get())
+        self.topics.lock().get(topic).cloned()
     }
 
     /// Asks a name server only if the cache has no queue to write.
@@ -60,59 +65,95 @@ impl RouteCache {
         let Some(fresh) = interpret(&self.name_servers, answer, before.as_deref()).await? else {
             return before.ok_or_else(|| Error::UnknownTopic(topic.to_owned()));
         };
-        let mut topics = self.topics.lock();
-        let (entry, _) = topics.entry(topic.to_owned()).or_insert_with(|| self.follow(topic, fresh.clone()));
-        if let Some(before) = before {
-            entry.replace(fresh, Some(&before));
-        }
-        Ok(entry.get())
+        // A slow look-up must not undo a newer change.
+        Ok(self.put(topic, fresh, |current| before.is_some_and(|before| Arc::ptr_eq(&before, current))))
     }
 
     /// The addresses in the cached routes whose broker id passes `wanted`. A broker that has left every route
     /// is thereby forgotten.
     pub fn brokers(&self, wanted: impl Fn(i64) -> bool) -> BTreeSet<String> {
-        let routes: Vec<_> = self.topics.lock().values().map(|(entry, _)| entry.get()).collect();
+        let routes: Vec<_> = self.topics.lock().values().cloned().collect();
         let members =
             routes.iter().flat_map(|cached| &cached.route.broker_datas).flat_map(|group| &group.broker_addrs);
         members.filter(|&(&id, _)| wanted(id)).map(|(_, address)| address.clone()).collect()
     }
 
-    fn follow(&self, topic: &str, first: Arc<CachedRoute>) -> (Arc<Entry>, Task) {
-        let entry = Arc::new(Entry { current: Mutex::new(first), changed: self.changed.clone() });
-        self.changed.notify_one();
-        let task = entry.clone().keep_fresh(topic.to_owned(), self.watch(topic), self.name_servers.clone());
-        (entry, Task::spawn(task))
-    }
-}
-
-impl Entry {
-    fn get(&self) -> Arc<CachedRoute> {
-        self.current.lock().clone()
+    pub async fn keep_fresh(self: Arc<Self>) {
+        self.added.notified().await;
+        tokio::join!(self.follow_changes(), self.poll());
     }
 
-    /// With `only_over`, only that route is replaced, so that a slow look-up cannot undo a newer change.
-    fn replace(&self, fresh: Arc<CachedRoute>, only_over: Option<&Arc<CachedRoute>>) {
-        let mut current = self.current.lock();
-        let differs = (&current.route, current.from_template) != (&fresh.route, fresh.from_template);
-        if differs && only_over.is_none_or(|expected| Arc::ptr_eq(expected, &current)) {
-            *current = fresh;
-            self.changed.notify_one();
-        }
-    }
-
-    async fn keep_fresh(self: Arc<Self>, topic: String, mut watch: RouteWatch, name_servers: NameServers) {
-        let mut failing = false;
+    async fn follow_changes(&self) {
+        let mut watch = ChangedTopics::new(self.name_servers.clone());
         loop {
-            let fresh =
-                async { interpret(&name_servers, watch.next_answer().await?, Some(&self.get())).await }.await;
-            let failed_before = std::mem::replace(&mut failing, fresh.is_err());
-            match fresh {
-                Ok(Some(fresh)) => self.replace(fresh, None),
-                Ok(None) => debug!("keeping the last route of {topic:?}, which now has none"),
-                Err(_) if failed_before => {}
-                Err(error) => warn!("keeping the last route of {topic:?}: {error}"),
+            let topics = self.names();
+            let more_topics = async {
+                self.added.notified().await;
+                sleep(GATHERING_TIME).await;
+            };
+            tokio::select! {
+                changed = watch.next(&topics) => self.refresh(changed).await,
+                () = more_topics => {}
             }
         }
+    }
+
+    /// For a server that has no watch or no room for one, and for the topics that borrow the template's route.
+    async fn poll(&self) {
+        loop {
+            sleep(self.poll_interval).await;
+            self.refresh(self.names()).await;
+        }
+    }
+
+    async fn refresh(&self, topics: Vec<String>) {
+        if topics.is_empty() {
+            return;
+        }
+        let mut has_failed = self.round.lock().await;
+        let outcomes =
+            stream::iter(topics).map(|topic| self.refresh_one(topic)).buffer_unordered(LOOKUPS_AT_ONCE);
+        let failure = outcomes.collect::<Vec<_>>().await.into_iter().find_map(Result::err);
+        if !std::mem::replace(&mut *has_failed, failure.is_some())
+            && let Some(error) = failure
+        {
+            warn!("keeping the last routes: {error}");
+        }
+    }
+
+    async fn refresh_one(&self, topic: String) -> Result<(), Error> {
+        let Some(cached) = self.cached(&topic) else { return Ok(()) };
+        let answer = self.name_servers.look_up(&topic).await?;
+        match interpret(&self.name_servers, answer, Some(&cached)).await? {
+            Some(fresh) => drop(self.put(&topic, fresh, |_| true)),
+            None => debug!("keeping the last route of {topic:?}, which now has none"),
+        }
+        Ok(())
+    }
+
+    /// Gives what is then cached.
+    fn put(
+        &self,
+        topic: &str,
+        fresh: Arc<CachedRoute>,
+        may_replace: impl FnOnce(&Arc<CachedRoute>) -> bool,
+    ) -> Arc<CachedRoute> {
+        let mut topics = self.topics.lock();
+        if let Some(current) = topics.get(topic) {
+            let is_same = (&current.route, current.from_template) == (&fresh.route, fresh.from_template);
+            if is_same || !may_replace(current) {
+                return current.clone();
+            }
+        }
+        if topics.insert(topic.to_owned(), fresh.clone()).is_none() {
+            self.added.notify_one();
+        }
+        self.changed.notify_one();
+        fresh
+    }
+
+    fn names(&self) -> Vec<String> {
+        self.topics.lock().keys().cloned().collect()
     }
 }
 

@@ -1,16 +1,17 @@
-//! Following one route: by a parked request where the server has that, and by polling where it has not.
+//! Following routes: by a parked request where the server has that, and by polling where it has not.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::name_servers::{CALL_TIME, read_route};
 use super::{Error, NameServers};
 use crate::net::remoting::Request;
 use crate::wire::body::Route;
 use crate::wire::code::{request, response};
-use crate::wire::watch::{DIGEST_FIELD, HOLD_FIELD};
+use crate::wire::watch::{self, DIGEST_FIELD, HOLD_FIELD, MAX_TOPICS, UNKNOWN_DIGEST};
 
 /// A server that vanishes without closing the connection goes unnoticed for this long.
 const MAX_HOLD: Duration = Duration::from_secs(30);
@@ -56,16 +57,13 @@ impl RouteWatch {
     }
 
     /// Returns on a change, and also after each poll interval without one.
-    pub(super) async fn next_answer(&mut self) -> Result<Option<Route>, Error> {
+    async fn next_answer(&mut self) -> Result<Option<Route>, Error> {
         sleep_until(self.not_before).await;
         let answer = self.ask().await;
         if answer.is_ok() {
             self.pause_after_error = FIRST_PAUSE;
         } else {
-            // At random, so that a server that comes back is not met by all of its clients at once.
-            let pause = self.pause_after_error.min(self.poll_interval);
-            self.not_before = Instant::now() + pause.mul_f32(0.5 + fastrand::f32() / 2.0);
-            self.pause_after_error = pause * 2;
+            self.not_before = after_pause(&mut self.pause_after_error, self.poll_interval);
             self.digest = None;
         }
         answer
@@ -104,4 +102,70 @@ impl fmt::Debug for RouteWatch {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.debug_struct("RouteWatch").field("topic", &self.topic).finish_non_exhaustive()
     }
+}
+
+/// Tells which of many routes have changed, with one parked request.
+pub(super) struct ChangedTopics {
+    name_servers: NameServers,
+    digests: HashMap<String, String>,
+    not_before: Instant,
+    pause_after_error: Duration,
+}
+
+impl ChangedTopics {
+    pub fn new(name_servers: NameServers) -> Self {
+        Self {
+            name_servers,
+            digests: HashMap::new(),
+            not_before: Instant::now(),
+            pause_after_error: FIRST_PAUSE,
+        }
+    }
+
+    /// A topic that is new to it counts as changed. It gives none after a hold or an error, and can be cancelled.
+    pub async fn next(&mut self, topics: &[String]) -> Vec<String> {
+        sleep_until(self.not_before).await;
+        if !self.name_servers.may_have_watch() {
+            sleep(MAX_HOLD).await;
+            return Vec::new();
+        }
+        let start = Instant::now();
+        let Some(changed) = self.ask(topics).await else {
+            self.not_before = after_pause(&mut self.pause_after_error, MAX_HOLD);
+            self.digests.clear();
+            return Vec::new();
+        };
+        self.pause_after_error = FIRST_PAUSE;
+        if changed.is_empty() {
+            self.not_before = start + FIRST_PAUSE; // Never a busy loop.
+        }
+        changed
+    }
+
+    async fn ask(&mut self, topics: &[String]) -> Option<Vec<String>> {
+        let digest = |topic| self.digests.get(topic).map_or(UNKNOWN_DIGEST, String::as_str);
+        let body: String =
+            topics.iter().take(MAX_TOPICS).map(|topic| watch::line(digest(topic), topic)).collect();
+        let request = Request::new(request::WATCH_ROUTES).field(HOLD_FIELD, MAX_HOLD.as_millis()).body(body);
+        let response = self.name_servers.call_within(request, MAX_HOLD + CALL_TIME).await.ok()?;
+        if response.code == response::REQUEST_CODE_NOT_SUPPORTED {
+            self.name_servers.note_lacks_watch(response.address);
+            return None;
+        }
+        let body = response.success().ok()?.body;
+        let mut changed = Vec::new();
+        for (digest, topic) in watch::lines(str::from_utf8(&body).ok()?).flatten() {
+            if self.digests.insert(topic.to_owned(), digest.to_owned()).is_none_or(|old| old != digest) {
+                changed.push(topic.to_owned());
+            }
+        }
+        Some(changed)
+    }
+}
+
+/// Doubles `pause` too. At random, so that a server that comes back is not met by all of its clients at once.
+fn after_pause(pause: &mut Duration, longest: Duration) -> Instant {
+    let this = (*pause).min(longest);
+    *pause = this * 2;
+    Instant::now() + this.mul_f32(0.5 + fastrand::f32() / 2.0)
 }

@@ -35,6 +35,7 @@ pub struct ClientActivity {
 pub struct ConnectionSummary {
     pub address: IpAddr,
     pub activity: ClientActivity,
+    pub watches: usize,
     pub is_tls: bool,
     pub is_slowed: bool,
 }

@@ -23,6 +23,7 @@ const MAX_TOPICS: usize = 50;
 struct AddressSum {
     connections: usize,
     tls_connections: usize,
+    watches: usize,
     software: ArrayVec<Software, MAX_SOFTWARE_OF_ADDRESS>,
     recent_lookups: f64,
     slowed: bool,
@@ -46,6 +47,7 @@ pub fn collect(server: &NameServer) -> Result<ClientReport, String> {
         sum.add(connection.activity);
         sum.connections += 1;
         sum.tls_connections += usize::from(connection.is_tls);
+        sum.watches += connection.watches;
         sum.slowed |= connection.is_slowed;
     }
     for &(address, activity) in workers.iter().flat_map(|worker| &worker.closed) {
@@ -119,6 +121,7 @@ fn describe((address, mut sum): (IpAddr, AddressSum)) -> AddressReport {
         address,
         connections: sum.connections,
         tls_connections: sum.tls_connections,
+        watches: sum.watches,
         software: sum.software.iter().map(software).collect(),
         lookups_per_second: (sum.recent_lookups / RATE_WINDOW.as_secs_f64() * 100.0).round() / 100.0,
         slowed: sum.slowed,

@@ -64,9 +64,14 @@ impl<'a> Lookup<'a> {
         Lookup { topic: own(topic), zone: zone.map(own), form, client, may_forward }
     }
 
-    /// Equal for two look-ups only if they get the same route.
-    pub fn key(&self, map: &AddressMap) -> impl Hash + Eq + use<'_> {
-        (&*self.topic, self.zone.as_deref(), self.form, map.network_of(self.client))
+    /// The same client's look-up of another topic.
+    pub fn of_topic<'b>(&'b self, topic: &'b str) -> Lookup<'b> {
+        Lookup { topic: topic.into(), zone: self.zone.as_deref().map(Cow::Borrowed), ..*self }
+    }
+
+    /// Equal for two clients only if they get the same routes.
+    pub fn audience(&self, map: &AddressMap) -> impl Hash + Eq + Copy + use<'_> {
+        (self.zone.as_deref(), self.form, map.network_of(self.client))
     }
 
     pub fn text_bytes(&self) -> usize {

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use bytes::Bytes;
 use crossbeam_channel::{Receiver, Sender, unbounded};
@@ -85,12 +85,24 @@ pub struct ConnectionHandle {
     closed: AtomicBool,
     is_broker: AtomicBool,
     has_keep_alive: AtomicBool,
+    /// How many watches of many topics it has parked. Each replaces the one before.
+    watch_serial: AtomicUsize,
 }
 
 impl ConnectionHandle {
     pub fn new(id: ConnectionId, peer: Peer, is_tls: bool, token: Token, mailbox: &Arc<Mailbox>) -> Self {
         let [closed, is_broker, has_keep_alive] = Default::default();
-        Self { id, peer, is_tls, token, mailbox: Arc::clone(mailbox), closed, is_broker, has_keep_alive }
+        Self {
+            id,
+            peer,
+            is_tls,
+            token,
+            mailbox: Arc::clone(mailbox),
+            closed,
+            is_broker,
+            has_keep_alive,
+            watch_serial: 0.into(),
+        }
     }
 
     /// Only for a job of this connection, since the token names it only until its last job is finished.
@@ -158,10 +170,23 @@ pub struct LongHeader {
 pub struct ParkedWatch {
     pub watch: Watch,
     pub connection: Arc<ConnectionHandle>,
-    pub _charges: [Charge; 2],
+    /// Only a watch of many topics has one.
+    serial: Option<usize>,
+    _charges: [Charge; 2],
 }
 
 impl ParkedWatch {
+    pub fn new(watch: Watch, connection: &Arc<ConnectionHandle>, charges: [Charge; 2]) -> Self {
+        let serial = watch.is_of_many.then(|| connection.watch_serial.fetch_add(1, Ordering::Relaxed) + 1);
+        Self { watch, connection: Arc::clone(connection), serial, _charges: charges }
+    }
+
+    /// Its connection has closed, or has replaced it.
+    pub fn is_unwanted(&self) -> bool {
+        let latest = self.connection.watch_serial.load(Ordering::Relaxed);
+        self.connection.is_closed() || self.serial.is_some_and(|serial| serial != latest)
+    }
+
     /// Sends watches to their workers to be answered, with one message for each worker.
     pub fn hand_back(mut watches: Vec<Self>, mailboxes: &[Arc<Mailbox>]) {
         for mailbox in mailboxes {

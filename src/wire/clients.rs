@@ -23,6 +23,9 @@ pub struct AddressReport {
     pub address: IpAddr,
     pub connections: usize,
     pub tls_connections: usize,
+    /// Parked route watches. Release 0.1.1 does not tell.
+    #[serde(default)]
+    pub watches: usize,
     pub software: Vec<SoftwareReport>,
     /// Averaged over about a minute.
     pub lookups_per_second: f64,

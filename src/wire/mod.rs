@@ -18,6 +18,7 @@ pub mod registration;
 pub mod signature;
 pub mod software;
 pub mod state;
+pub mod watch;
 
 pub use frame::{Frame, FrameError, HeaderForm};
 pub use head::Head;
@@ -45,14 +46,6 @@ pub const NO_CLIENT: &str = "none";
 /// Waypost's own field. With it `ADD_WRITE_PERM_OF_BROKER` gives each topic the permission that was registered, and
 /// the reply has it too.
 pub const AS_REGISTERED_FIELD: &str = "asRegistered";
-
-/// The fields that `WATCH_ROUTE` has beyond those of a look-up.
-pub mod watch {
-    /// In a reply, a name for that answer; in a request, the answer that the watcher already has.
-    pub const DIGEST_FIELD: &str = "routeDigest";
-    /// How long the request may stay parked.
-    pub const HOLD_FIELD: &str = "holdMillis";
-}
 
 #[cfg(test)]
 mod tests;

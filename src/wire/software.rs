@@ -3,7 +3,11 @@
 use serde::Deserialize;
 
 use super::json::Text;
-use super::{Frame, HeaderForm};
+use super::{Frame, Header, HeaderForm};
+
+/// The remark of each request that Waypost sends. It announces Java 5.5.0, since brokers choose their behaviour by that.
+pub const OWN_NAME: &str = "waypost";
+const OWN_PROGRAMS: [&str; 2] = [OWN_NAME, "waypost-agent"];
 
 /// Upstream's `LanguageCode`, by its byte.
 const LANGUAGES: [&str; 14] = [
@@ -14,6 +18,7 @@ const OTHER: u8 = 7;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Software {
+    /// Its place in [`LANGUAGES`], and after those in [`OWN_PROGRAMS`].
     language: u8,
     version: i32,
 }
@@ -21,11 +26,14 @@ pub struct Software {
 impl Software {
     /// It reads a JSON header a second time, so that no other request has to keep its language.
     #[cold]
-    pub fn of(frame: &Frame, version: i32) -> Self {
+    pub fn of(frame: &Frame, header: &Header) -> Self {
         #[derive(Deserialize)]
         struct Named<'a> {
             #[serde(borrow)]
             language: Text<'a>,
+        }
+        if let Some(own) = OWN_PROGRAMS.iter().position(|&name| header.remark.as_deref() == Some(name)) {
+            return Self { language: (LANGUAGES.len() + own) as u8, version: 0 };
         }
         let language = match frame.form {
             HeaderForm::Binary => {
@@ -36,16 +44,18 @@ impl Software {
                 .and_then(|named| (0..).zip(LANGUAGES).find(|&(_, name)| name == named.language.0))
                 .map(|(byte, _)| byte),
         };
-        Self { language: language.unwrap_or(OTHER), version }
+        Self { language: language.unwrap_or(OTHER), version: header.version }
     }
 
     pub fn language(self) -> &'static str {
-        LANGUAGES[usize::from(self.language)]
+        let index = usize::from(self.language);
+        LANGUAGES.get(index).unwrap_or_else(|| &OWN_PROGRAMS[index - LANGUAGES.len()])
     }
 
-    /// Such as `5.3.1`. Upstream counts ten patches to a minor release, each after its snapshot.
+    /// Such as `5.3.1`, or empty for Waypost's own. Upstream counts ten patches to a minor release, each after its snapshot.
     pub fn release(self) -> String {
         match self.version / 2 + 294 {
+            _ if usize::from(self.language) >= LANGUAGES.len() => String::new(),
             digits @ 400..600 => format!("{}.{}.{}", digits / 100, digits / 10 % 10, digits % 10),
             _ => "other".to_owned(),
         }

@@ -37,6 +37,7 @@ fn a_flood_of_misspelt_look_ups_leaves_a_trace_after_its_connection_has_closed()
     assert_eq!(run(home.command(WAYPOST).args(["clients", "-n", &server.address().to_string()])), 0);
     let output = home.read("stdout");
     assert!(output.contains("GO 4.5.2") && output.contains(r"\u{1b}[2J\n<b>"), "{output}");
+    assert!(output.contains("WATCHES") && output.contains("waypost\n"), "{output}");
 }
 
 #[test]

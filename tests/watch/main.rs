@@ -4,4 +4,5 @@
 mod common;
 
 mod commands;
+mod many;
 mod server;

@@ -85,16 +85,18 @@ pub(super) fn topics(topics: &[String]) -> String {
 pub(super) fn clients(Answer { server, result, error }: &Answer<ClientReport>) -> String {
     let Some(report) = result else { return format!("{server}: {}\n", error.as_deref().unwrap_or_default()) };
     let rows = report.addresses.iter().map(|one| {
-        let software =
-            one.software.iter().map(|software| format!("{} {}", software.language, software.version));
+        let software = one
+            .software
+            .iter()
+            .map(|software| format!("{} {}", software.language, software.version).trim_end().to_owned());
         let rate = format!("{:.2}{}", one.lookups_per_second, if one.slowed { " (slowed)" } else { "" });
         let software = cell(&Vec::from_iter(software).join(", "));
         let (connections, tls) = (one.connections.to_string(), one.tls_connections.to_string());
-        [one.address.to_string(), connections, tls, rate, software]
+        [one.address.to_string(), connections, tls, one.watches.to_string(), rate, software]
     });
     let (shown, all) = (report.addresses.len(), count(report.address_count, "address"));
     let mut text = format!("{server}: {shown} of {all}\n");
-    text += &table(["ADDRESS", "CONNECTIONS", "TLS", "LOOK-UPS/S", "SOFTWARE"], rows);
+    text += &table(["ADDRESS", "CONNECTIONS", "TLS", "WATCHES", "LOOK-UPS/S", "SOFTWARE"], rows);
     if !report.missing_topics.is_empty() {
         let row = |one: &MissingTopic| [cell(&one.topic), one.count.to_string(), one.last_caller.to_string()];
         text += "\n";

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::mock::{Dead, Mock, Reply};
+use super::mock::{Dead, Mock, Reply, Seen};
 use super::{BRISK, client_of, java_routes, route, until};
 use crate::client::{Client, ClientConfig, Error, Message, Producer};
 
 const WATCH: i32 = 22105;
+const WATCH_MANY: i32 = 22111;
 
 async fn send(producer: &Producer) -> (String, i32) {
     let receipt = producer.send(&Message::new("orders", "x")).await.unwrap();
@@ -80,7 +81,7 @@ async fn polling_follows_the_route_and_forgets_brokers_that_left() {
     let heartbeats = a.seen(34).len();
     b.more(3, 34).await;
     assert_eq!(a.seen(34).len(), heartbeats);
-    assert_eq!(name_server.seen(WATCH).len(), 1, "one refusal is enough");
+    assert_eq!(name_server.seen(WATCH_MANY).len(), 1, "one refusal is enough");
 }
 
 #[tokio::test]
@@ -130,4 +131,33 @@ async fn a_watch_that_is_answered_early_does_not_spin() {
     }
     let seen = name_server.seen(WATCH).pop().unwrap();
     assert_eq!((seen.field("routeDigest"), seen.field("holdMillis")), ("same", "20"));
+}
+
+#[tokio::test]
+async fn one_watch_has_all_topics_and_only_those_that_changed_are_looked_up() {
+    let (a, b) = (Mock::broker().await, Mock::broker().await);
+    let server = |address: String, watch: fn(&[u8]) -> Reply| {
+        move |seen: &Seen| match seen.code {
+            WATCH_MANY => watch(&seen.body),
+            _ => Reply::code(0).body(route(1, &[("a", &address)])),
+        }
+    };
+    let name_server = Mock::start(server(a.address.clone(), |_| Reply::silence())).await;
+    let client = Client::start(ClientConfig::default().name_servers(&name_server.address)).await.unwrap();
+    for number in 0..1000 {
+        client.routes.for_sending(&format!("t{number}")).await.unwrap();
+    }
+    let watched = || {
+        name_server.seen(WATCH_MANY).pop().map_or(0, |seen| seen.body.split(|&byte| byte == b' ').count() - 1)
+    };
+    until("all are watched", || watched() == 1000).await;
+
+    name_server.answer(server(b.address.clone(), |_| Reply::code(0).body("1 t7\n")));
+    client.routes.for_sending("last").await.unwrap();
+    until("the change is taken", || name_server.seen(105).len() > 1001).await;
+    name_server.more(2, WATCH_MANY).await;
+    let again = Vec::from_iter(
+        name_server.seen(105).split_off(1001).into_iter().map(|seen| seen.fields["topic"].clone()),
+    );
+    assert_eq!(again, ["t7"]);
 }

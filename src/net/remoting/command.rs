@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::Error;
 use crate::wire::code::response;
+use crate::wire::software::OWN_NAME;
 use crate::wire::{Head, Header, HeaderForm, json};
 
 #[derive(Clone, Debug, Default)]
@@ -36,7 +37,7 @@ impl Request {
     /// All of the frame but its body.
     pub(super) fn head(&self, opaque: i32, oneway: bool) -> Vec<u8> {
         let fields: Vec<_> = self.fields.iter().map(|(name, value)| (&**name, &**value)).collect();
-        let head = Head::request(self.code, opaque, &fields);
+        let head = Head { remark: Some(&OWN_NAME), ..Head::request(self.code, opaque, &fields) };
         let mut out = Vec::with_capacity(512);
         if oneway { head.oneway() } else { head }.write(HeaderForm::Json, self.body.len(), &mut out);
         out

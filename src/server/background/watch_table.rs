@@ -1,102 +1,119 @@
 //! The parked watches by topic, and the watched topics by group, so that a change finds those that it may affect.
 
+use hashbrown::hash_map::Entry;
 use hashbrown::{HashMap, HashSet};
+use slab::Slab;
 
 use crate::routes::{Changes, NameHash, View};
 use crate::server::lookup::LookupView;
 use crate::server::mailbox::ParkedWatch;
+use crate::server::watch::current_digest;
 
 #[derive(Default)]
 pub struct WatchTable {
-    topics: HashMap<NameHash, WatchedTopic>,
+    watches: Slab<ParkedWatch>,
+    topics: HashMap<NameHash, Watchers>,
     topics_by_group: HashMap<NameHash, HashSet<NameHash>>,
 }
 
-struct WatchedTopic {
-    /// Never empty.
-    watches: Vec<ParkedWatch>,
+/// Of one topic.
+struct Watchers {
+    /// Keys of the slab. Never empty.
+    watches: HashSet<usize>,
     /// Those that had the topic when it was last compared.
     groups: Vec<NameHash>,
 }
 
 impl WatchTable {
     pub fn is_empty(&self) -> bool {
-        self.topics.is_empty()
+        self.watches.is_empty()
     }
 
-    /// Parks the watches whose answer is still the same, and gives the others.
+    /// Parks the watches whose answers are still the same, and gives the others.
     pub fn park(&mut self, mut watches: Vec<ParkedWatch>, view: &LookupView) -> Vec<ParkedWatch> {
-        let outdated = extract_outdated(&mut watches, view);
-        for parked in watches {
-            let name = &parked.watch.lookup.topic;
-            let topic = NameHash::of_topic(&**name);
-            let watched = self.topics.entry(topic).or_insert_with(|| {
-                let groups = groups_of(name, &view.routes);
-                groups
-                    .iter()
-                    .for_each(|&group| _ = self.topics_by_group.entry(group).or_default().insert(topic));
-                WatchedTopic { watches: Vec::with_capacity(1), groups }
-            });
-            watched.watches.push(parked);
-        }
+        compare(&mut watches, view);
+        let is_outdated =
+            |parked: &mut ParkedWatch| parked.watch.topics.iter().any(|topic| topic.new_digest.is_some());
+        let outdated = watches.extract_if(.., is_outdated).collect();
+        watches.into_iter().for_each(|parked| self.insert(parked, &view.routes));
         outdated
     }
 
     /// Takes out the watches that these changes may affect.
     pub fn take_affected(&mut self, changes: Changes) -> Vec<ParkedWatch> {
         let Changes::Named(names) = changes else {
-            return std::mem::take(self).topics.into_values().flat_map(|topic| topic.watches).collect();
+            return std::mem::take(self).watches.drain().collect();
         };
         let mut affected = Vec::new();
         for name in names {
             for topic in self.topics_by_group.remove(&name).unwrap_or_default().into_iter().chain([name]) {
-                affected.extend(self.remove(topic));
+                let keys = self.topics.get(&topic).map(|watchers| watchers.watches.clone());
+                affected.extend(keys.into_iter().flatten().map(|key| self.remove(key)));
             }
         }
         affected
     }
 
     pub fn take_if(&mut self, is_due: impl Fn(&ParkedWatch) -> bool) -> Vec<ParkedWatch> {
-        let (mut due, mut unwatched) = (Vec::new(), Vec::new());
-        for (&topic, WatchedTopic { watches, .. }) in &mut self.topics {
-            due.extend(watches.extract_if(.., |parked| is_due(parked)));
-            unwatched.extend(watches.is_empty().then_some(topic));
+        let keys = Vec::from_iter(self.watches.iter().filter(|(_, one)| is_due(one)).map(|(key, _)| key));
+        let due = keys.into_iter().map(|key| self.remove(key)).collect();
+        if self.is_empty() {
+            *self = Self::default(); // Frees the memory.
         }
-        unwatched.into_iter().for_each(|topic| drop(self.remove(topic)));
         due
     }
 
-    fn remove(&mut self, topic: NameHash) -> Vec<ParkedWatch> {
-        let Some(WatchedTopic { watches, groups }) = self.topics.remove(&topic) else { return Vec::new() };
-        for group in groups {
-            if self
-                .topics_by_group
-                .get_mut(&group)
-                .is_some_and(|topics| topics.remove(&topic) && topics.is_empty())
+    fn insert(&mut self, parked: ParkedWatch, routes: &View) {
+        for watched in &parked.watch.topics {
+            let topic = NameHash::of_topic(&*watched.name);
+            let watchers = self.topics.entry(topic).or_insert_with(|| {
+                let mut groups = Vec::new();
+                routes.for_each_group_of(&watched.name, |name| groups.push(NameHash::of_group(name)));
+                for &group in &groups {
+                    self.topics_by_group.entry(group).or_default().insert(topic);
+                }
+                Watchers { watches: HashSet::new(), groups }
+            });
+            watchers.watches.insert(self.watches.vacant_key());
+        }
+        self.watches.insert(parked);
+    }
+
+    fn remove(&mut self, key: usize) -> ParkedWatch {
+        let parked = self.watches.remove(key);
+        for topic in parked.watch.topics.iter().map(|watched| NameHash::of_topic(&*watched.name)) {
+            if let Entry::Occupied(mut watchers) = self.topics.entry(topic)
+                && watchers.get_mut().watches.remove(&key)
+                && watchers.get().watches.is_empty()
             {
-                self.topics_by_group.remove(&group);
+                watchers.remove().groups.into_iter().for_each(|group| self.unlink(group, topic));
             }
         }
-        watches
+        parked
+    }
+
+    fn unlink(&mut self, group: NameHash, topic: NameHash) {
+        if self
+            .topics_by_group
+            .get_mut(&group)
+            .is_some_and(|topics| topics.remove(&topic) && topics.is_empty())
+        {
+            self.topics_by_group.remove(&group);
+        }
     }
 }
 
-fn groups_of(topic: &str, routes: &View) -> Vec<NameHash> {
-    let mut groups = Vec::new();
-    routes.for_each_group_of(topic, |name| groups.push(NameHash::of_group(name)));
-    groups
-}
-
-/// Assembles each route once, however many watch it.
-fn extract_outdated(watches: &mut Vec<ParkedWatch>, view: &LookupView) -> Vec<ParkedWatch> {
+/// Sets `new_digest` where a route has changed. It assembles each route once, however many watch it.
+fn compare(watches: &mut [ParkedWatch], view: &LookupView) {
     let (mut digests, mut body) = (HashMap::with_capacity(watches.len()), Vec::new());
     let map = view.routes.address_map();
-    let is_outdated = watches.iter().map(|ParkedWatch { watch, .. }| {
-        let digest =
-            digests.entry(watch.lookup.key(&map)).or_insert_with(|| watch.current_digest(view, &mut body));
-        watch.digest != Some(*digest)
-    });
-    let mut outdated = is_outdated.collect::<Vec<_>>().into_iter();
-    drop(digests);
-    watches.extract_if(.., |_| outdated.next() == Some(true)).collect()
+    for ParkedWatch { watch, .. } in watches {
+        let audience = watch.lookup.audience(&map);
+        for topic in &mut watch.topics {
+            let digest = *digests
+                .entry((&*topic.name, audience))
+                .or_insert_with(|| current_digest(&watch.lookup.of_topic(&topic.name), view, &mut body));
+            topic.new_digest = (topic.digest != Some(digest)).then_some(digest);
+        }
+    }
 }

@@ -14,7 +14,7 @@ use crate::server::name_server::NameServer;
 use crate::server::watch::Watch;
 use crate::wire::body::ORDER_TOPIC_NAMESPACE;
 
-/// How often it looks for what does not wake it: deadlines, closed connections, a graceful stop, and settings
+/// How often it looks for what does not wake it: deadlines, unwanted watches, a graceful stop, and settings
 /// that were changed on the Controller's port.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -52,13 +52,12 @@ pub fn run(arrivals: &Receiver<ParkedWatch>, wakes: &Receiver<()>, changes: &Cha
             compare(affected, &mut table, server);
             rested = Instant::now() + now.elapsed() * REST_FACTOR;
         }
-        // A change may have come since the worker compared a watch, so newcomers are compared too.
+        // Newcomers are compared too: a worker has not done so, or a change may have come since.
         compare(arrivals.try_iter().take(arrivals.len()).collect(), &mut table, server);
         if now >= next_sweep {
             next_sweep = now + SWEEP_INTERVAL;
             let refusing = Watch::refusal(lifecycle, &server.config.current()).is_some();
-            let due =
-                table.take_if(|one| refusing || now >= one.watch.deadline || one.connection.is_closed());
+            let due = table.take_if(|one| refusing || now >= one.watch.deadline || one.is_unwanted());
             ParkedWatch::hand_back(due, &server.workers);
         }
     }

@@ -24,6 +24,7 @@ requests! {
     (Class, Handler);
     GET_ROUTEINFO_BY_TOPIC             = 105,   Anyone,        Immediate,    Lookup;
     WATCH_ROUTE                        = 22105, Anyone,        Parked,       Watch;
+    WATCH_ROUTES                       = 22111, Anyone,        Parked,       Watch;
 
     BROKER_HEARTBEAT                   = 904,   Broker,        Immediate,    Worker(brokers::heartbeat);
     QUERY_DATA_VERSION                 = 322,   Broker,        Immediate,    Worker(brokers::query_data_version);

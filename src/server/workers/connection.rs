@@ -328,6 +328,7 @@ impl Connection {
         ConnectionSummary {
             address: self.transport.peer.socket.ip(),
             activity: self.activity,
+            watches: self.jobs.as_ref().map_or(0, |jobs| jobs.watches[0]),
             is_tls: self.transport.is_tls(),
             is_slowed: self.pacer.due().is_some(),
         }

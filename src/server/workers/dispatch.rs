@@ -80,7 +80,7 @@ impl Dispatcher<'_> {
             let mut used = if may_batch { self.run_batch(rest) } else { 0 };
             if used == 0 {
                 let header = Header::decode(&frame)?;
-                self.activity.software.get_or_insert_with(|| Software::of(&frame, header.version));
+                self.activity.software.get_or_insert_with(|| Software::of(&frame, &header));
                 self.serve_or_set_aside(header, &frame, owner);
                 used = frame.size();
             }
@@ -252,7 +252,7 @@ impl Dispatcher<'_> {
             }
             _ if unchecked.is_some() => Err(Reply::error("the request is too long")),
             (_, Handler::Worker(run)) => run(server, &request).map(Some),
-            (_, Handler::Watch) => self.answer_or_park(&request.header),
+            (_, Handler::Watch) => self.answer_or_park(&request),
             (_, Handler::Lookup) if !server.lifecycle.is_ready(self.settings) => Err(Reply::not_ready()),
             // `serve` has taken all look-ups but the malformed and the oneway.
             (_, Handler::Lookup) => {
@@ -262,31 +262,33 @@ impl Dispatcher<'_> {
         }
     }
 
-    fn answer_or_park(&mut self, header: &Header) -> Result<Option<Reply>, Reply> {
-        let (server, settings) = (self.server, self.settings);
+    fn answer_or_park(&mut self, request: &IncomingRequest) -> Result<Option<Reply>, Reply> {
+        let (server, settings, header) = (self.server, self.settings, &request.header);
         // `clusterTest` gives routes of other servers, whose changes this one does not hear of.
         if settings.cluster_test {
             return Err(Reply::unsupported(header.code));
         }
-        let watch = Watch::parse(header, &self.peer, settings)?;
+        let watch = Watch::parse(request, settings)?;
         self.activity.recent_lookups += 1.0;
         Watch::refusal(&server.lifecycle, settings).map_or(Ok(()), Err)?;
-        let (reply, digest) = watch.reply(&server.lookup_view(settings));
-        if watch.digest != Some(digest) || header.is_oneway() {
+        let (reply, has_news) = watch.reply(&server.lookup_view(settings));
+        if has_news || header.is_oneway() {
             return Ok(Some(reply));
         }
         let Jobs { watches: own, connection, .. } = self.jobs();
         match server.budget.reserve_watch(watch.bytes(), *own, settings) {
-            Ok(_charges) => {
+            Ok(charges) => {
                 *own = [own[0] + 1, own[1] + watch.bytes()];
-                let _ =
-                    server.watches.send(ParkedWatch { watch, connection: Arc::clone(connection), _charges });
+                let _ = server.watches.send(ParkedWatch::new(watch, connection, charges));
                 self.metrics.count_request(row_of(header.code), reply.code);
                 Ok(None)
             }
             Err(setting) => {
                 throttled!(WARN, "{} has to poll: {setting} leaves no room for its watch", self.peer);
                 server.metrics.refuse(RefusalReason::WatchLimit);
+                if watch.is_of_many {
+                    return Err(Reply::new(response::FLOW_CONTROL, format_args!("{setting} leaves no room")));
+                }
                 Ok(Some(reply.fields([])))
             }
         }

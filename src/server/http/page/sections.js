@@ -8,7 +8,7 @@ import { badge, byName, count, element, lines, show, table, time } from "./dom.j
  * @typedef {{name: string, master: ?number, masterEpoch: number,
  *   replicas: {id: number, address: string, inSync: boolean}[]}} ControllerGroup
  * @typedef {{addressCount: number, addresses: {address: string, connections: number, tlsConnections: number,
- *   software: {language: string, version: string}[], lookupsPerSecond: number, slowed: boolean}[],
+ *   watches: number, software: {language: string, version: string}[], lookupsPerSecond: number, slowed: boolean}[],
  *   missingTopics: {topic: string, count: number, lastCaller: string}[],
  *   unauthorized: {address: string, code: number, cause: string, count: number}[]}} Clients
  * @typedef {{changes: {unixMillis: number, kind: string, message: string}[]}} Changes
@@ -88,8 +88,9 @@ export function showClients({ addressCount, addresses, missingTopics, unauthoriz
       one.slowed
         ? badge("warn", `${one.lookupsPerSecond.toLocaleString()}, slowed`)
         : one.lookupsPerSecond.toLocaleString(),
-      `${one.connections}${one.tlsConnections > 0 ? ` (${one.tlsConnections} TLS)` : ""}`,
-      one.software.map(({ language, version }) => `${language} ${version}`).join(", "),
+      `${one.connections}${one.tlsConnections > 0 ? ` (${one.tlsConnections} TLS)` : ""}` +
+        (one.watches > 0 ? ", watching" : ""),
+      one.software.map(({ language, version }) => `${language} ${version}`.trim()).join(", "),
     ]);
   const missing = missingTopics.map((one) => [one.topic, one.count.toLocaleString(), one.lastCaller]);
   const refused = unauthorized.map((one) => [
