@@ -16,6 +16,7 @@ from harness.nameserver import JavaNameServer, Waypost
 from harness.sandbox import open_sandbox
 from harness.toolchain import (
     RELEASES,
+    build_agent,
     build_go_client,
     build_rust_producer,
     build_waypost,
@@ -61,6 +62,7 @@ def _prepare(options: argparse.Namespace) -> None:
         return
     if set(options.scenarios) & set(LONG_SCENARIOS):
         fetch_ecosystem()
+    build_agent()
     build_go_client()
     build_rust_producer()
     if options.subject is Waypost:

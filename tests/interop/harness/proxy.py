@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 
+from harness.agent import with_agent
 from harness.broker import CLUSTER, address_list
 from harness.jvm import Settings, java_command
 from harness.nameserver import NameServer
@@ -14,10 +15,15 @@ class Proxy:
     """It creates a topic as it boots, and exits if that gets no route."""
 
     def __init__(
-        self, sandbox: Sandbox, servers: Sequence[NameServer], settings: Settings | None = None
+        self,
+        sandbox: Sandbox,
+        servers: Sequence[NameServer],
+        settings: Settings | None = None,
+        has_agent: bool = False,
     ) -> None:
         folder, grpc, remoting = sandbox.folder("proxy"), sandbox.port(), sandbox.port()
         self.grpc_address, self.remoting_address = f"{LOOPBACK}:{grpc}", f"{LOOPBACK}:{remoting}"
+        self.remoting_port = remoting
         own: Settings = {
             "rocketMQClusterName": CLUSTER,
             "namesrvAddr": address_list(servers),
@@ -29,5 +35,6 @@ class Proxy:
         }
         (folder / "proxy.json").write_text(json.dumps({**own, **(settings or {})}))
         program = java_command(PROXY, folder, "org.apache.rocketmq.proxy.ProxyStartup", {})
+        program = with_agent(program) if has_agent else program
         self.process = sandbox.start([*program, "-pc", "proxy.json"], folder)
         self.process.wait_for_output("startup successfully")

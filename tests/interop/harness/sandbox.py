@@ -73,6 +73,9 @@ class Process:
     def freeze(self) -> None:
         self._child.send_signal(signal.SIGSTOP)
 
+    def thaw(self) -> None:
+        self._child.send_signal(signal.SIGCONT)
+
     def ask_to_stop(self) -> None:
         self._child.terminate()
 

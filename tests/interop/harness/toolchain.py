@@ -84,12 +84,13 @@ class PythonProgram:
 
 ECOSYSTEM = INTEROP / "ecosystem"
 PROXY, GRPC_JAVA, SPRING = map(JavaProgram, ("proxy", "grpc-java", "spring"))
+SPRING_LOADER = JavaProgram("spring-loader")
 GRPC_PYTHON = PythonProgram("grpc_python", "rocketmq-python-client==5.1.2")
 CPP = PythonProgram("cpp_binding", "rocketmq==0.4.4")
 
 
 def fetch_ecosystem() -> None:
-    for java in (PROXY, GRPC_JAVA, SPRING):
+    for java in (PROXY, GRPC_JAVA, SPRING, SPRING_LOADER):
         java.compile_drivers()
     for python in (GRPC_PYTHON, CPP):
         python.install()
@@ -127,6 +128,13 @@ RUST_PRODUCER = Path(_GIVEN_PRODUCER or _CARGO_TARGET / "debug" / "examples" / "
 def build_rust_producer() -> None:
     if not _GIVEN_PRODUCER:
         build_step("cargo", "build", "--example", "produce", cwd=REPOSITORY)
+
+
+AGENT = _CARGO_TARGET / "waypost-agent.jar"
+
+
+def build_agent() -> None:
+    build_step(REPOSITORY / "agent" / "build", cwd=REPOSITORY)
 
 
 def waypost_binary() -> Path:

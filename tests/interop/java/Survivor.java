@@ -38,7 +38,9 @@ public final class Survivor {
         DefaultMQPushConsumer consumer = new DefaultMQPushConsumer(group);
         consumer.setNamesrvAddr(nameServers);
         consumer.setPollNameServerInterval(Integer.getInteger("poll.millis"));
-        consumer.setHeartbeatBrokerInterval(1000);
+        consumer.setHeartbeatBrokerInterval(Integer.getInteger("heartbeat.millis", 1000));
+        consumer.setPullTimeDelayMillsWhenException(
+                Long.getLong("retry.millis", consumer.getPullTimeDelayMillsWhenException()));
         consumer.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
         consumer.subscribe(topic, "*");
         consumer.registerMessageListener(listener);
@@ -60,7 +62,7 @@ public final class Survivor {
                     System.out.println("sent " + body + " " + began + " " + System.currentTimeMillis());
                 }
             } catch (Exception e) {
-                System.err.println(body + ": " + e.getClass().getSimpleName());
+                System.err.println(body + ": " + e.getClass().getSimpleName() + " " + System.currentTimeMillis());
             }
             Thread.sleep(PAUSE_MILLIS);
         }

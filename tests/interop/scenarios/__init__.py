@@ -7,6 +7,8 @@ from harness.toolchain import RELEASES
 from harness.trial import Trial
 from scenarios.address_map import address_map
 from scenarios.admin_tool import admin_tool
+from scenarios.agent import agent
+from scenarios.agent_timing import agent_load, route_timing
 from scenarios.beside_java import beside_java
 from scenarios.cluster_test import cluster_test
 from scenarios.controller_changes import controller_changes
@@ -24,6 +26,7 @@ from scenarios.failover_timing import failover_timing
 from scenarios.helm_chart import helm_chart
 from scenarios.kv_file import kv_file
 from scenarios.lifetimes import lifetimes
+from scenarios.maintenance import maintenance
 from scenarios.messaging import messaging
 from scenarios.metrics import metrics
 from scenarios.mixed_fleet import mixed_fleet
@@ -46,6 +49,7 @@ _WITH_REAL_BROKERS = {
     "mixed-fleet": mixed_fleet,
     "mqadmin": admin_tool,
     "rust-producer": rust_producer,
+    "maintenance": maintenance,
 }
 
 SCENARIOS: dict[str, Callable[[Trial], None]] = {
@@ -56,6 +60,7 @@ SCENARIOS: dict[str, Callable[[Trial], None]] = {
     "notifications": notifications,
     "cluster-test": cluster_test,
     "tls": tls,
+    "agent": agent,
     "rust-failover": rust_failover,
     "rust-credentials": rust_credentials,
     "rust-address-server": rust_address_server,
@@ -86,4 +91,6 @@ LONG_SCENARIOS: dict[str, Callable[[Trial], None]] = {
     "mqcontroller-move-jraft": partial(controller_move, alone=True, jraft=True),
     "controller-timing": controller_timing,
     "failover-timing": failover_timing,
+    "route-timing": route_timing,
+    "agent-load": agent_load,
 }

@@ -18,7 +18,7 @@ from harness.trial import Trial
 def tls(trial: Trial) -> None:
     folder = trial.sandbox.folder("certificates")
     for name in ("server", "client", "stranger"):
-        _make_certificate(folder, name)
+        make_certificate(folder, name)
 
     def identity(side: str, name: str, trusted: str) -> Settings:
         return {
@@ -56,7 +56,7 @@ def tls(trial: Trial) -> None:
         expect(line.is_closed_by_peer(), "the server answered")
 
 
-def _make_certificate(folder: Path, name: str) -> None:
+def make_certificate(folder: Path, name: str) -> None:
     command = (
         f"openssl req -x509 -newkey rsa:2048 -nodes -days 2 -keyout {name}.key -out {name}.pem"
         f" -subj /CN={name} -addext subjectAltName=IP:{LOOPBACK}"
