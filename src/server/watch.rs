@@ -117,6 +117,9 @@ fn hex(digest: u64) -> String {
 
 /// A name that no topic can have is watched in vain, so that it does not cost the client its other topics.
 fn parse_topics(body: &[u8]) -> Result<Box<[WatchedTopic]>, Reply> {
+    if body.is_empty() {
+        return Err(Reply::error("the body names no topic"));
+    }
     let text = str::from_utf8(body).map_err(|_| Reply::error("the body is not UTF-8"))?;
     let topics = watch::lines(text).enumerate().map(|(index, line)| match line {
         _ if index == MAX_TOPICS => {

@@ -74,6 +74,7 @@ fn a_watch_replaces_the_one_before_and_its_owner_is_named() {
 fn a_watch_of_many_that_cannot_be_kept_says_why() {
     let server = TestServer::start(&[("maxRouteWatches", "1")]);
     let (mut client, mut other) = (server.connect(), server.connect());
+    client.call(Request::new(22111)).assert_refused(1, "no topic");
     client.call(Request::new(22111).body("- orders\nmail\n")).assert_refused(1, "line 2");
     client.call(watch(&unknown(0..32_769))).assert_refused(1, "at most 32768 topics");
     let digests = news(client.call(watch(&unknown(["x".repeat(100_000), String::new()]))));

@@ -84,7 +84,13 @@ final class Follower implements Runnable {
                 digests.keySet().retainAll(topics);
                 topics.stream().filter(topic -> TOPIC.matcher(topic).matches() && digests.size() < Watch.MAX_TOPICS)
                         .forEach(topic -> digests.putIfAbsent(topic, Watch.UNKNOWN));
-                watch.send(digests);
+                if (!digests.isEmpty()) {
+                    watch.send(digests);
+                }
+            }
+            if (digests.isEmpty()) {
+                Thread.sleep(TICK_MILLIS);
+                continue;
             }
             Map<String, String> changed = watch.receive(TICK_MILLIS);
             if (changed != null) {
