@@ -93,7 +93,7 @@ groups:
         expr: increase(waypost_broker_departures_total{cause="disconnected"}[10m]) > 0
         labels: { severity: warning }
         annotations:
-          summary: "A broker's connection to {{ $labels.instance }} broke; its status page says which"
+          summary: "A broker of {{ $labels.instance }} has gone without unregistering; its status page says which"
 
       - alert: WaypostDrainsDiffer
         expr: max by (job) (waypost_drains_digest) != min by (job) (waypost_drains_digest)

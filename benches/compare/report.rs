@@ -100,11 +100,12 @@ fn bursts(figures: &Figures) -> String {
                     senders,
                     accepted,
                     refused,
+                    dropped,
                     seconds,
                     heartbeat_seconds,
                     registration_seconds,
                 }) => (
-                    format!("{accepted} of {senders} accepted, {refused} refused"),
+                    format!("{accepted} of {senders} accepted, {refused} refused, {dropped} dropped"),
                     [seconds, heartbeat_seconds, registration_seconds].map(|&time| rounded(time)),
                 ),
                 Err(failure) => (failure.clone(), Default::default()),

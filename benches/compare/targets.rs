@@ -86,6 +86,7 @@ pub fn targets(figures: &Figures) -> Vec<Target> {
             AtMost(0.25),
             outcome(Handshakes, |burst| burst.heartbeat_seconds),
         ),
+        ("polling: brokers dropped", AtMost(0.0), outcome(Polling, |burst| burst.dropped as f64)),
         ("inflations: peak MB", AtMost(200.0), peak(Inflations)),
         ("inflations: a small broker waits, s", AtMost(1.0), outcome(Inflations, wait)),
     ];

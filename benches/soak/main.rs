@@ -27,10 +27,15 @@ const MORTAL_GROUPS: [usize; 4] = [1, 6, 11, 12];
 const LIFE_AND_DEATH: Duration = Duration::from_millis(700);
 
 /// Each with its number of senders. One comes in each window.
-const BURSTS: [(Burst, usize); 4] =
-    [(Burst::Registrations, 40), (Burst::Handshakes, 2000), (Burst::Inflations, 2), (Burst::Headers, 4)];
+const BURSTS: [(Burst, usize); 5] = [
+    (Burst::Registrations, 40),
+    (Burst::Polling, 40),
+    (Burst::Handshakes, 2000),
+    (Burst::Inflations, 2),
+    (Burst::Headers, 4),
+];
 
-/// Longer than the lease of the broker in [`keep_short_lease`] and than `frameTimeoutSeconds`.
+/// Longer than the lease of the broker in [`keep_short_lease`], than `frameTimeoutSeconds`, and than a poll may take.
 const PAUSE: Duration = Duration::from_secs(8);
 
 /// Growth from the run's second quarter to its last that counts as a leak.
@@ -60,7 +65,8 @@ fn main() -> Result<(), Failure> {
         command.args(["-DbindAddress=127.0.0.1", &format!("-DlistenPort={port}"), "-DframeTimeoutSeconds=5"]);
         Ok(command)
     })?;
-    let fleet = Fleet::new(Workload::TYPICAL, server.address);
+    let mut fleet = Fleet::new(Workload::TYPICAL, server.address);
+    fleet.is_lifelike = true;
     (0..fleet.workload.groups).try_for_each(|group| fleet.join(group))?;
 
     let end = Instant::now() + duration;
@@ -120,7 +126,7 @@ fn overload(server: &Process, window: Duration, end: Instant) -> Result<usize, F
     {
         let start = Instant::now();
         let outcome = burst.run(&Fleet::new(Workload::TYPICAL, server.address), senders)?;
-        if outcome.accepted + if burst == Burst::Inflations { outcome.refused } else { 0 } < senders {
+        if !burst.was_borne(&outcome) || outcome.refused > 0 && burst != Burst::Inflations {
             return Err(format!("{burst:?}: {outcome:?}").into());
         }
         server.pause(PAUSE)?;

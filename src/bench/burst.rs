@@ -15,16 +15,14 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use super::requests::BrokerRequests;
+use super::polling::PollingBroker;
+use super::requests::{BrokerRequests, REGISTRATION_TIMEOUT};
 use super::{BlockingConnection, Failure, Fleet, Generator, Pace, RouteVerifier, Workload};
 use crate::config::Settings;
 use crate::net::client_tls;
 use crate::wire::body::MASTER_ID;
 use crate::wire::code::{request, response};
 use crate::wire::{Header, frame};
-
-/// A broker's `registerBrokerTimeoutMills`.
-const PATIENCE: Duration = Duration::from_secs(24);
 
 /// A burst's groups and topics are numbered from here, so that it can hit a server that has a fleet.
 const FIRST_GROUP: usize = 10_000;
@@ -47,6 +45,8 @@ pub enum Burst {
     Inflations,
     /// 8 requests with a header of 16 MB
     Headers,
+    /// 300 registered masters each send 7 MB. Half also poll, and close their connection after 3 s, as 5.x brokers do
+    Polling,
 }
 
 #[derive(Clone, Debug, Serialize, serde::Deserialize)]
@@ -56,6 +56,9 @@ pub struct BurstOutcome {
     pub accepted: usize,
     /// Answered with an error. The rest were closed, or had no answer within a broker's 24 seconds.
     pub refused: usize,
+    /// Senders that were registered before, and that the server lacked afterwards.
+    #[serde(default)]
+    pub dropped: usize,
     pub seconds: f64,
     /// The longest waits of the small broker.
     pub heartbeat_seconds: f64,
@@ -64,7 +67,13 @@ pub struct BurstOutcome {
 
 impl Burst {
     pub fn senders(self) -> usize {
-        [200, 60, 8000, 6, 8][self as usize]
+        [200, 60, 8000, 6, 8, 300][self as usize]
+    }
+
+    /// Whether a server did all that it could. A broker that polls may give up on its registration, but must stay.
+    pub fn was_borne(self, outcome: &BurstOutcome) -> bool {
+        outcome.dropped == 0
+            && (self == Self::Polling || outcome.accepted + outcome.refused == outcome.senders)
     }
 
     /// Its brokers leave at the end. It registers `fleet` only if it makes look-ups.
@@ -83,20 +92,32 @@ impl Burst {
         let heartbeat = requests.plain(request::BROKER_HEARTBEAT, BYSTANDER_GROUP, MASTER_ID);
         let mut connections = [BlockingConnection::open(server)?, BlockingConnection::open(server)?];
         connections[1].call(&register)?;
+        let groups = FIRST_GROUP..FIRST_GROUP + senders;
+        let join =
+            |group| PollingBroker::join(group, &requests.registration(group, MASTER_ID, &body), server);
+        let registered = groups.clone().filter(|_| self == Self::Polling);
+        let mut brokers = registered.clone().map(join).collect::<Result<Vec<_>, _>>()?;
 
-        thread::scope(|scope| {
+        let outcome = thread::scope(|scope| {
             let loads: Vec<_> =
                 generators.iter_mut().map(|one| scope.spawn(|| look_up(one, is_over))).collect();
             let [beats, registers] = &mut connections;
             let waits = [(beats, &heartbeat), (registers, &register)]
                 .map(|(connection, frame)| scope.spawn(|| longest_wait(connection, frame, is_over)));
-            let sent = self.send(server, frames.iter().cycle().take(senders));
+            let sent = match self {
+                Self::Polling => PollingBroker::register_all(&mut brokers, &frames),
+                _ => self.send(server, frames.iter().cycle().take(senders)),
+            };
             is_over.store(true, Relaxed);
             loads.into_iter().try_for_each(|load| load.join().expect("a generator does not panic"))?;
             let [heartbeat, registration] = waits.map(|wait| wait.join().expect("a broker does not panic"));
             let (codes, elapsed) = sent?;
             let accepted = codes.iter().filter(|&&code| code == response::SUCCESS).count();
+            let present = fleet.names_on_server()?;
             Ok(BurstOutcome {
+                dropped: registered
+                    .filter(|&group| !present.contains(&Workload::group(group).broker_name))
+                    .count(),
                 senders,
                 accepted,
                 refused: codes.len() - accepted,
@@ -104,13 +125,20 @@ impl Burst {
                 heartbeat_seconds: heartbeat?.as_secs_f64(),
                 registration_seconds: registration?.as_secs_f64(),
             })
-        })
+        });
+        // A close that follows a long wait does not remove a broker.
+        if outcome.is_ok() && !matches!(self, Self::Handshakes | Self::Headers) {
+            for group in groups.chain([BYSTANDER_GROUP]) {
+                connections[1].call(&requests.plain(request::UNREGISTER_BROKER, group, MASTER_ID))?;
+            }
+        }
+        outcome
     }
 
     /// One for each sender, or one for all.
     fn frames(self, senders: usize, requests: &BrokerRequests) -> Result<Vec<Vec<u8>>, Failure> {
         Ok(match self {
-            Self::Registrations | Self::RegistrationsUnderLookups => {
+            Self::Registrations | Self::RegistrationsUnderLookups | Self::Polling => {
                 let workload = Workload { groups: senders, topics: senders * 10_000, ..Workload::SCATTERED };
                 let frame = |(group, topics): (usize, Vec<u32>)| {
                     let topics: Vec<_> = topics.iter().map(|topic| FIRST_TOPIC + topic).collect();
@@ -149,7 +177,7 @@ impl Burst {
             }
             let start = Instant::now();
             let calls = senders.iter_mut().map(|(socket, frame)| {
-                tokio::time::timeout(PATIENCE, async {
+                tokio::time::timeout(REGISTRATION_TIMEOUT, async {
                     match tls {
                         Some(tls) => call(tls.connect(server.ip().into(), socket).await?, frame).await,
                         None => call(socket, frame).await,

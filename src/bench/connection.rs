@@ -5,6 +5,7 @@ use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
 
 use super::Failure;
+use super::host::{Host, dial};
 use crate::wire::code::response;
 use crate::wire::{Head, Header, HeaderForm, frame};
 
@@ -13,11 +14,19 @@ const REPLY_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct BlockingConnection(TcpStream);
 
+impl From<TcpStream> for BlockingConnection {
+    fn from(stream: TcpStream) -> Self {
+        Self(stream)
+    }
+}
+
 impl BlockingConnection {
     pub fn open(server: SocketAddr) -> Result<Self, Failure> {
-        let stream = TcpStream::connect_timeout(&server, Duration::from_secs(10));
-        let stream = stream.map_err(|error| format!("cannot connect to {server}: {error}"))?;
-        stream.set_nodelay(true)?;
+        Self::open_from(None, server)
+    }
+
+    pub(super) fn open_from(host: Option<&Host>, server: SocketAddr) -> Result<Self, Failure> {
+        let stream = dial(host, server).map_err(|error| format!("cannot connect to {server}: {error}"))?;
         stream.set_read_timeout(Some(REPLY_TIMEOUT))?;
         stream.set_write_timeout(Some(REPLY_TIMEOUT))?;
         Ok(Self(stream))
@@ -31,11 +40,8 @@ impl BlockingConnection {
 
     /// Gives the body of a successful reply, or `None` for a topic that does not exist.
     pub fn call(&mut self, request: &[u8]) -> Result<Option<Vec<u8>>, Failure> {
-        self.0.write_all(request)?;
-        let mut reply = vec![0; 4];
-        self.0.read_exact(&mut reply).map_err(|error| format!("the server did not answer: {error}"))?;
-        let size = frame::announced_size(&reply, usize::MAX)?.unwrap_or_default();
-        (&self.0).take(size as u64 - 4).read_to_end(&mut reply)?;
+        self.send(request)?;
+        let reply = self.receive()?;
         let frame =
             frame::split(&reply, usize::MAX)?.ok_or("the server closed the connection within a reply")?;
         match Header::decode(&frame)? {
@@ -45,6 +51,25 @@ impl BlockingConnection {
                 Err(format!("the server answered code {code}: {:?}", remark.unwrap_or_default()).into())
             }
         }
+    }
+
+    /// After a failure the connection is of no further use.
+    pub(super) fn call_within(&mut self, request: &[u8], time: Duration) -> Result<(), Failure> {
+        self.0.set_read_timeout(Some(time))?;
+        self.call(request)?;
+        Ok(self.0.set_read_timeout(Some(REPLY_TIMEOUT))?)
+    }
+
+    pub(super) fn send(&mut self, frame: &[u8]) -> Result<(), Failure> {
+        Ok(self.0.write_all(frame)?)
+    }
+
+    pub(super) fn receive(&mut self) -> Result<Vec<u8>, Failure> {
+        let mut frame = vec![0; 4];
+        self.0.read_exact(&mut frame).map_err(|error| format!("the server did not answer: {error}"))?;
+        let size = frame::announced_size(&frame, usize::MAX)?.unwrap_or_default();
+        (&self.0).take(size as u64 - 4).read_to_end(&mut frame)?;
+        Ok(frame)
     }
 
     #[cfg(feature = "internals")]

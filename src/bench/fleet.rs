@@ -9,15 +9,17 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{RecvTimeoutError, bounded};
 use parking_lot::Mutex;
 
+use super::host::{Host, POLL_INTERVAL, POLL_TIMEOUT};
 use super::requests::BrokerRequests;
 use super::{BlockingConnection, Failure, Workload};
 use crate::net::remoting::Credentials;
 use crate::wire::body::{ClusterInfo, MASTER_ID};
 use crate::wire::code::request;
-use crate::wire::{Head, json};
+use crate::wire::json;
 
 const SLAVE_ID: i64 = 1;
-const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(30);
+/// One every 30 s.
+const POLLS_PER_HEARTBEAT: usize = 6;
 const CHURN_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Dropping it closes every connection, and a name server then forgets the brokers.
@@ -32,13 +34,32 @@ pub struct Fleet {
     /// By group and id.
     brokers: Arc<[[Broker; 2]]>,
     born: Instant,
+    /// Brokers that join also answer at their address and poll. Without it, they cost a server nothing meanwhile.
+    pub is_lifelike: bool,
 }
 
 struct Broker {
     group: usize,
     id: i64,
     /// Empty while the broker is down.
-    connection: Mutex<Option<BlockingConnection>>,
+    running: Mutex<Option<RunningBroker>>,
+}
+
+struct RunningBroker {
+    /// It is dropped first, so a server that asks after the close is refused.
+    host: Option<Host>,
+    /// `None` after a time-out, until its next call.
+    connection: Option<BlockingConnection>,
+    polls: bool,
+}
+
+impl RunningBroker {
+    fn connection(&mut self, server: SocketAddr) -> Result<&mut BlockingConnection, Failure> {
+        Ok(match &mut self.connection {
+            Some(connection) => connection,
+            closed => closed.insert(BlockingConnection::open_from(self.host.as_ref(), server)?),
+        })
+    }
 }
 
 impl Fleet {
@@ -50,20 +71,27 @@ impl Fleet {
 
     pub(crate) fn signing(workload: Workload, server: SocketAddr, credentials: Option<Credentials>) -> Self {
         let requests = BrokerRequests { credentials };
-        let pair = |group| [MASTER_ID, SLAVE_ID].map(|id| Broker { group, id, connection: Mutex::default() });
+        let pair = |group| [MASTER_ID, SLAVE_ID].map(|id| Broker { group, id, running: Mutex::default() });
         let brokers: Arc<[_]> = (0..workload.groups).map(pair).collect();
         let (beating, heartbeats) = (Arc::downgrade(&brokers), requests.clone());
-        thread::spawn(move || send_heartbeats(&beating, &heartbeats));
+        thread::spawn(move || call_regularly(&beating, &heartbeats, server));
         let topics = workload.topics_by_group();
         let revisions = (0..workload.groups).map(|_| AtomicU64::new(0)).collect();
-        Self { workload, server, requests, topics, revisions, brokers, born: Instant::now() }
+        Self {
+            workload,
+            server,
+            requests,
+            topics,
+            revisions,
+            brokers,
+            born: Instant::now(),
+            is_lifelike: false,
+        }
     }
 
     /// The broker names that the server has now.
     pub fn names_on_server(&self) -> Result<Vec<String>, Failure> {
-        let question =
-            BlockingConnection::frame(Head::request(request::GET_BROKER_CLUSTER_INFO, 0, &[]), &[]);
-        let body = BlockingConnection::open(self.server)?.call(&question)?.unwrap_or_default();
+        let body = BlockingConnection::open(self.server)?.call(&BrokerRequests::poll())?.unwrap_or_default();
         Ok(json::parse::<ClusterInfo>(&body)?.broker_addr_table.into_keys().collect())
     }
 
@@ -86,17 +114,21 @@ impl Fleet {
         self.call(group, MASTER_ID, frame)
     }
 
-    /// Closes a group's connections without unregistering.
+    /// Closes a group's ports and connections without unregistering.
     #[cfg(feature = "internals")]
     pub fn kill(&self, group: usize) {
-        self.brokers[group].iter().for_each(|broker| *broker.connection.lock() = None);
+        self.brokers[group].iter().for_each(|broker| *broker.running.lock() = None);
     }
 
     /// Unregisters every broker that is up.
     pub fn leave(&self) -> Result<(), Failure> {
-        for Broker { group, id, connection } in self.brokers.as_flattened() {
-            if let Some(mut connection) = connection.lock().take() {
-                connection.call(&self.requests.plain(request::UNREGISTER_BROKER, *group, *id))?;
+        for Broker { group, id, running } in self.brokers.as_flattened() {
+            if let Some(mut broker) = running.lock().take() {
+                broker.connection(self.server)?.call(&self.requests.plain(
+                    request::UNREGISTER_BROKER,
+                    *group,
+                    *id,
+                ))?;
             }
         }
         Ok(())
@@ -137,24 +169,34 @@ impl Fleet {
     }
 
     fn call(&self, group: usize, id: i64, frame: &[u8]) -> Result<(), Failure> {
-        let mut connection = self.brokers[group][id as usize].connection.lock();
-        let connection = match &mut *connection {
-            Some(connection) => connection,
-            down => down.insert(BlockingConnection::open(self.server)?),
-        };
-        connection.call(frame).map(drop)
+        let mut running = self.brokers[group][id as usize].running.lock();
+        let broker = running.get_or_insert_with(|| RunningBroker {
+            host: self.is_lifelike.then(|| Host::start(group, id, self.server)).flatten(),
+            connection: None,
+            polls: self.is_lifelike,
+        });
+        broker.connection(self.server)?.call(frame).map(drop)
     }
 }
 
 /// Ends in the first round after the fleet is dropped.
-fn send_heartbeats(brokers: &Weak<[[Broker; 2]]>, requests: &BrokerRequests) {
-    loop {
-        thread::sleep(HEARTBEAT_INTERVAL);
+fn call_regularly(brokers: &Weak<[[Broker; 2]]>, requests: &BrokerRequests, server: SocketAddr) {
+    for round in 1usize.. {
+        thread::sleep(POLL_INTERVAL);
         let Some(brokers) = brokers.upgrade() else { return };
-        for Broker { group, id, connection } in brokers.as_flattened() {
+        for Broker { group, id, running } in brokers.as_flattened() {
             // A broker that is busy registering needs no heartbeat, and a lost one shows as a wrong route.
-            if let Some(Some(connection)) = connection.try_lock().as_deref_mut() {
-                let _ = connection.call(&requests.plain(request::BROKER_HEARTBEAT, *group, *id));
+            let mut running = running.try_lock();
+            let Some(Some(broker)) = running.as_deref_mut() else { continue };
+            if round.is_multiple_of(POLLS_PER_HEARTBEAT) {
+                let heartbeat = requests.plain(request::BROKER_HEARTBEAT, *group, *id);
+                let _ = broker.connection(server).and_then(|connection| connection.call(&heartbeat));
+            }
+            let poll = |connection: &mut BlockingConnection| {
+                connection.call_within(&BrokerRequests::poll(), POLL_TIMEOUT)
+            };
+            if broker.polls && broker.connection(server).and_then(poll).is_err() {
+                broker.connection = None;
             }
         }
     }

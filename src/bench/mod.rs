@@ -7,6 +7,8 @@ mod burst;
 mod connection;
 mod fleet;
 mod generator;
+mod host;
+mod polling;
 mod requests;
 mod verifier;
 mod workload;

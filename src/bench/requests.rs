@@ -1,10 +1,17 @@
 //! The frames that a made-up broker sends.
 
+use std::time::Duration;
+
 use super::{BlockingConnection, Workload};
 use crate::net::remoting::{Credentials, Request};
 use crate::wire::Head;
 use crate::wire::code::request;
 use crate::wire::registration::{checksum, is_compressed};
+
+/// A broker's `registerBrokerTimeoutMills`.
+pub const REGISTRATION_TIMEOUT: Duration = Duration::from_secs(24);
+/// All other requests have 0.
+pub const POLL_OPAQUE: i32 = 1;
 
 #[derive(Clone)]
 pub struct BrokerRequests {
@@ -19,6 +26,10 @@ impl BrokerRequests {
             .field("compressed", is_compressed(body))
             .field("enableActingMaster", false);
         self.frame(request.body(body.to_vec()), group, id)
+    }
+
+    pub fn poll() -> Vec<u8> {
+        BlockingConnection::frame(Head::request(request::GET_BROKER_CLUSTER_INFO, POLL_OPAQUE, &[]), &[])
     }
 
     /// A request that only names its sender.

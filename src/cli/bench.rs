@@ -125,7 +125,7 @@ pub(super) fn run(arguments: &Arguments) -> Outcome<ExitCode> {
         let text =
             if arguments.json { serde_json::to_string(&outcome)? + "\n" } else { burst_table(&outcome) };
         io::stdout().write_all(text.as_bytes())?;
-        return Ok(ExitCode::from(u8::from(outcome.accepted + outcome.refused < outcome.senders)));
+        return Ok(ExitCode::from(u8::from(!burst.was_borne(&outcome))));
     }
     let tally = measure(arguments, &fleet)?;
     let summary = summarize(arguments, fleet.workload, &tally);
@@ -246,10 +246,18 @@ fn table(summary: &Summary) -> String {
 }
 
 fn burst_table(outcome: &BurstOutcome) -> String {
-    let BurstOutcome { senders, accepted, refused, seconds, heartbeat_seconds, registration_seconds } =
-        outcome;
+    let BurstOutcome {
+        senders,
+        accepted,
+        refused,
+        dropped,
+        seconds,
+        heartbeat_seconds,
+        registration_seconds,
+    } = outcome;
     format!(
         "senders       {accepted} accepted, {refused} refused, {} closed or unanswered, in {seconds:.1} s\n\
+         dropped       {dropped} that were registered\n\
          small broker  waited up to {heartbeat_seconds:.3} s for a heartbeat and {registration_seconds:.3} s for a registration\n",
         senders - accepted - refused
     )

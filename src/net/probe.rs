@@ -7,9 +7,9 @@ use super::remoting::{Error, Response};
 /// A connection that was kept may have been reset, and a process that is dying may still accept one more.
 const TRIES: usize = 3;
 
-pub(crate) enum Probe {
+pub(crate) enum Probe<Reply = Response> {
     /// With any code: a broker answers a request that it does not know, or does not allow, as quickly as any other.
-    Answered(Response),
+    Answered(Reply),
     /// Nothing listens there, so the process is gone.
     Refused,
     /// The process is frozen, or its host is gone, or the fault is in the network or at this end.
@@ -17,7 +17,9 @@ pub(crate) enum Probe {
 }
 
 /// `call` sends the request, and limits the time for it.
-pub(crate) async fn probe<Call: Future<Output = Result<Response, Error>>>(call: impl Fn() -> Call) -> Probe {
+pub(crate) async fn probe<Reply, Call: Future<Output = Result<Reply, Error>>>(
+    call: impl Fn() -> Call,
+) -> Probe<Reply> {
     use ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionRefused, ConnectionReset, UnexpectedEof};
     let mut tries = 1;
     loop {

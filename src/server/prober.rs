@@ -10,9 +10,10 @@ use rustls::ClientConfig;
 use tokio::sync::Notify;
 
 use crate::config::Settings;
-use crate::net::remoting::{Remoting, Request, Resolver};
+use crate::net::remoting::{Line, Resolver};
 use crate::net::{Probe, client_tls, host_and_port, probe};
 use crate::routes::{Answer, LeaseKey, Sender};
+use crate::util::throttled;
 use crate::wire::code::{request, response};
 
 pub struct Prober {
@@ -25,10 +26,7 @@ pub struct Prober {
 }
 
 /// The way to one broker. It keeps its connection, since a broker logs each new one.
-pub struct BrokerLine {
-    address: String,
-    remoting: Remoting,
-}
+pub struct BrokerLine(Line);
 
 impl Prober {
     pub fn new(settings: &Settings) -> Self {
@@ -74,7 +72,7 @@ impl Prober {
         };
         let target = found.iter().find(|found| self.is_one_host(found.ip().to_canonical(), sender.host))?;
         let tls = self.tls.clone().filter(|_| self.is_always_tls || sender.is_tls);
-        Some(BrokerLine { address: target.to_string(), remoting: Remoting::for_short_replies(tls) })
+        Some(BrokerLine(Line::new(*target, tls, request::PROBE)))
     }
 
     fn is_one_host(&self, one: IpAddr, other: IpAddr) -> bool {
@@ -93,12 +91,15 @@ impl Prober {
 
 impl BrokerLine {
     pub async fn ask(&self, time: Duration) -> Answer {
-        match probe(|| self.remoting.call(&self.address, Request::new(request::PROBE), time)).await {
+        match probe(|| self.0.call(time)).await {
             // A 4.x broker with access control does so, and logs a stack trace.
-            Probe::Answered(answer) if answer.code == response::SYSTEM_ERROR => Answer::Complaint,
+            Probe::Answered(response::SYSTEM_ERROR) => Answer::Complaint,
             Probe::Answered(_) => Answer::Given,
             Probe::Refused => Answer::Refused,
-            Probe::Silent(_) => Answer::Missing,
+            Probe::Silent(error) => {
+                throttled!(DEBUG, "a broker was asked in vain: {:?}", error.to_string());
+                Answer::Missing
+            }
         }
     }
 }

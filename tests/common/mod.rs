@@ -5,6 +5,7 @@
 mod broker;
 mod client;
 mod message;
+mod port;
 
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 pub use broker::Broker;
 pub use client::{Client, connect_from};
 pub use message::{Reply, Request, json_of};
+pub use port::BrokerPort;
 use tempfile::TempDir;
 use waypost::{Config, Server};
 

@@ -52,6 +52,15 @@ fn a_server_with_brokers_is_refused_unless_told_and_wrong_routes_are_not_counted
 }
 
 #[test]
+fn a_burst_of_polling_brokers_counts_those_dropped_and_leaves_nothing_behind() {
+    let (home, server) = (Home::new(), TestServer::start(&[]));
+    let flags = ["bench", "--burst=polling", "--senders=1", "--json", "-n", &server.address().to_string()];
+    assert_eq!(run(home.command(WAYPOST).args(flags)), 0, "{}", home.read("stderr"));
+    assert_eq!(summary(&home)["dropped"], 0);
+    assert_eq!(server.connect().call(Request::new(206)).body, br#"{"topicList":[]}"#);
+}
+
+#[test]
 fn a_burst_of_handshakes_is_answered_in_full_beside_a_small_broker() {
     let home = Home::new();
     let flags = ["bench", "--burst=handshakes", "--senders=100", "--json", "-Dtls.config.file=/dev/null"];

@@ -60,7 +60,7 @@ def _prepare(options: argparse.Namespace) -> None:
         release.compile_drivers()
     if options.record:
         return
-    if set(options.scenarios) & set(LONG_SCENARIOS):
+    if set(options.scenarios) & {"ecosystem", "failover-timing"}:
         fetch_ecosystem()
     build_agent()
     build_go_client()

@@ -11,6 +11,7 @@ mod clients;
 mod diff;
 mod drains;
 mod http;
+mod liveness;
 mod metrics;
 mod peers;
 mod problems;

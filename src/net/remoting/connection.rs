@@ -55,18 +55,14 @@ impl Drop for Waiting<'_> {
 }
 
 impl Connection {
-    pub fn new(
-        address: &str,
-        stream: impl AsyncRead + AsyncWrite + Send + 'static,
-        max_reply_bytes: usize,
-    ) -> Self {
+    pub fn new(address: &str, stream: impl AsyncRead + AsyncWrite + Send + 'static) -> Self {
         let (outbox, mut queued) = mpsc::channel(MAX_QUEUED_FRAMES);
         let calls = Arc::<Calls>::default();
         let (address, shared) = (address.to_owned(), calls.clone());
         let task = Task::spawn(async move {
             let (reader, writer) = tokio::io::split(stream);
             let failure = tokio::select! {
-                Err(error) = read_replies(reader, &address, &shared, max_reply_bytes) => error,
+                Err(error) = read_replies(reader, &address, &shared) => error,
                 Err(error) = write_requests(writer, &mut queued, &shared) => error,
             };
             // Dropping `queued` then tells every caller.
@@ -138,23 +134,18 @@ async fn write_requests(
     }
 }
 
-async fn read_replies(
-    mut reader: impl AsyncRead + Unpin,
-    address: &str,
-    calls: &Calls,
-    max_bytes: usize,
-) -> io::Result<()> {
+async fn read_replies(mut reader: impl AsyncRead + Unpin, address: &str, calls: &Calls) -> io::Result<()> {
     static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
     let number = CONNECTIONS.fetch_add(1, Ordering::Relaxed);
     let unusable = |error| io::Error::new(ErrorKind::InvalidData, format!("not a RocketMQ reply: {error}"));
     let mut input = Vec::new();
     loop {
-        input.reserve(READ_BYTES.min(max_bytes / 8));
+        input.reserve(READ_BYTES);
         if reader.read_buf(&mut input).await? == 0 {
             return Err(io::Error::new(ErrorKind::UnexpectedEof, "the peer closed it"));
         }
         let mut used = 0;
-        while let Some(frame) = frame::split(&input[used..], max_bytes).map_err(unusable)? {
+        while let Some(frame) = frame::split(&input[used..], MAX_REPLY_BYTES).map_err(unusable)? {
             used += frame.size();
             let header = Header::decode(&frame).map_err(unusable)?;
             // A broker's own requests concern consumers and transactions, which this client has none of.

@@ -4,6 +4,7 @@ mod acl;
 mod command;
 mod connection;
 mod error;
+mod line;
 mod resolver;
 
 use std::collections::HashMap;
@@ -23,6 +24,7 @@ pub(crate) use self::command::{Request, Response};
 use self::connection::Connection;
 pub(crate) use self::connection::MAX_REPLY_BYTES;
 pub(crate) use self::error::Error;
+pub(crate) use self::line::Line;
 pub(crate) use self::resolver::Resolver;
 use super::host_and_port;
 use crate::wire::code::response;
@@ -30,8 +32,6 @@ use crate::wire::code::response;
 const CONNECT_TIME: Duration = Duration::from_secs(3);
 /// Peers choose the addresses that are dialled, so their number needs a limit.
 const MAX_CONNECTIONS: usize = 4096;
-/// Enough for a refusal that quotes an exception.
-const MAX_SHORT_REPLY_BYTES: usize = 4096;
 
 /// Keeps one connection to each address. Clones share them, and the last to be dropped closes them.
 #[derive(Clone, Default)]
@@ -42,7 +42,6 @@ struct Pool {
     tls: Option<TlsConnector>,
     credentials: Option<Credentials>,
     resolver: Resolver,
-    has_short_replies: bool,
     /// In place of [`MAX_CONNECTIONS`].
     limit: Option<usize>,
     slots: Mutex<HashMap<String, Slot>>,
@@ -61,11 +60,6 @@ impl Remoting {
     pub fn for_fleet(tls: Option<Arc<rustls::ClientConfig>>, brokers: usize) -> Self {
         let limit = Some(brokers.max(MAX_CONNECTIONS));
         Self(Arc::new(Pool { tls: tls.map(TlsConnector::from), limit, ..Pool::default() }))
-    }
-
-    /// For a peer that could otherwise make the server hold a long reply, on each of thousands of connections.
-    pub fn for_short_replies(tls: Option<Arc<rustls::ClientConfig>>) -> Self {
-        Self(Arc::new(Pool { tls: tls.map(TlsConnector::from), has_short_replies: true, ..Pool::default() }))
     }
 
     /// Any code is a response. `limit` covers dialling too, and the one retry after `GO_AWAY`.
@@ -155,9 +149,8 @@ impl Remoting {
         let (host, port) = host_and_port(address).ok_or_else(|| io::Error::other("it is not host:port"))?;
         let stream = TcpStream::connect(&*self.0.resolver.resolve(host, port).await?).await?;
         stream.set_nodelay(true)?;
-        let limit = if self.0.has_short_replies { MAX_SHORT_REPLY_BYTES } else { MAX_REPLY_BYTES };
-        let Some(tls) = &self.0.tls else { return Ok(Connection::new(address, stream, limit)) };
+        let Some(tls) = &self.0.tls else { return Ok(Connection::new(address, stream)) };
         let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
-        Ok(Connection::new(address, tls.connect(name, stream).await?, limit))
+        Ok(Connection::new(address, tls.connect(name, stream).await?))
     }
 }

@@ -36,10 +36,10 @@ impl Seats {
         settings.max_connections.min(self.usual_descriptors().saturating_sub(self.questions.used()))
     }
 
-    /// Questions take only descriptors that are free, and leave two thirds to brokers' and clients' connections.
+    /// Questions leave the last third of the descriptors to clients.
     pub fn take_for_question(&self) -> Option<Charge> {
-        let (questions, all) = (self.questions.used(), self.usual_descriptors());
-        (questions < all / 3 && questions + self.taken.used() < all).then(|| self.questions.charge(1))
+        let used = self.questions.used() + self.taken.used();
+        (used < self.usual_descriptors() / 3 * 2).then(|| self.questions.charge(1))
     }
 
     fn usual_descriptors(&self) -> usize {

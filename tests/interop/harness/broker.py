@@ -7,6 +7,7 @@ from pathlib import Path
 
 from harness.checks import wait_until
 from harness.connection import call_once
+from harness.far_host import FAR, NEAR, FarHost
 from harness.jvm import NO_TLS, Settings, java_command, properties_text
 from harness.nameserver import NameServer
 from harness.registration import Queues, topic_config_table
@@ -21,6 +22,7 @@ BROKER_NAME = "broker-a"
 _GET_RUNTIME_INFO = 28
 _GET_MAX_OFFSET = 30
 _NEW_TOPIC = Queues(read=4, write=4)
+_ACCOUNTS = "accounts:\n- accessKey: tester-key\n  secretKey: tester-secret\n"
 
 _SMALL_AND_PATIENT: Settings = {
     "mappedFileSizeCommitLog": 8 << 20,
@@ -64,30 +66,38 @@ class Broker:
         broker_id: int = 0,
         topics: Sequence[str] = (),
         properties: Settings | None = None,
+        host: FarHost | None = None,
     ) -> None:
         self._servers = servers
         self.port = sandbox.port()
         self.id = broker_id
-        self.address = f"{LOOPBACK}:{self.port}"
-        folder = sandbox.folder(f"broker-{release.version}")
+        own, near = (FAR, NEAR) if host else (LOOPBACK, LOOPBACK)
+        self.address = f"{own}:{self.port}"
+        folder = self._folder = sandbox.folder(f"broker-{release.version}")
         identity: Settings = {
             "brokerClusterName": CLUSTER,
             "brokerName": BROKER_NAME,
             "brokerId": broker_id,
             "brokerRole": "SLAVE" if broker_id else "ASYNC_MASTER",
-            "brokerIP1": LOOPBACK,
-            "brokerIP2": LOOPBACK,
-            "bindAddress": LOOPBACK,
+            "brokerIP1": own,
+            "brokerIP2": own,
+            "bindAddress": own,
             "listenPort": self.port,
             "haListenPort": self.port + 1,
-            "namesrvAddr": address_list(servers),
+            "namesrvAddr": address_list(servers).replace(LOOPBACK, near),
         }
         config = folder / "broker.conf"
         config.write_text(properties_text({**identity, **_SMALL_AND_PATIENT, **(settings or {})}))
         _store_topics(folder, topics)
         main = "org.apache.rocketmq.broker.BrokerStartup"
         properties = {**NO_TLS, **_FULL_DISK, **(properties or {})}
-        command = java_command(release, folder, main, properties)
+        command = [
+            *(host.launcher if host else []),
+            *java_command(release, folder, main, properties),
+        ]
+        # With `aclEnable`, a 4.x broker does not check anything without it.
+        self.acl_file = folder / "conf" / "plain_acl.yml"
+        self.acl_file.write_text(_ACCOUNTS)
         self._launch = partial(sandbox.start, [*command, "-c", config], folder)
         self.start()
 
@@ -100,6 +110,18 @@ class Broker:
             lambda: all(s.members(BROKER_NAME).get(self.id) == self.address for s in self._servers),
             f"broker {self.id} has registered",
         )
+
+    @property
+    def log(self) -> str:
+        """Warnings, or what the property `log.level` says."""
+        return (self._folder / "warnings.log").read_text(errors="replace")
+
+    def complaints(self, start: int) -> list[str]:
+        """The lines from that place in the log on that could be about a stranger's request."""
+        signs = (" WARN ", " ERROR ", " RocketmqRemoting ", "Audit", "22100")
+        # In each second that had any request, a 5.x broker lists their codes there.
+        lines = (line for line in self.log[start:].splitlines() if " RocketmqTraffic " not in line)
+        return [line for line in lines if any(sign in line for sign in signs)]
 
     def has_statistics(self) -> bool:
         """A 4.9 broker fails this request until it has taken its first sample."""

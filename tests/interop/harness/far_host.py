@@ -30,6 +30,12 @@ class FarHost:
         """While it is down, what is sent to the host vanishes."""
         ip(self.launcher, f"link set far {'up' if is_up else 'down'}")
 
+    def reject(self, port: int) -> None:
+        """Its firewall refuses connections to this port from now on."""
+        rule = f"type filter hook input priority 0; tcp dport {port} reject;"
+        table = f"table inet wall {{ chain input {{ {rule} }}; }}\n"
+        subprocess.run([*self.launcher, "nft", "-f", "-"], input=table, text=True, check=True)
+
 
 def ip(launcher: list[str], command: str) -> None:
     subprocess.run([*launcher, "ip", *command.split()], check=True)

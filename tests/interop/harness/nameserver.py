@@ -1,6 +1,7 @@
 """A NameServer under test: the official one, or Waypost."""
 
 import shutil
+import subprocess
 from abc import ABC, abstractmethod
 from contextlib import closing
 from typing import Any
@@ -87,6 +88,11 @@ class JavaNameServer(NameServer):
 class Waypost(NameServer):
     def _program(self) -> list[str]:
         return [str(waypost_binary()), *property_flags(self._properties)]
+
+    def problems(self) -> str:
+        """What `waypost status` prints."""
+        command = [str(waypost_binary()), "status", "-n", self.address]
+        return subprocess.run(command, capture_output=True, text=True).stdout
 
 
 class JavaMqController(NameServer):

@@ -11,7 +11,7 @@ from harness.controller import Controllers
 from harness.jvm import Settings, java_command
 from harness.nameserver import NameServer
 from harness.sandbox import Process, Sandbox
-from harness.toolchain import V5
+from harness.toolchain import V5, Release
 
 TOPIC = "survivors"
 
@@ -119,11 +119,11 @@ class ReplicaPair:
 
 
 def start_survivor(
-    sandbox: Sandbox, servers: str, properties: Settings, reads: bool = False
+    sandbox: Sandbox, servers: str, properties: Settings, reads: bool = False, release: Release = V5
 ) -> Process:
     """Each consumer is in a group of its own, and so reads from the start."""
     folder = sandbox.folder("reader" if reads else "survivor")
-    program = java_command(V5, folder, "Survivor", properties)
+    program = java_command(release, folder, "Survivor", properties)
     return sandbox.start([*program, servers, TOPIC, *([folder.name] if reads else [])], folder)
 
 

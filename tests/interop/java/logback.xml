@@ -6,7 +6,7 @@
       <pattern>%d %level %logger %message%n</pattern>
     </encoder>
   </appender>
-  <root level="WARN">
+  <root level="${log.level:-WARN}">
     <appender-ref ref="file"/>
   </root>
 </configuration>

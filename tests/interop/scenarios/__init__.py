@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from functools import partial
 
-from harness.toolchain import RELEASES
+from harness.toolchain import RELEASES, V4, V5
 from harness.trial import Trial
 from scenarios.address_map import address_map
 from scenarios.admin_tool import admin_tool
 from scenarios.agent import agent
 from scenarios.agent_timing import agent_load, route_timing
+from scenarios.asking import asking, asking_cost
 from scenarios.beside_java import beside_java
+from scenarios.broker_faults import broker_faults, graceful_stop
 from scenarios.cluster_test import cluster_test
 from scenarios.controller_changes import controller_changes
 from scenarios.controller_differential import controller_differential
@@ -75,6 +77,8 @@ SCENARIOS: dict[str, Callable[[Trial], None]] = {
         for name, scenario in _WITH_REAL_BROKERS.items()
         for release in RELEASES
     },
+    "graceful-stop": graceful_stop,
+    "broker-faults-5": partial(broker_faults, release=V5),
     "controller-differential": controller_differential,
     "controller-failover": controller_failover,
     "controller-move": controller_move,
@@ -93,4 +97,9 @@ LONG_SCENARIOS: dict[str, Callable[[Trial], None]] = {
     "failover-timing": failover_timing,
     "route-timing": route_timing,
     "agent-load": agent_load,
+    "broker-faults-4": partial(broker_faults, release=V4),
+    "broker-faults-timing": partial(broker_faults, release=V5, beside_java=True),
+    "asking-5": partial(asking, release=V5),
+    "asking-4": partial(asking, release=V4),
+    "asking-cost": asking_cost,
 }

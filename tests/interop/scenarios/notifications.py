@@ -42,7 +42,8 @@ class _Member:
 
 
 def notifications(trial: Trial) -> None:
-    server = trial.start_subject({"notifyMinBrokerIdChanged": True})
+    # The members take every frame for a notice, so they must not be asked.
+    server = trial.start_subject({"notifyMinBrokerIdChanged": True, "brokerSilenceMillis": 0})
     master, first, second = (_Member(trial.sandbox, broker_id) for broker_id in range(3))
     master_line = server.connect()
     for slave in (first, second):
