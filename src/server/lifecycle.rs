@@ -1,7 +1,6 @@
 //! The phases of a server that all its threads follow: not yet ready, serving, sending clients away, stopped.
 
 use std::any::Any;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -11,13 +10,15 @@ use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
 use crate::config::Settings;
+use crate::routes::ConnectionId;
 use crate::util::unix_millis;
 
 pub struct Lifecycle {
     pub started: Instant,
     pub started_unix_millis: u64,
     pub opened: OnceLock<PortOpened>,
-    sending_away: AtomicBool,
+    /// Set when a graceful shutdown begins, to the last connection that had come by then.
+    sending_away: OnceLock<ConnectionId>,
     /// Set on a stop, with the failure that caused it, if one did.
     stopped: SetOnce<Option<String>>,
     /// Disconnects on a stop, which wakes the threads that select on it.
@@ -42,7 +43,7 @@ impl Lifecycle {
             started: Instant::now(),
             started_unix_millis: unix_millis(),
             opened: OnceLock::new(),
-            sending_away: AtomicBool::new(false),
+            sending_away: OnceLock::new(),
             stopped: SetOnce::new(),
             stop_signal,
             stop_sender: Mutex::new(Some(sender)),
@@ -76,14 +77,19 @@ impl Lifecycle {
         !settings.need_wait_for_service || settings.cluster_test || self.seconds_to_register(settings) == 0
     }
 
-    /// Begins a graceful shutdown: idle clients are closed from now on, and watches get `GO_AWAY`.
-    pub fn send_clients_away(&self) {
-        self.sending_away.store(true, Ordering::Relaxed);
+    /// Begins a graceful shutdown: the clients up to `last` are closed once idle, and watches get `GO_AWAY`.
+    pub fn send_clients_away(&self, last: ConnectionId) {
+        self.sending_away.get_or_init(|| last);
+    }
+
+    /// A client that comes later may be starting, and has no route to fall back on. It is served to the end.
+    pub fn sends_away(&self, connection: ConnectionId) -> bool {
+        self.sending_away.get().is_some_and(|&last| connection <= last)
     }
 
     #[inline]
     pub fn is_sending_away(&self) -> bool {
-        self.sending_away.load(Ordering::Relaxed)
+        self.sending_away.get().is_some()
     }
 
     /// Tells every thread to end. Only the first call counts.

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::name_server::NameServer;
 use super::threads::Threads;
+use crate::routes::ConnectionId;
 
 /// A running name server. Dropping it closes its port and its connections, and ends its threads.
 ///
@@ -62,7 +63,8 @@ impl Server {
                 "sending clients away for {} s before stopping",
                 settings.shutdown_wait_time_seconds
             );
-            self.threads.lifecycle.send_clients_away();
+            let last = ConnectionId(self.name_server.metrics.accepted_connections.get());
+            self.threads.lifecycle.send_clients_away(last);
             self.wait_for_failure(Duration::from_secs(settings.shutdown_wait_time_seconds));
         }
     }

@@ -116,14 +116,17 @@ fn stopping_closes_the_connections_and_the_port() {
 
 #[test]
 fn a_graceful_stop_closes_idle_clients_and_serves_routes_to_the_end() {
-    let server = TestServer::start(&[("enableShutdownGracefully", "true"), ("shutdownWaitTimeSeconds", "6")]);
+    let server = TestServer::start(&[("enableShutdownGracefully", "true"), ("shutdownWaitTimeSeconds", "8")]);
     let (address, mut broker) = (server.address(), server.join(&Broker::master("a", ["orders"])));
     let mut idle = server.connect();
     assert_eq!(idle.groups_of("orders"), ["a"]);
     let stopping = thread::spawn(|| server.server.stop());
     idle.assert_closed();
-    broker.call(Request::new(106).with("version", 513)).assert_success();
-    Client::connect(address).call(Request::route("orders").with("version", 513)).assert_success();
+    let mut starting = Client::connect(address);
+    assert_eq!(starting.groups_of("orders"), ["a"]);
+    thread::sleep(std::time::Duration::from_millis(2500));
+    broker.call(Request::new(106)).assert_success();
+    assert_eq!(starting.groups_of("orders"), ["a"]);
     stopping.join().unwrap();
     broker.assert_closed();
 }

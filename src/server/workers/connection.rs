@@ -310,7 +310,7 @@ impl Connection {
         }
         let is_waiting = !self.output.is_empty() || self.jobs.as_ref().is_some_and(|jobs| !jobs.is_idle());
         let is_done = !is_waiting && !self.is_broker() && now - self.last_active >= IDLE_TIME_WHILE_STOPPING;
-        if is_done && context.server.lifecycle.is_sending_away() {
+        if is_done && self.activity.software.is_some() && context.server.lifecycle.sends_away(self.id) {
             return Err(CloseReason::Stopping);
         }
         if settings.idle_timeout().is_some_and(|timeout| now - self.last_active >= timeout) {

@@ -133,9 +133,7 @@ def asking_cost(trial: Trial) -> None:
             pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
             megabytes = pages * resource.getpagesize() / 1e6
             print(f"          {own + kernel:.1%} of a core, {kernel:.1%} in the kernel")
-            print(
-                f"          {rate:.0f} answers a second, {megabytes:.0f} MB"
-            )
+            print(f"          {rate:.0f} answers a second, {megabytes:.0f} MB")
             expect_in("no problems", server.problems()[:1000])
             descriptors = len(list(Path(f"/proc/{pid}/fd").iterdir()))
             expect_equal(descriptors > _FLEET, silence > 0, "each broker has a connection")
