@@ -3,17 +3,19 @@
 use std::env;
 use std::error::Error;
 use std::io::{self, ErrorKind, Write};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use futures_util::future::join_all;
 use serde::Serialize;
+use tokio::time::timeout;
 
 use super::settings::Overrides;
 use crate::client::{CALL_TIME, Client, ClientConfig, Discovery, NameServers, read_route};
 use crate::config::Config;
-use crate::net::remoting::{Credentials, Remoting, Request, Response};
-use crate::net::{AccessKeys, Role, client_tls};
+use crate::net::remoting::{Credentials, Remoting, Request, Resolver, Response};
+use crate::net::{AccessKeys, Role, client_tls, host_and_port};
 use crate::util::followed_file::read_text;
 use crate::wire::body::Route;
 use crate::wire::code::request;
@@ -124,11 +126,20 @@ impl CallOptions {
 }
 
 impl Servers {
+    /// A name with several addresses stands for as many servers.
     pub async fn addresses(&self) -> Outcome<Vec<String>> {
-        Ok(match self.discovery()? {
+        let listed = match self.discovery()? {
             Discovery::List(addresses) => addresses,
             Discovery::AddressServer(server) => server.fetch().await?,
-        })
+        };
+        let resolver = Resolver::default();
+        let expand = async |address: String| {
+            let (host, port) = host_and_port(&address).expect("the list was checked");
+            // If the look-up fails, so does the call, which then says why.
+            let found = timeout(CALL_TIME, resolver.resolve(host, port)).await.ok().and_then(Result::ok);
+            servers_behind(host, found.unwrap_or_default()).unwrap_or_else(|| vec![address.clone()])
+        };
+        Ok(join_all(listed.into_iter().map(expand)).await.concat())
     }
 
     /// For a question that any one of them can answer.
@@ -176,9 +187,32 @@ impl Servers {
     }
 }
 
+/// `None` if there is at most one. IPv6 counts only without IPv4, since a host with both is still one server.
+fn servers_behind(name: &str, mut found: Vec<SocketAddr>) -> Option<Vec<String>> {
+    found.sort();
+    found.dedup();
+    let first = *found.first()?;
+    found.retain(|address| address.is_ipv4() == first.is_ipv4());
+    (found.len() > 1).then(|| found.iter().map(|address| format!("{name}/{address}")).collect())
+}
+
 pub fn block_on<T>(command: impl Future<Output = Outcome<T>>) -> Outcome<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(command);
     runtime.shutdown_background(); // A name look-up may still hang.
     outcome
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_stands_for_each_address_of_one_family() {
+        let behind =
+            |found: &str| servers_behind("ns", found.split(' ').map(|one| one.parse().unwrap()).collect());
+        assert_eq!(behind("[::1]:1 127.0.0.1:1 127.0.0.1:1"), None);
+        assert_eq!(behind("127.0.0.2:1 [::1]:1 127.0.0.1:1").unwrap(), ["ns/127.0.0.1:1", "ns/127.0.0.2:1"]);
+        assert_eq!(behind("[::1]:1 [::2]:1").unwrap(), ["ns/[::1]:1", "ns/[::2]:1"]);
+    }
 }

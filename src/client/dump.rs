@@ -1,4 +1,5 @@
-//! All that one name server knows, read over the stock protocol and, from a Waypost, its own. Warm start copies it, and `diff` compares it.
+//! All that one name server knows, read over the stock protocol and, from a Waypost, its own.
+//! A warm start from a Java server copies it, and `diff` compares it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use twox_hash::XxHash3_128;
 
 use super::Error;
 use super::name_servers::{CALL_TIME, LIST_TIME, read_route, read_topics};
-use crate::net::remoting::{Remoting, Request, Response};
+use crate::net::remoting::{Pages, Remoting, Request, Response};
 use crate::wire::body::{ClusterInfo, KvList, ORDER_TOPIC_NAMESPACE, Route};
 use crate::wire::code::{request, response};
 use crate::wire::state::ServerState;
@@ -39,8 +40,7 @@ impl ServerDump {
         Self { remoting: remoting.clone(), address: address.to_owned(), ..Self::default() }
     }
 
-    /// Says whether the server has surely not restarted since the last time.
-    pub async fn read_brokers(&mut self) -> Result<bool, Error> {
+    pub async fn read_brokers(&mut self) -> Result<(), Error> {
         let reply = self.call(unmapped(request::GET_BROKER_CLUSTER_INFO)).await?.success()?;
         // Java logs an error for each request that it does not know.
         let is_same_stock_server = self.state.is_none() && self.connection == Some(reply.connection);
@@ -48,11 +48,8 @@ impl ServerDump {
             true => None,
             false => self.call(Request::new(request::GET_SERVER_STATE)).await?.if_supported()?,
         };
-        let starts = self.state.as_ref().zip(state.as_ref());
-        let has_same_start =
-            starts.is_some_and(|(old, new)| old.started_unix_millis == new.started_unix_millis);
         (self.clusters, self.connection, self.state) = (reply.json()?, Some(reply.connection), state);
-        Ok(is_same_stock_server || has_same_start)
+        Ok(())
     }
 
     /// Reads the brokers, the drains and the order-topic entries, or reads them again.
@@ -68,8 +65,14 @@ impl ServerDump {
     }
 
     pub async fn list_topics(&self) -> Result<Vec<String>, Error> {
-        let request = Request::new(request::GET_ALL_TOPIC_LIST_FROM_NAMESERVER);
-        read_topics(self.remoting.call(&self.address, request, LIST_TIME).await?)
+        let (mut pages, mut topics) =
+            (Pages::of(Request::new(request::GET_ALL_TOPIC_LIST_FROM_NAMESERVER)), Vec::new());
+        while let Some(request) = pages.next_request() {
+            topics.extend(read_topics(
+                pages.take(self.remoting.call(&self.address, request, LIST_TIME).await?)?,
+            )?);
+        }
+        Ok(topics)
     }
 
     /// Reads the routes of these topics, or reads them again. Calls `progress` after each.

@@ -9,7 +9,7 @@ use tracing::{debug, info, warn};
 
 use super::discovery::AddressServer;
 use super::{Discovery, Error};
-use crate::net::remoting::{Remoting, Request, Response};
+use crate::net::remoting::{Pages, Remoting, Request, Response};
 use crate::util::Task;
 use crate::wire::body::{ClusterInfo, Route, TopicList};
 use crate::wire::code::{request, response};
@@ -99,8 +99,11 @@ impl NameServers {
 
     /// Sorted.
     pub async fn topics(&self) -> Result<Vec<String>, Error> {
-        let request = Request::new(request::GET_ALL_TOPIC_LIST_FROM_NAMESERVER);
-        let mut topics = read_topics(self.call_within(request, LIST_TIME).await?)?;
+        let (mut pages, mut topics) =
+            (Pages::of(Request::new(request::GET_ALL_TOPIC_LIST_FROM_NAMESERVER)), Vec::new());
+        while let Some(request) = pages.next_request() {
+            topics.extend(read_topics(pages.take(self.call_within(request, LIST_TIME).await?)?)?);
+        }
         topics.sort_unstable();
         Ok(topics)
     }

@@ -142,3 +142,58 @@ fn the_write_after_a_failed_one_reaches_the_file_even_if_it_changes_nothing() {
     store.delete("ns", "absent").unwrap();
     assert_good(&disk.open().unwrap());
 }
+
+/// Has `store` take what is later in `peer`, and gives the keys that are in dispute.
+fn adopt(store: &KvStore, peer: &KvStore) -> Vec<String> {
+    store.adopt(peer.page(0).0).unwrap().1.into_iter().map(|entry| entry.key).collect()
+}
+
+#[test]
+fn the_later_change_wins_through_restarts_and_a_deletion_is_a_change() {
+    let disks = [Disk::new(), Disk::new()];
+    let [one, other] = disks.each_ref().map(|disk| disk.open().unwrap());
+    ["changed", "deleted"].into_iter().for_each(|key| one.put("ns", key, "old").unwrap());
+    adopt(&other, &one);
+    other.put("ns", "changed", "new").unwrap();
+    other.delete("ns", "deleted").unwrap();
+
+    let [one, other] = disks.each_ref().map(|disk| disk.open().unwrap());
+    assert!(adopt(&other, &one).is_empty() && adopt(&one, &other).is_empty());
+    assert_eq!(one.digest(), other.digest());
+    for disk in disks {
+        assert_eq!(fs::read_to_string(disk.path).unwrap(), r#"{"configTable":{"ns":{"changed":"new"}}}"#);
+    }
+}
+
+#[test]
+fn values_that_differ_without_a_time_are_left_until_one_is_set() {
+    let disks = [r#"{"k":"1","only":"here"}"#, r#"{"k":"2"}"#]
+        .map(|values| Disk::with(format!(r#"{{"configTable":{{"ns":{values}}}}}"#), None));
+    let [one, other] = disks.each_ref().map(|disk| disk.open().unwrap());
+    assert_eq!(adopt(&other, &one), ["k"]);
+    assert_eq!(["k", "only"].map(|key| other.entry("ns", key).unwrap().value.unwrap()), ["2", "here"]);
+    one.put("ns", "k", "1").unwrap();
+    assert!(adopt(&other, &one).is_empty());
+    assert_eq!(other.table().get("ns", "k"), Some("1"));
+}
+
+#[test]
+fn an_edit_of_the_file_is_a_change_but_its_loss_is_none() {
+    let (disk, peers_disk) = (Disk::new(), Disk::new());
+    let peer = peers_disk.open().unwrap();
+    let entry = Entry {
+        namespace: "ns".into(),
+        key: "k".into(),
+        value: Some("old".into()),
+        unix_millis: Some(1),
+        by: None,
+    };
+    peer.store(&[entry]).unwrap();
+    adopt(&disk.open().unwrap(), &peer);
+    fs::remove_file(&disk.path).unwrap();
+    adopt(&disk.open().unwrap(), &peer);
+    assert_eq!(disk.open().unwrap().table().get("ns", "k"), Some("old"));
+    fs::write(&disk.path, r#"{"configTable":{"ns":{"k":"edited"}}}"#).unwrap();
+    adopt(&peer, &disk.open().unwrap());
+    assert_eq!(peer.table().get("ns", "k"), Some("edited"));
+}

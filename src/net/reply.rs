@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::budget::Held;
 use crate::wire::code::response;
-use crate::wire::{FieldError, Head, HeaderForm, JsonForm};
+use crate::wire::{FieldError, Head, HeaderForm, JsonForm, page};
 
 /// A frame gives its header's length in 24 bits.
 const MAX_HEADER_BYTES: usize = (1 << 24) - 1;
@@ -45,6 +45,11 @@ impl Reply {
 
     pub fn error(remark: impl Display) -> Self {
         Self::new(response::SYSTEM_ERROR, remark)
+    }
+
+    /// One page of a list, and where the next starts.
+    pub fn page(next: Option<usize>) -> Self {
+        Self::success().fields(next.map(|next| (page::NEXT_FIELD, next.to_string())))
     }
 
     pub fn go_away() -> Self {

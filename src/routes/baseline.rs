@@ -102,7 +102,20 @@ impl Tables {
         admitted.map(|(name, entries)| (name.as_str(), self.resolve(entries)))
     }
 
-    pub(super) fn static_topics(&self) -> impl Iterator<Item = &str> {
+    /// For those who read in pages, all topics are in one shard.
+    pub(super) fn shard_count(&self) -> usize {
+        1
+    }
+
+    pub(super) fn routes_in(
+        &self,
+        _shard: usize,
+        filter: &TopicFilter,
+    ) -> impl Iterator<Item = (&str, impl TopicEntries<'_>)> {
+        self.routes(filter)
+    }
+
+    pub(super) fn static_topics_in(&self, _shard: usize) -> impl Iterator<Item = &str> {
         self.mappings.keys().map(String::as_str)
     }
 

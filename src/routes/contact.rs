@@ -6,12 +6,18 @@
 //! | It falls silent | Is hidden until it answers or speaks | Is hidden once keep-alive ends its connection |
 //!
 //! No answer renews a lease, so all of this lasts only as long as the broker's own last word does.
+//! A lent broker counts as one whose connection has closed. No broker is hidden while a peer hears it.
 
 use std::net::IpAddr;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
+use super::offer::FRESH_TIME;
+
 /// Where a registration came from. No other host is dialled for it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Sender {
     pub host: IpAddr,
     pub is_tls: bool,
@@ -51,6 +57,10 @@ pub struct Contact {
     reach: Reach,
     /// Silence before this time does not hide the broker, since the server did not listen.
     counted_from: Duration,
+    /// When a peer last said that it hears the broker.
+    pub(super) heard_by_peer: Option<Duration>,
+    /// It is lent, and hidden where it is registered. That decides if we have no word of our own.
+    pub(super) is_hidden_by_peer: bool,
     pub is_hidden: bool,
     /// Whether its connection is to have TCP keep-alive. For one that answers, a short outage would only end it.
     pub has_keep_alive: bool,
@@ -86,7 +96,15 @@ pub struct Question {
 impl Contact {
     pub fn new(may_ask: bool) -> Self {
         let reach = if may_ask { Reach::Unknown } else { Reach::NotAsked };
-        Self { link: Link::Open, reach, counted_from: Duration::ZERO, is_hidden: false, has_keep_alive: true }
+        Self {
+            link: Link::Open,
+            reach,
+            counted_from: Duration::ZERO,
+            heard_by_peer: None,
+            is_hidden_by_peer: false,
+            is_hidden: false,
+            has_keep_alive: true,
+        }
     }
 
     pub fn is_connected(&self) -> bool {
@@ -112,6 +130,11 @@ impl Contact {
 
     pub(super) fn note_registration(&mut self) {
         (self.link, self.is_hidden, self.has_keep_alive) = (Link::Open, false, !self.has_answered());
+        self.is_hidden_by_peer = false;
+    }
+
+    pub(super) fn note_loan(&mut self) {
+        self.link = Link::Closed;
     }
 
     /// Says whether the broker stays.
@@ -177,7 +200,9 @@ impl Contact {
 
     pub(super) fn should_hide(&self, spoke: Duration, now: Duration, limit: Duration) -> bool {
         let counted_from = if self.is_hidden { Duration::ZERO } else { self.counted_from };
-        self.last_heard(spoke, limit).is_some_and(|heard| now >= heard.max(counted_from) + limit)
+        let is_overruled = self.heard_by_peer.is_some_and(|at| now < at + FRESH_TIME.max(limit / 2));
+        let is_silent = |heard: Duration| now >= heard.max(counted_from) + limit;
+        !is_overruled && self.last_heard(spoke, limit).map_or(self.is_hidden_by_peer, is_silent)
     }
 
     /// Takes a time off its silence.

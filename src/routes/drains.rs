@@ -26,7 +26,11 @@ impl Drains {
         self.0.lock().insert(name.to_owned(), Drain::Held);
     }
 
-    pub(super) fn is_held(&self, name: &str) -> bool {
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.0.lock().contains_key(name)
+    }
+
+    pub fn is_held(&self, name: &str) -> bool {
         self.0.lock().get(name) == Some(&Drain::Held)
     }
 

@@ -8,6 +8,11 @@ use super::{Broker, ConnectionId, LeaseKey};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event {
     Joined(Broker),
+    /// A broker is a member on a peer's word alone.
+    Lent {
+        name: String,
+        address: String,
+    },
     Left {
         name: String,
         id: i64,
@@ -50,8 +55,6 @@ pub enum Event {
         topic: String,
         name: String,
     },
-    /// The routes that a warm start copied are gone.
-    CopyEnded,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,9 +78,9 @@ pub enum Cause {
     Disconnected,
     #[error("its lease expired")]
     Expired,
-    #[error("it was copied from a peer, which has dropped it")]
+    #[error("it was lent by a peer, which has dropped it")]
     DroppedByPeer,
-    #[error("it was copied from a peer, and never registered here")]
+    #[error("it was only lent, and has not registered here")]
     NeverRegistered,
 }
 

@@ -1,7 +1,6 @@
 //! A broker group as readers see it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use crate::wire::body::{BrokerData, MASTER_ID};
 
@@ -14,14 +13,6 @@ pub struct Group {
     pub filter_servers: BTreeMap<String, Vec<String>>,
     /// The addresses of the members that are silent. A route leaves them out if it can do without them.
     pub hidden: BTreeSet<String>,
-    /// By broker id, the members that a warm start copied and that have not registered yet.
-    pub copied: BTreeMap<i64, CopiedMember>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct CopiedMember {
-    pub state_version: i64,
-    pub expires: Duration,
 }
 
 impl Group {

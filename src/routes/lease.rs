@@ -14,7 +14,8 @@ use papaya::Equivalent;
 use parking_lot::Mutex;
 
 use super::contact::Question;
-use super::{Answer, Broker, Close, Contact, Group, Origin, Sender};
+use super::offer::Age;
+use super::{Answer, Broker, Close, Contact, Group, LOAN_TIME, MemberOffer, Origin, Sender};
 use crate::config::Settings;
 use crate::wire::body::DataVersion;
 use crate::wire::registration::{BodyDigest, RegistrationBody};
@@ -28,7 +29,7 @@ const BROKERS_PER_STEP: usize = 2000;
 /// Stands in `last_seen_millis` once a lease has ended. Being the maximum, no renewal undoes it.
 const ENDED: u64 = u64::MAX;
 
-/// Rising and never reused, so the close of an old connection cannot touch a lease on a new one.
+/// Rising from 1 and never reused, so the close of an old connection cannot touch a lease on a new one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ConnectionId(pub u64);
 
@@ -59,7 +60,10 @@ impl Equivalent<LeaseKey> for BorrowedKey<'_> {
 pub struct Lease {
     /// Not that of every group with this address, if a broker was given the address of a dead one.
     pub broker_name: String,
+    /// 0 if it is lent.
     pub connection: ConnectionId,
+    /// Since when it has been only lent. It is zero for one whose own registration has ended.
+    pub lent_since: Option<Duration>,
     pub data_version: DataVersion,
     pub ha_address: Option<String>,
     pub filter_servers: Vec<String>,
@@ -85,22 +89,115 @@ impl Lease {
         Self {
             broker_name: broker.name.clone(),
             connection: origin.connection,
+            lent_since: None,
             data_version: body.data_version,
             ha_address: broker.ha_address.clone(),
             filter_servers: body.filter_servers.clone(),
             digest,
             timeout: broker.heartbeat_timeout.unwrap_or(DEFAULT_TIMEOUT),
             sender: origin.sender,
-            last_seen_millis: AtomicU64::new(millis(origin.now)),
+            last_seen_millis: AtomicU64::new(shifted(origin.now)),
             spoke_millis: AtomicU64::new(millis(origin.now)),
             contact: Arc::new(Mutex::new(Contact::new(may_ask))),
+        }
+    }
+
+    /// For a broker of which a peer has told us `at` this time.
+    pub(super) fn lent(
+        name: &str,
+        member: &MemberOffer,
+        at: Duration,
+        since: Duration,
+        settings: &Settings,
+    ) -> Self {
+        let sender = member.sender.filter(|_| settings.silence_limit().is_some());
+        let mut contact = Contact::new(sender.is_some());
+        contact.note_loan();
+        contact.is_hidden_by_peer = member.is_hidden;
+        contact.is_hidden = member.is_hidden && settings.silence_limit().is_some();
+        Self {
+            broker_name: name.to_owned(),
+            connection: ConnectionId::default(),
+            lent_since: Some(since),
+            data_version: member.data_version,
+            ha_address: member.ha_address.clone(),
+            filter_servers: member.filter_servers.clone(),
+            digest: None,
+            timeout: LOAN_TIME,
+            sender,
+            last_seen_millis: AtomicU64::new(shifted(at).saturating_sub(member.age.millis)),
+            spoke_millis: AtomicU64::new(0),
+            contact: Arc::new(Mutex::new(contact)),
+        }
+    }
+
+    /// The same broker, lent by a peer that had its registration `at` this time.
+    pub(super) fn to_loan(&self, at: Duration) -> Self {
+        let mut contact = self.contact();
+        contact.note_loan();
+        Self {
+            broker_name: self.broker_name.clone(),
+            connection: ConnectionId::default(),
+            lent_since: Some(self.lent_since.unwrap_or_default()),
+            ha_address: self.ha_address.clone(),
+            filter_servers: self.filter_servers.clone(),
+            digest: None,
+            timeout: LOAN_TIME,
+            last_seen_millis: AtomicU64::new(shifted(at)),
+            spoke_millis: AtomicU64::new(millis(self.spoke())),
+            contact: Arc::new(Mutex::new(contact)),
+            ..*self
+        }
+    }
+
+    pub(super) fn to_offer(
+        &self,
+        id: i64,
+        key: &LeaseKey,
+        now: Duration,
+        settings: &Settings,
+    ) -> MemberOffer {
+        let contact = self.contact();
+        let is_heard = match settings.silence_limit() {
+            Some(limit) if contact.has_answered() || !self.is_lent() => {
+                contact.is_heard(self.spoke(), now, limit)
+            }
+            _ => contact.is_connected(),
+        };
+        MemberOffer {
+            id,
+            cluster: key.cluster.clone(),
+            address: key.address.clone(),
+            ha_address: self.ha_address.clone(),
+            filter_servers: self.filter_servers.clone(),
+            data_version: self.data_version,
+            sender: self.sender.filter(|_| contact.has_answered()),
+            is_registered: !self.is_lent(),
+            is_heard,
+            is_hidden: contact.is_hidden,
+            age: Age { millis: if self.is_lent() { millis(self.silence(now)) } else { 0 } },
+        }
+    }
+
+    pub fn is_lent(&self) -> bool {
+        self.lent_since.is_some()
+    }
+
+    /// Takes what a peer has said of this broker. Only a loan is renewed by that.
+    pub(super) fn note_word(&self, member: &MemberOffer, at: Duration) {
+        let mut contact = self.contact.lock();
+        contact.heard_by_peer = contact.heard_by_peer.max(member.is_heard.then_some(at));
+        let is_current = member.data_version.state_version >= self.data_version.state_version;
+        if self.is_lent() && member.is_registered && is_current {
+            contact.is_hidden_by_peer = member.is_hidden;
+            self.last_seen_millis.fetch_max(shifted(at), Relaxed);
         }
     }
 
     /// Shares the contact, so that an answer that is on its way still counts.
     pub(super) fn succeed(&mut self, previous: &Self) {
         self.contact = Arc::clone(&previous.contact);
-        self.contact.lock().note_registration();
+        if self.is_lent() { self.contact.lock().note_loan() } else { self.contact.lock().note_registration() }
     }
 
     pub fn contact(&self) -> Contact {
@@ -133,6 +230,7 @@ impl Lease {
         let contact = self.contact();
         match settings.silence_limit() {
             _ if contact.is_hidden => Condition::Hidden,
+            _ if self.is_lent() => Condition::Lent,
             Some(limit) if self.unheard_for(now, limit) >= limit => Condition::Silent,
             _ if contact.is_disconnected() => Condition::Disconnected,
             _ => Condition::Healthy,
@@ -145,18 +243,23 @@ impl Lease {
 
     /// The time since the last heartbeat or registration.
     pub fn silence(&self, now: Duration) -> Duration {
-        Duration::from_millis(millis(now).saturating_sub(self.last_seen_millis.load(Relaxed)))
+        Duration::from_millis(shifted(now).saturating_sub(self.last_seen_millis.load(Relaxed)))
     }
 
     fn end_if_overdue(&self, now: Duration) -> bool {
         let last_seen = self.last_seen_millis.load(Relaxed);
-        Duration::from_millis(millis(now).saturating_sub(last_seen)) > self.timeout
+        Duration::from_millis(shifted(now).saturating_sub(last_seen)) > self.timeout
             && self.last_seen_millis.compare_exchange(last_seen, ENDED, Relaxed, Relaxed).is_ok()
     }
 }
 
 fn millis(time: Duration) -> u64 {
     time.as_millis() as u64
+}
+
+/// The clock of `last_seen_millis`. It runs ahead, since a lent broker may have been seen before the server started.
+fn shifted(time: Duration) -> u64 {
+    millis(time + LOAN_TIME)
 }
 
 #[derive(Debug, Default)]
@@ -168,7 +271,7 @@ impl Leases {
         let leases = self.0.pin();
         let lease = leases.get(&BorrowedKey(cluster, address))?;
         lease.spoke_millis.fetch_max(millis(now), Relaxed);
-        (lease.last_seen_millis.fetch_max(millis(now), Relaxed) != ENDED).then_some(lease.data_version)
+        (lease.last_seen_millis.fetch_max(shifted(now), Relaxed) != ENDED).then_some(lease.data_version)
     }
 
     /// Takes a time off the silence of each lease: that in which the server did not listen to its connection.
@@ -177,7 +280,7 @@ impl Leases {
             let unheard = unheard(lease.connection);
             if !unheard.is_zero() {
                 let silence = lease.silence(now).saturating_sub(unheard);
-                lease.last_seen_millis.fetch_max(millis(now - silence), Relaxed);
+                lease.last_seen_millis.fetch_max(shifted(now) - millis(silence), Relaxed);
                 lease.contact.lock().excuse(unheard, lease.spoke(), now);
             }
         }
@@ -198,9 +301,10 @@ impl Leases {
 
     /// Whether a review could change anything. It spares the writer a look at every lease.
     pub fn need_review(&self, now: Duration, limit: Duration) -> bool {
-        self.0.pin().values().any(|lease| match lease.unheard_for(now, limit) {
-            silence if lease.contact().is_hidden => silence < limit,
-            silence => silence >= limit / 2,
+        self.0.pin().values().any(|lease| {
+            let contact = lease.contact();
+            contact.should_hide(lease.spoke(), now, limit) != contact.is_hidden
+                || !contact.is_hidden && lease.unheard_for(now, limit) >= limit / 2
         })
     }
 

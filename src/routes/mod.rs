@@ -4,8 +4,8 @@
 //! which a store carries out: the snapshot store, or the baseline that it is measured and tested against.
 //! Any number of [`Reader`]s answer look-ups from that store.
 //!
-//! What Waypost adds ([`drains`], [`deletions`], [`overlay`]) sees only the edits on their way to the store. So the
-//! rules do not know of it, and a look-up does not pay for it.
+//! [`drains`] and [`deletions`] see only the edits on their way to the store. A broker that a peer lends through its
+//! [`offer`] is an ordinary member. So a look-up pays for none of them.
 
 mod address_map;
 mod baseline;
@@ -19,7 +19,7 @@ mod event;
 mod group;
 mod lease;
 mod limits;
-mod overlay;
+mod offer;
 mod query;
 mod reader;
 mod registry;
@@ -33,9 +33,9 @@ pub use changes::{ChangeLog, Changes, NameHash};
 pub use contact::{Answer, Close, Contact, Sender, keep_alive_time};
 pub use drains::Drains;
 pub use event::{Cause, Claim, Event, LowestIdNotice, Turn};
-pub use group::{CopiedMember, Group};
+pub use group::Group;
 pub use lease::{ConnectionId, Lease, LeaseKey, Leases};
-pub use overlay::{COPY_LIFETIME, RouteCopy};
+pub use offer::{GroupOffer, LOAN_TIME, MemberOffer, Offers, PeerWord};
 pub use query::{RouteQuery, TopicFilter};
 pub use reader::{Reader, View};
 pub use registry::Registry;

@@ -38,6 +38,11 @@ impl<'a> RouteQuery<'a> {
         }
     }
 
+    pub(super) fn plain(topic: &'a str) -> Self {
+        let (form, client) = (JsonForm::Standard, ClientAddress::default());
+        Self { topic, form, zone: None, acting_master: false, order_topic_conf: None, client }
+    }
+
     #[inline]
     pub(super) fn network(&self, map: &AddressMap) -> usize {
         match map.network_of(self.client) {

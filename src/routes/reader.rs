@@ -8,13 +8,11 @@ use hashbrown::HashMap;
 
 use super::baseline::{Tables, read};
 use super::group::Group;
-use super::query::TopicEntries;
 use super::snapshot::{FoundTopic, FoundTopics, Snapshot};
 use super::{AddressMap, ClientAddress, RouteQuery, TopicFilter};
-use crate::config::Settings;
 use crate::wire::body::{ClusterInfo, Route};
+use crate::wire::json;
 use crate::wire::packed_routes::PackedRoutes;
-use crate::wire::{JsonForm, json};
 
 #[derive(Clone)]
 pub enum Reader {
@@ -113,18 +111,47 @@ impl View<'_> {
         on_store!(self, |store| store.groups_of(topic).for_each(visit))
     }
 
-    /// All routes, for another server's warm start.
-    pub fn pack(&self, settings: &Settings) -> PackedRoutes {
-        let (mut packed, static_topics): (_, Vec<_>) = on_store!(self, |store| {
-            (pack(store.routes(&TopicFilter::All)), store.static_topics().map(str::to_owned).collect())
-        });
-        // A snapshot has mappings only in encoded form.
-        for topic in static_topics {
-            if let Some(route) = self.route(&RouteQuery::new(&topic, JsonForm::Standard, settings)) {
-                packed.mappings.insert(topic, route.topic_queue_mapping_by_broker);
+    /// A topic stays in its shard for as long as the server runs, so a long list can be read in pages of shards.
+    pub fn shard_count(&self) -> usize {
+        on_store!(self, |store| store.shard_count())
+    }
+
+    pub fn for_each_topic_in(&self, shard: usize, filter: &TopicFilter, visit: impl FnMut(&str)) {
+        on_store!(self, |store| store.routes_in(shard, filter).map(|(topic, _)| topic).for_each(visit))
+    }
+
+    /// The topics of the `wanted` groups, from one shard on until they fill `bytes`. Also gives the next shard.
+    pub fn pack(
+        &self,
+        from: usize,
+        bytes: usize,
+        wanted: impl Fn(&str) -> bool,
+    ) -> (PackedRoutes, Option<usize>) {
+        let (mut packed, mut indexes, mut own) = (PackedRoutes::default(), HashMap::new(), Vec::new());
+        let mut shards = from..self.shard_count();
+        while packed.bytes() < bytes
+            && let Some(shard) = shards.next()
+        {
+            let static_topics: Vec<_> = on_store!(self, |store| {
+                for (topic, entries) in store.routes_in(shard, &TopicFilter::All) {
+                    own.clear();
+                    for (group, queues) in entries {
+                        let add = || wanted(group.name()).then(|| packed.add_placement(group.name(), queues));
+                        // A group is known by its address in memory, which is quicker to hash than its name.
+                        own.extend(*indexes.entry((std::ptr::from_ref(group), queues)).or_insert_with(add));
+                    }
+                    packed.push(topic, &own);
+                }
+                store.static_topics_in(shard).map(str::to_owned).collect()
+            });
+            // A snapshot has mappings only in encoded form.
+            for topic in static_topics {
+                let route = self.route(&RouteQuery::plain(&topic)).unwrap_or_default();
+                let mappings = route.topic_queue_mapping_by_broker.into_iter();
+                packed.add_mappings(topic, mappings.filter(|(name, _)| wanted(name)).collect());
             }
         }
-        packed
+        (packed, shards.next())
     }
 
     pub fn has_route(&self, topic: &str) -> bool {
@@ -159,18 +186,4 @@ impl View<'_> {
     pub fn generation(&self) -> u64 {
         on_store!(self, |store| store.generation)
     }
-}
-
-fn pack<'a>(routes: impl Iterator<Item = (&'a str, impl TopicEntries<'a>)>) -> PackedRoutes {
-    let (mut packed, mut indexes, mut own) = (PackedRoutes::default(), HashMap::new(), Vec::new());
-    for (topic, entries) in routes {
-        own.clear();
-        for (group, queues) in entries {
-            let add = || packed.add_placement(group.name(), queues);
-            // A group is known by its address in memory, which is quicker to hash than its name.
-            own.push(*indexes.entry((std::ptr::from_ref(group), queues)).or_insert_with(add));
-        }
-        packed.push(topic, &own);
-    }
-    packed
 }

@@ -2,20 +2,22 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
+
+use hashbrown::HashMap;
 
 use super::baseline::LockedStore;
 use super::broker_table::BrokerTable;
 use super::deletions::Deletions;
 use super::drains::Drains;
 use super::limits::{Returns, check_broker, check_entries, check_names, check_topics};
-use super::overlay::{Overlay, RouteCopy};
 use super::snapshot::{SHARD_BITS, SnapshotStore};
 use super::store::{Edit, RouteStore};
 use super::{
-    Accepted, AddressMap, Broker, Cause, ChangeLog, Close, ConnectionId, Event, LeaseKey, Leases, Origin,
-    PermEdit, Reader, Refusal,
+    Accepted, AddressMap, Broker, ChangeLog, Close, ConnectionId, Event, GroupOffer, LeaseKey, Leases,
+    Origin, PeerWord, PermEdit, Reader, Refusal,
 };
 use crate::config::{EngineKind, Settings};
 use crate::wire::body::{MASTER_ID, QueueData};
@@ -29,7 +31,8 @@ pub struct Registry {
     drains: Drains,
     deletions: Deletions,
     returns: Returns,
-    overlay: Option<Overlay>,
+    /// By broker name: see [`GroupOffer::edition`].
+    editions: HashMap<String, u64>,
     changes: ChangeLog,
 }
 
@@ -58,7 +61,7 @@ impl Registry {
             drains: Drains::default(),
             deletions: Deletions::default(),
             returns: Returns::default(),
-            overlay: None,
+            editions: HashMap::new(),
             changes: ChangeLog::default(),
         }
     }
@@ -79,31 +82,66 @@ impl Registry {
         &self.changes
     }
 
-    /// Shows copied routes in a new registry of the snapshot engine, for [`COPY_LIFETIME`](super::COPY_LIFETIME).
-    pub fn start_warm(&mut self, copy: RouteCopy, now: Duration) {
-        let (overlay, shown) = Overlay::new(copy, &self.drains, now);
-        self.overlay = Some(overlay);
-        self.switch_to(shown);
-        self.store.publish();
+    /// What to tell a peer, in name order. It is quick only with the snapshot engine.
+    pub fn offers(&self, now: Duration, settings: &Settings) -> Vec<GroupOffer> {
+        let complete = |mut offer: GroupOffer| {
+            offer.edition = self.editions.get(&offer.name).copied().unwrap_or_default();
+            offer.topic_count = self.store.entry_count(&offer.name);
+            offer.is_drained = self.drains.has(&offer.name);
+            offer.digest = BuildHasherDefault::<DefaultHasher>::default().hash_one(&offer);
+            offer
+        };
+        self.brokers.offers(now, settings).map(complete).collect()
     }
 
-    /// Drops the copied brokers whose time is up, and at the end all that is left of the copy.
-    pub fn expire_copy(&mut self, now: Duration) {
-        self.change_copy(|overlay, events| overlay.expire(now, events));
-        if let Some(overlay) = self.overlay.take_if(|overlay| now >= overlay.ends) {
-            self.switch_to(overlay.registered);
-            self.brokers.events.push(Event::CopyEnded);
+    /// Takes a peer's word, and follows it with those of the others. Gives a group of it that a limit kept out.
+    pub fn hear(
+        &mut self,
+        peer: &str,
+        word: PeerWord,
+        now: Duration,
+        settings: &Settings,
+    ) -> Option<(String, Refusal)> {
+        self.change(|brokers| brokers.hear(peer, word, now, settings))
+    }
+
+    /// Call it each second in which a peer does not answer.
+    pub fn follow_peers(&mut self, now: Duration, settings: &Settings) {
+        self.change(|brokers| brokers.follow_peers(now, settings));
+    }
+
+    /// The groups whose topics [`Registry::borrow_topics`] would take from this peer.
+    pub fn wanted_from(&self, peer: &str) -> Vec<Arc<GroupOffer>> {
+        self.brokers.wanted_from(peer)
+    }
+
+    /// Replaces a group's topics with a peer's, if they are still wanted.
+    pub fn borrow_topics(
+        &mut self,
+        peer: &str,
+        offer: &GroupOffer,
+        mut body: RegistrationBody,
+        settings: &Settings,
+    ) -> Result<(), Refusal> {
+        if body.topics.count() == 0
+            || !(self.brokers.lacks_topics_of(offer) || self.brokers.wants(peer, offer))
+        {
+            return Ok(());
         }
+        self.check_topics(&offer.name, &mut body.topics, false, settings)?;
+        self.change(|brokers| brokers.borrow_topics(offer, body, settings))?;
+        // So that the registration that undoes the drain is a warning.
+        if offer.is_drained && !settings.hold_wiped_write_perm {
+            self.drains.record(&offer.name, PermEdit::WipeWrite, offer.topic_count);
+        }
+        Ok(())
     }
 
-    /// Follows a peer that has lost a broker. One that has registered here stays.
-    pub fn drop_copied(&mut self, name: &str, address: &str) {
-        self.change_copy(|overlay, events| overlay.remove(name, address, Cause::DroppedByPeer, events));
-    }
-
-    /// Follows a peer at which a broker has registered with this id.
-    pub fn renumber_copied(&mut self, name: &str, address: &str, id: i64, state_version: i64) {
-        self.change_copy(|overlay, _| overlay.renumber(name, address, id, state_version));
+    /// For a group whose topics were taken from when it had a master.
+    pub fn note_lost_master(&mut self, name: &str) {
+        if self.brokers.holder(name, MASTER_ID).is_none() {
+            self.change(|brokers| brokers.edit_perm(name, PermEdit::WipeWrite));
+        }
     }
 
     /// With a `digest`, the same body can later be taken by [`Registry::repeat`].
@@ -121,27 +159,24 @@ impl Registry {
             None => self.returns.settings_for(broker, topic_count, settings),
         };
         check_broker(broker, &body, settings)?;
-        if self.brokers.supplies_topics(broker) {
+        let supplies_topics = self.brokers.supplies_topics(broker);
+        if supplies_topics {
             // A slave that stands in for its master takes no writes.
             let stands_in = broker.id != MASTER_ID && broker.enable_acting_master == Some(true);
-            if stands_in || self.drains.is_held(&broker.name) {
-                body.topics.make_read_only();
-            }
-            check_topics(self.registered(), &body.topics, settings)?;
-            check_entries(self.registered(), [(&*broker.name, &body.topics)].into_iter(), settings)?;
+            self.check_topics(&broker.name, &mut body.topics, stands_in, settings)?;
         }
-        if let Some(overlay) = &self.overlay {
-            if overlay.outranks(broker, body.data_version.state_version) {
-                self.brokers.events.push(Event::Outranked(broker.clone()));
-                return Ok(Accepted::default());
-            }
-            // It gets no lease, so the broker's next check of its data version leads to a full registration.
-            if body.topics.count() == 1 && overlay.has_copy_of(broker) {
-                self.add_to_copy(&broker.name, Some(broker.id), body, settings)?;
-                return Ok(Accepted::default());
-            }
-        }
+        let confirms = supplies_topics && self.brokers.has_borrowed_topics(&broker.name);
+        let (listed, edition) =
+            (confirms.then(|| body.topics.clone()), self.editions.get(&broker.name).copied());
         let accepted = self.change(|brokers| brokers.register(broker, body, digest, origin, settings))?;
+        if let Some(listed) = listed.filter(|_| self.editions.get(&broker.name).copied() != edition) {
+            self.brokers.confirm_topics(
+                &broker.name,
+                &listed,
+                self.store.entry_count(&broker.name),
+                origin.now,
+            );
+        }
         let topic_count = topic_count.max(self.store.entry_count(&broker.name));
         self.returns
             .remember(broker, topic_count, settings, |name, id| self.brokers.holder(name, id).is_some());
@@ -162,7 +197,6 @@ impl Registry {
 
     pub fn unregister(&mut self, cluster: &str, name: &str, address: &str) {
         self.change(|brokers| brokers.unregister(cluster, name, address));
-        self.change_copy(|overlay, events| overlay.remove(name, address, Cause::Unregistered, events));
     }
 
     /// Ignored if its connection closed while it was queued, and the broker is back on a newer one.
@@ -205,13 +239,11 @@ impl Registry {
             by_group.entry(&entry.broker_name).or_default().push(topic, queues);
         }
         let once = entries.iter().take(1).map(|entry| (topic, entry.into())).collect();
-        check_topics(self.registered(), &once, settings)?;
-        check_entries(self.registered(), by_group.iter().map(|(&name, topics)| (name, topics)), settings)?;
-        let exists = self.registered().has_topic(topic);
+        check_topics(&mut *self.store, &once, settings)?;
+        check_entries(&*self.store, by_group.iter().map(|(&name, topics)| (name, topics)), settings)?;
+        let exists = self.store.has_topic(topic);
         self.change(|brokers| brokers.register_topic(topic, entries, exists));
-        by_group.into_iter().try_for_each(|(name, topics)| {
-            self.add_to_copy(name, None, RegistrationBody { topics, ..RegistrationBody::default() }, settings)
-        })
+        Ok(())
     }
 
     pub fn delete_topic(&mut self, topic: &str, cluster: Option<&str>) {
@@ -219,14 +251,13 @@ impl Registry {
             let spared = cluster.map(|cluster| self.brokers.groups_outside(cluster));
             self.deletions.remember(topic, spared.unwrap_or_default());
         }
-        self.change(|brokers| brokers.delete_topic(topic, cluster));
-        self.change_copy(|overlay, _| overlay.delete_topic(topic, cluster));
+        self.brokers.delete_topic(topic, cluster, |name| self.store.has_entry(topic, name));
+        self.apply_edits();
     }
 
     /// Gives the number of the group's topics, changed or not.
     pub fn edit_perm(&mut self, name: &str, edit: PermEdit) -> usize {
         self.change(|brokers| brokers.edit_perm(name, edit));
-        self.change_copy(|overlay, _| overlay.edit_perm(name, edit));
         let count = self.store.entry_count(name);
         self.drains.record(name, edit, count);
         count
@@ -255,59 +286,41 @@ impl Registry {
         std::mem::take(&mut self.brokers.events)
     }
 
-    fn switch_to(&mut self, mut store: SnapshotStore) {
-        let Reader::Snapshots(readers) = &self.reader else { panic!("the baseline cannot start warm") };
-        store.take_over(Arc::clone(readers));
-        self.store = Box::new(store);
+    /// Also makes the topics read-only, if asked to or if the group's drain is held.
+    fn check_topics(
+        &mut self,
+        name: &str,
+        topics: &mut TopicTable,
+        is_read_only: bool,
+        settings: &Settings,
+    ) -> Result<(), Refusal> {
+        if is_read_only || self.drains.is_held(name) {
+            topics.make_read_only();
+        }
+        check_topics(&mut *self.store, topics, settings)?;
+        check_entries(&*self.store, [(name, &*topics)].into_iter(), settings)
     }
 
     fn change<T>(&mut self, rule: impl FnOnce(&mut BrokerTable) -> T) -> T {
         let outcome = rule(&mut self.brokers);
+        self.apply_edits();
+        outcome
+    }
+
+    fn apply_edits(&mut self) {
         let mut edits = std::mem::take(&mut self.brokers.edits);
         for edit in &mut edits {
             self.drains.enforce(edit, &mut self.brokers.events);
             self.deletions.observe(edit, &mut self.brokers.events);
-        }
-        if let Some(overlay) = &mut self.overlay {
-            edits = overlay.absorb(edits);
+            for name in edit.groups_with_new_topics() {
+                *self.editions.entry_ref(name).or_default() = fastrand::u64(1..);
+            }
+            if let Edit::RemoveGroup(name) = edit {
+                self.editions.remove(name);
+            }
         }
         if !edits.is_empty() {
             self.store.apply(edits);
-        }
-        outcome
-    }
-
-    fn change_copy(&mut self, rule: impl FnOnce(&mut Overlay, &mut Vec<Event>) -> Vec<Edit>) {
-        if let Some(overlay) = &mut self.overlay {
-            let mut edits = rule(overlay, &mut self.brokers.events);
-            edits.iter_mut().for_each(|edit| self.drains.enforce(edit, &mut self.brokers.events));
-            self.store.apply(edits);
-        }
-    }
-
-    /// Shows the new topics of a group that has not registered yet. `id` is that of the broker that sent them.
-    fn add_to_copy(
-        &mut self,
-        name: &str,
-        id: Option<i64>,
-        body: RegistrationBody,
-        settings: &Settings,
-    ) -> Result<(), Refusal> {
-        if self.overlay.as_ref().is_some_and(|overlay| overlay.supplies_topics(name, id)) {
-            check_topics(&mut *self.store, &body.topics, settings)?;
-            check_entries(&*self.store, [(name, &body.topics)].into_iter(), settings)?;
-            let mappings =
-                body.mappings.into_iter().filter(|(topic, _)| topic == body.topics.get(0).0).collect();
-            self.change_copy(|overlay, _| overlay.add_topics(name, body.topics, mappings));
-        }
-        Ok(())
-    }
-
-    /// The store that the rules consult: one without copied routes.
-    fn registered(&mut self) -> &mut dyn RouteStore {
-        match &mut self.overlay {
-            Some(overlay) => &mut overlay.registered,
-            None => &mut *self.store,
         }
     }
 }

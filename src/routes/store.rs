@@ -40,6 +40,15 @@ pub enum Edit {
 }
 
 impl Edit {
+    /// The groups whose topics or permissions it may change.
+    pub(super) fn groups_with_new_topics(&self) -> &[String] {
+        match self {
+            Self::PlaceTopics { group, .. } | Self::ChangePerm { group, .. } => std::slice::from_ref(group),
+            Self::RemoveTopic { groups, .. } => groups,
+            _ => &[],
+        }
+    }
+
     /// Only a store knows which of the topics that are placed have changed, so it notes those itself.
     pub(super) fn note_in(&self, changes: &mut Changes) {
         match self {

@@ -90,18 +90,31 @@ impl BrokerHistory {
         let ids = (name.clone(), i64::MIN)..=(name.clone(), i64::MAX);
         self.takeovers.lock().extract_if(ids, |_, _| true).for_each(drop);
         let is_fault = cause != Cause::Unregistered;
-        self.keep_loss(
+        insert_bounded(
+            &mut self.losses.lock(),
             name,
             GroupLoss { address, unix_millis: unix_millis(), reason: cause.to_string(), is_fault },
         );
     }
 
-    pub fn keep_loss(&self, name: String, loss: GroupLoss) {
-        insert_bounded(&mut self.losses.lock(), name, loss);
+    /// Takes a peer's word that a group has said goodbye. From a peer that `is_new` it takes any loss that it lacks,
+    /// so that a rollout does not end the problem of a group that is still down.
+    pub fn adopt_loss(&self, name: &str, theirs: &GroupLoss, is_new: bool) {
+        let mut losses = self.losses.lock();
+        if losses
+            .get(name)
+            .map_or(is_new, |own| own.is_fault && !theirs.is_fault && own.address == theirs.address)
+        {
+            insert_bounded(&mut losses, name.to_owned(), theirs.clone());
+        }
     }
 
     pub fn note_join(&self, name: &str) {
         self.has_had_a_broker.store(true, Relaxed);
+        self.note_return(name);
+    }
+
+    pub fn note_return(&self, name: &str) {
         self.losses.lock().remove(name);
     }
 
@@ -131,7 +144,7 @@ impl BrokerHistory {
         self.hosts.lock().contains_key(&host)
     }
 
-    /// A copied broker does not count.
+    /// A lent broker does not count.
     pub fn has_had_a_broker(&self) -> bool {
         self.has_had_a_broker.load(Relaxed)
     }

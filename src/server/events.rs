@@ -19,6 +19,10 @@ const MAX_MESSAGE_BYTES: usize = 4096;
 #[derive(Clone)]
 pub enum ServerEvent {
     Joined(Broker),
+    Lent {
+        name: String,
+        address: String,
+    },
     Left {
         name: String,
         id: i64,
@@ -39,6 +43,11 @@ pub enum ServerEvent {
         edit: PermEdit,
         topics: usize,
     },
+    DrainAdopted {
+        peer: String,
+        name: String,
+        is_held: bool,
+    },
     DrainUndone {
         name: String,
         only_topic: Option<String>,
@@ -56,12 +65,11 @@ pub enum ServerEvent {
         topic: String,
         name: String,
     },
-    CopyBegan {
+    WarmStart {
         sources: Vec<String>,
         millis: u128,
         groups: usize,
     },
-    CopyEnded,
     #[cfg(feature = "controller")]
     Election(String),
 }
@@ -71,6 +79,7 @@ impl ServerEvent {
     fn kind(&self) -> (&'static str, Level) {
         match self {
             Self::Joined(_) => ("joined", Level::INFO),
+            Self::Lent { .. } => ("lent", Level::INFO),
             Self::Left { cause: Cause::Expired, .. } => ("expired", Level::INFO),
             Self::Left { .. } => ("left", Level::INFO),
             Self::Turned { turn: Turn::Disconnected, .. } => ("disconnected", Level::INFO),
@@ -79,13 +88,15 @@ impl ServerEvent {
             Self::Refused(_) => ("refused", Level::WARN),
             Self::Outranked(_) => ("outranked", Level::WARN),
             Self::NameClash(_) => ("nameClash", Level::WARN),
-            Self::PermEdited { edit: PermEdit::WipeWrite, .. } => ("drained", Level::INFO),
-            Self::PermEdited { .. } => ("undrained", Level::INFO),
+            Self::PermEdited { edit: PermEdit::WipeWrite, .. } | Self::DrainAdopted { is_held: true, .. } => {
+                ("drained", Level::INFO)
+            }
+            Self::PermEdited { .. } | Self::DrainAdopted { .. } => ("undrained", Level::INFO),
             Self::DrainUndone { .. } => ("drainUndone", Level::WARN),
             Self::TopicRegistered { .. } => ("topicRegistered", Level::INFO),
             Self::TopicDeleted { .. } => ("topicDeleted", Level::INFO),
             Self::TopicReturned { .. } => ("topicReturned", Level::INFO),
-            Self::CopyBegan { .. } | Self::CopyEnded => ("warmStart", Level::INFO),
+            Self::WarmStart { .. } => ("warmStart", Level::INFO),
             #[cfg(feature = "controller")]
             Self::Election(_) => ("election", Level::INFO),
         }
@@ -97,6 +108,9 @@ impl ServerEvent {
         abridged(match self {
             Self::Joined(Broker { cluster, name, id, address, .. }) => {
                 format!("broker {address:?} joined {name:?} of cluster {cluster:?} with id {id}")
+            }
+            Self::Lent { name, address } => {
+                format!("broker {address:?} is in {name:?} on a peer's word alone")
             }
             Self::Left { name, id, address, cause } => {
                 format!("broker {address:?} with id {id} left {name:?}: {cause}")
@@ -122,6 +136,12 @@ impl ServerEvent {
                 };
                 format!("{} {verb} the write permission of {name:?} (topics: {topics})", who(by))
             }
+            Self::DrainAdopted { peer, name, is_held } => {
+                format!(
+                    "{name:?} was {} at the peer {peer}, and so is here",
+                    if *is_held { "drained" } else { "undrained" }
+                )
+            }
             Self::DrainUndone { name, only_topic } => format!(
                 "a registration made the drained {name:?} writable {}; holdWipedWritePerm=true prevents that",
                 only_topic.as_ref().map_or("again".into(), |topic| format!("for the topic {topic:?} alone"))
@@ -134,10 +154,9 @@ impl ServerEvent {
             Self::TopicReturned { topic, name } => {
                 format!("a registration for {name:?} brought back the deleted topic {topic:?}")
             }
-            Self::CopyBegan { sources, millis, groups } => {
+            Self::WarmStart { sources, millis, groups } => {
                 format!("copied the routes of {sources:?} in {millis} ms (broker groups: {groups})")
             }
-            Self::CopyEnded => "the warm start is over: only registered routes remain".to_owned(),
             #[cfg(feature = "controller")]
             Self::Election(line) => line.clone(),
         })
@@ -217,7 +236,7 @@ mod tests {
     #[test]
     fn a_flood_of_one_kind_pushes_out_only_its_own() {
         let events = EventLog::default();
-        events.record(ServerEvent::CopyEnded);
+        events.record(ServerEvent::WarmStart { sources: Vec::new(), millis: 0, groups: 0 });
         (0..2 * CAPACITY).for_each(|number| events.record(ServerEvent::NameClash(number.to_string())));
         let kept = events.newest_first();
         assert_eq!((kept.len(), &*kept[0].message, kept[CAPACITY - 1].kind), (CAPACITY, "999", "warmStart"));

@@ -13,7 +13,7 @@ pub fn liveness(server: &NameServer) -> Result<(), String> {
     if let Some(monitor) = server.controller.as_ref().filter(|_| server.config.current().controller_only) {
         return monitor.liveness();
     }
-    // The writer starts only after the warm start.
+    // A warm start may keep the writer busy.
     if server.lifecycle.time_open() <= STUCK_AFTER {
         return Ok(());
     }
@@ -35,10 +35,10 @@ pub fn readiness(server: &NameServer) -> Result<(), String> {
     if server.lifecycle.is_filling(&settings) || !server.lifecycle.is_ready(&settings) {
         return Err(format!("brokers have {remaining} s more to register (waitSecondsForService)"));
     }
-    // A rollout must stop here, or it would leave every server without routes when the copies end.
+    // A rollout must stop here, or it would leave every server without routes when the loans end.
     if remaining == 0 && opened.has_copy && !server.history.has_had_a_broker() {
         return Err(
-            "the peers have brokers, but none has registered here: see the log for refusals".to_owned()
+            "its brokers were only lent, and none has registered here: see the log for refusals".to_owned()
         );
     }
     Ok(())

@@ -5,11 +5,13 @@ use std::error::Error;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use serde::{Deserialize, Serialize};
 
-use crate::config::Settings;
+use crate::config::LiveConfig;
+use crate::kv::{self, Entry, Ledger};
 use crate::net::Peer;
 use crate::routes::PermEdit;
 use crate::util::{durable, unix_millis};
@@ -39,17 +41,23 @@ struct FormatVersion {
 
 pub struct HeldDrains {
     path: PathBuf,
+    config: Arc<LiveConfig>,
     changes: ArcSwap<DrainChanges>,
 }
 
 impl HeldDrains {
     /// Reads nothing unless drains are held, and creates nothing until the first change.
-    pub fn open(settings: &Settings) -> Result<Self, String> {
+    pub fn open(config: &Arc<LiveConfig>) -> Result<Self, String> {
+        let settings = config.current();
         let path = settings.kv_config_path.with_extension("drains.json");
         let changes = if settings.hold_wiped_write_perm { read(&path) } else { Ok(None) };
         let changes =
             changes.map_err(|cause| format!("cannot read the held drains in {}: {cause}", path.display()))?;
-        Ok(Self { path, changes: ArcSwap::from_pointee(changes.unwrap_or_default()) })
+        Ok(Self {
+            path,
+            config: Arc::clone(config),
+            changes: ArcSwap::from_pointee(changes.unwrap_or_default()),
+        })
     }
 
     pub fn names(&self) -> BTreeSet<String> {
@@ -61,39 +69,25 @@ impl HeldDrains {
     }
 
     /// Blocks until the change is on disk. After an error nothing has changed.
-    pub fn record(&self, name: &str, edit: PermEdit, peer: Peer, settings: &Settings) -> Result<(), String> {
+    pub fn record(&self, name: &str, edit: PermEdit, peer: Peer) -> Result<(), String> {
         let (held, by) = (edit == PermEdit::WipeWrite, Some(peer.socket.ip().to_string()));
-        let new = DrainChanges::from([(
-            name.to_owned(),
-            DrainChange { held, by, unix_millis: Some(unix_millis()) },
-        )]);
-        self.save(&new, settings)?;
+        let unix_millis = Some(kv::next_time(
+            unix_millis(),
+            self.changes.load().get(name).and_then(|last| last.unix_millis),
+        ));
+        let new = DrainChanges::from([(name.to_owned(), DrainChange { held, by, unix_millis })]);
+        self.save(&new)?;
         self.changes.store(with(self.changes(), &new).into());
         Ok(())
     }
 
-    /// Takes the changes of other servers that are later than its own. They count even if they cannot be saved.
-    pub fn adopt<'a>(
-        &self,
-        theirs: impl Iterator<Item = (&'a String, &'a DrainChange)>,
-        settings: &Settings,
-    ) -> Result<(), String> {
-        let (own, mut new) = (self.changes(), DrainChanges::new());
-        for (name, change) in theirs {
-            if new.get(name).or(own.get(name)).is_none_or(|known| known.unix_millis < change.unix_millis) {
-                new.insert(name.clone(), change.clone());
-            }
-        }
-        self.changes.store(with(own, &new).into());
-        if new.is_empty() { Ok(()) } else { self.save(&new, settings) }
-    }
-
     /// Adds to what the file has by now, since another server may share it.
-    fn save(&self, new: &DrainChanges, settings: &Settings) -> Result<(), String> {
+    fn save(&self, new: &DrainChanges) -> Result<(), String> {
         let save = || -> Result<(), Box<dyn Error>> {
             let _lock = durable::lock(&self.path)?;
             let stored = read(&self.path)?.unwrap_or_else(|| self.changes());
-            let (most, changes) = (settings.max_brokers.max(held(&stored).len()), with(stored, new));
+            let (most, changes) =
+                (self.config.current().max_brokers.max(held(&stored).len()), with(stored, new));
             let content =
                 DrainsFile { format_version: FORMAT_VERSION, broker_names: held(&changes), changes };
             if content.broker_names.len() > most {
@@ -109,11 +103,42 @@ impl HeldDrains {
     }
 }
 
+/// A held drain is an entry with an empty value under its broker name, and a lifted one is a deletion.
+impl Ledger for HeldDrains {
+    fn digest(&self) -> u64 {
+        kv::digest(self.changes.load().iter().map(to_entry))
+    }
+
+    fn page(&self, from: usize) -> (Vec<Entry>, Option<usize>) {
+        kv::page(self.changes.load().iter().skip(from).map(to_entry), from)
+    }
+
+    fn entry(&self, _namespace: &str, name: &str) -> Option<Entry> {
+        self.changes.load().get_key_value(name).map(to_entry)
+    }
+
+    /// They count even if they cannot be saved, since the peer has them on its disk.
+    fn store(&self, entries: &[Entry]) -> Result<(), String> {
+        let to_change = |Entry { key, value, unix_millis, by, .. }: Entry| {
+            (key, DrainChange { held: value.is_some(), by, unix_millis })
+        };
+        let new = entries.iter().cloned().map(to_change).collect();
+        self.changes.store(with(self.changes(), &new).into());
+        self.save(&new).or_else(|cause| {
+            tracing::warn!("a peer's change of the held drains will not outlast a restart: {cause}");
+            Ok(())
+        })
+    }
+}
+
+fn to_entry((name, DrainChange { held, by, unix_millis }): (&String, &DrainChange)) -> Entry {
+    let (key, value) = (name.clone(), held.then(String::new));
+    Entry { namespace: String::new(), key, value, unix_millis: *unix_millis, by: by.clone() }
+}
+
 fn with(mut changes: DrainChanges, new: &DrainChanges) -> DrainChanges {
     changes.extend(new.clone());
-    let lifted = changes.iter().filter(|(_, change)| !change.held);
-    let lifted = BTreeSet::from_iter(lifted.map(|(name, change)| (change.unix_millis, name.clone())));
-    lifted.iter().rev().skip(MAX_LIFTED).for_each(|(_, name)| drop(changes.remove(name)));
+    kv::forget_oldest(&mut changes, MAX_LIFTED, |change| (!change.held).then_some(change.unix_millis));
     changes
 }
 

@@ -2,7 +2,8 @@
 //!
 //! Read [`requests`] first: it has every request with its handler. [`name_server`] is what a handler can reach,
 //! [`budget`] limits what peers make it hold, and [`problems`] says what is wrong. [`workers`] own the sockets and
-//! answer look-ups, [`background`] has the writer, and [`http`] is the port for operators.
+//! answer look-ups, [`background`] has the writer, [`peers`] follows other servers, and [`http`] is the port
+//! for operators.
 
 mod background;
 mod broker_history;
@@ -23,6 +24,8 @@ mod memory_trim;
 mod metrics;
 mod name_server;
 mod outgoing;
+mod peer_state;
+mod peers;
 mod pool;
 mod prober;
 mod problems;
@@ -31,7 +34,6 @@ mod running;
 mod shared_bodies;
 mod startup;
 mod threads;
-mod warm_start;
 mod watch;
 mod workers;
 

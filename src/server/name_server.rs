@@ -21,11 +21,12 @@ use super::lookup::LookupView;
 use super::mailbox::{Mailbox, ParkedWatch};
 use super::metrics::Metrics;
 use super::outgoing::OutgoingCalls;
+use super::peer_state::{Peers, Table};
 use super::pool::{self, Pool, Work};
 use super::prober::Prober;
 use super::shared_bodies::{BodyKey, SharedBodies};
 use crate::config::{LiveConfig, Settings};
-use crate::kv::KvStore;
+use crate::kv::{KvStore, Ledger};
 use crate::net::reply::Body;
 use crate::net::{Authorizer, TlsAcceptor};
 use crate::routes::{Drains, Group, Leases, Reader, Registry};
@@ -43,6 +44,7 @@ pub struct NameServer {
     pub drains: Drains,
     pub held_drains: HeldDrains,
     pub kv: KvStore,
+    pub peers: Peers,
 
     pub budget: MemoryBudget,
     pub seats: Seats,
@@ -76,12 +78,19 @@ impl NameServer {
         LookupView::new(&self.routes, &self.kv, settings)
     }
 
-    /// That of a member of a group. A copied one has no lease, and is as its peer saw it.
+    /// That of a member of a group.
     pub fn condition(&self, group: &Group, address: &str) -> Condition {
-        match self.leases.of_member(group, address) {
-            Some(lease) => lease.condition(self.lifecycle.uptime(), &self.config.current()),
-            None if group.hidden.contains(address) => Condition::Hidden,
-            None => Condition::Healthy,
+        let lease = self.leases.of_member(group, address);
+        lease.map_or(Condition::Healthy, |lease| {
+            lease.condition(self.lifecycle.uptime(), &self.config.current())
+        })
+    }
+
+    /// `None` if the server does not keep this table.
+    pub fn ledger(&self, table: Table) -> Option<&(dyn Ledger + Sync)> {
+        match table {
+            Table::Kv => Some(&self.kv),
+            Table::Drains => self.config.current().hold_wiped_write_perm.then_some(&self.held_drains),
         }
     }
 

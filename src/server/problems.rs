@@ -2,11 +2,15 @@
 //!
 //! To add a problem, give it a [`Kind`], a line in [`problems`], and a row in `docs/operations.md`.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::time::Duration;
 
 use super::events::abridged;
 use super::health;
 use super::name_server::NameServer;
+use super::peer_state::{PeerReport, shaping_settings};
+use crate::config::Settings;
 use crate::routes::Lease;
 use crate::wire::state::{Condition, Problem};
 
@@ -39,6 +43,10 @@ kinds! {
     BROKER_DISCONNECTED = "broker_disconnected", "Wait for its next registration. If this lasts, check its namesrvAddr and its network.";
     BROKER_UNREACHABLE = "broker_unreachable", "Check its brokerIP1 and listenPort, and let this server through its firewall.";
     WRONG_ADDRESS = "wrong_address", "Set each broker's brokerIP1 to an address of its own that clients can reach.";
+    BROKER_MISSING = "broker_missing", "List every name server by its own address in that broker's namesrvAddr, and check its network.";
+    PEER_UNREACHABLE = "peer_unreachable", "Start that server, or check the network and the setting that is named. If it is retired, take it out of warmStartPeers.";
+    SETTINGS_DIFFER = "settings_differ", "Give every server the same value.";
+    KV_DIFFERS = "kv_differs", "Set or delete that key once more, on any of the servers.";
     HEARTBEAT_LATE = "heartbeat_late", "Check that broker and its network, before its lease ends.";
 }
 
@@ -53,7 +61,7 @@ impl Kind {
     }
 }
 
-/// Those of one kind stand together. The subject is a broker name, or empty for the server itself.
+/// Those of one kind stand together. The subject is a broker name, a peer, or empty for the server itself.
 pub fn problems(server: &NameServer) -> Vec<Problem> {
     let mut problems = Vec::from_iter(match health::liveness(server) {
         Err(cause) => Some(UNHEALTHY.problem("", cause)),
@@ -92,16 +100,64 @@ fn add_those_of_name_server(server: &NameServer, problems: &mut Vec<Problem>) {
         problems.push(GROUP_WITHOUT_MASTER.problem(name, format!("{name:?} has no master")));
     }
     let (first, shared) = (problems.len(), server.history.shared_addresses());
+    let peers = server.peers.reports();
+    problems.extend(peers.iter().flat_map(|(peer, report)| problems_with_peer(peer, report, &settings)));
     for group in &groups {
         for address in group.data.broker_addrs.values() {
             let Some(lease) = server.leases.of_member(group, address) else { continue };
-            for (kind, fault) in faults_of_broker(address, &lease, shared.get(address), server) {
+            let faults = match lease.lent_since {
+                Some(since) => faults_of_loan(address, &lease, since, &peers, server),
+                None => faults_of_broker(address, &lease, shared.get(address), server),
+            };
+            for (kind, fault) in faults {
                 problems
                     .push(kind.problem(group.name(), format!("{address:?} of {:?} {fault}", group.name())));
             }
         }
     }
     problems[first..].sort_by(|one, other| one.kind.cmp(&other.kind));
+}
+
+fn problems_with_peer(peer: &str, report: &PeerReport, settings: &Settings) -> Vec<Problem> {
+    let failures = report.failures.iter();
+    let failures = failures.map(|(what, cause)| {
+        (PEER_UNREACHABLE, format!("cannot get the {what} of the peer {peer}: {cause}"))
+    });
+    let differences = shaping_settings(settings).into_iter().filter_map(|(key, own)| {
+        let theirs = report.settings.get(&key).filter(|theirs| **theirs != own)?;
+        Some((SETTINGS_DIFFER, format!("{key} is {own:?} here, and {theirs:?} at the peer {peer}")))
+    });
+    let disputes = report.disputed.iter().map(|(namespace, key)| {
+        (KV_DIFFERS, format!("the key {key:?} of namespace {namespace:?} has another value at the peer {peer}, and neither has a time"))
+    });
+    failures.chain(differences).chain(disputes).map(|(kind, message)| kind.problem(peer, message)).collect()
+}
+
+/// A lent broker has `waitSecondsForService` to register.
+fn faults_of_loan(
+    address: &str,
+    lease: &Lease,
+    since: Duration,
+    peers: &BTreeMap<String, PeerReport>,
+    server: &NameServer,
+) -> Vec<(Kind, String)> {
+    let is_overdue = server.lifecycle.uptime()
+        >= since + Duration::from_secs(server.config.current().wait_seconds_for_service);
+    let missing = is_overdue.then(|| {
+        let has_it = |report: &PeerReport| {
+            report
+                .word
+                .iter()
+                .filter_map(|word| word.member(&lease.broker_name, address))
+                .any(|member| member.is_registered)
+        };
+        match peers.iter().find(|(_, report)| has_it(report)) {
+            Some((peer, _)) => format!("is registered with the peer {peer}, but not with this server"),
+            None => "has not registered with this server, and no peer is known to have it".to_owned(),
+        }
+    });
+    let hidden = lease.contact().is_hidden.then(|| (BROKER_SILENT, "is silent, and is hidden".to_owned()));
+    missing.map(|fault| (BROKER_MISSING, fault)).into_iter().chain(hidden).collect()
 }
 
 /// `senders` are the hosts that take turns in registering its address, if there are such.
@@ -114,7 +170,7 @@ fn faults_of_broker(
     let (settings, now) = (server.config.current(), server.lifecycle.uptime());
     let unheard = settings.silence_limit().map_or(0, |limit| lease.unheard_for(now, limit).as_secs());
     let mut faults = Vec::from_iter(match lease.condition(now, &settings) {
-        Condition::Healthy => None,
+        Condition::Healthy | Condition::Lent => None,
         Condition::Disconnected => Some((BROKER_DISCONNECTED, "has no connection to this server".to_owned())),
         Condition::Silent => {
             Some((BROKER_SILENT, format!("has not answered for {unheard} s, but stays in the routes")))

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::name_server::NameServer;
+use super::peers::LastSave;
 use super::threads::Threads;
 use crate::routes::ConnectionId;
 
@@ -23,6 +24,8 @@ pub struct Server {
     pub(super) address: SocketAddr,
     pub(super) http_address: Option<SocketAddr>,
     pub(super) name_server: Arc<NameServer>,
+    /// It needs the threads, so it is dropped before them.
+    pub(super) _last_save: Option<LastSave>,
     pub(super) threads: Threads,
     #[cfg(feature = "controller")]
     pub(super) _controller: Option<crate::controller::Controller>,

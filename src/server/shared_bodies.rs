@@ -22,7 +22,6 @@ pub enum BodyKey {
     OrderTopics,
     KvList(String),
     Topics(TopicFilter),
-    AllRoutes,
     /// Any other, by its hash.
     Content(u128),
 }

@@ -20,6 +20,8 @@ use super::mailbox::{Mailbox, MailboxReceiver};
 use super::metrics::Metrics;
 use super::name_server::NameServer;
 use super::outgoing::OutgoingCalls;
+use super::peer_state::Peers;
+use super::peers::{self, RouteFile};
 use super::pool::{self, Pool};
 use super::prober::Prober;
 use super::requests::REQUESTS;
@@ -27,7 +29,7 @@ use super::running::Server;
 use super::shared_bodies::SharedBodies;
 use super::threads::Threads;
 use super::workers::{Acceptor, Worker};
-use super::{files, http, warm_start};
+use super::{files, http};
 use crate::config::{Config, LiveConfig, Settings};
 use crate::kv::KvStore;
 use crate::net::{Authorizer, TlsAcceptor};
@@ -39,7 +41,7 @@ use crate::routes::Registry;
 pub struct StartError(String);
 
 impl Server {
-    /// Opens the files, copies the routes of `warmStartPeers` if there are any, and opens the ports.
+    /// Opens the files, takes the routes of `warmStartPeers` or of its last run, and opens the ports.
     /// The server answers from the moment that this returns.
     pub fn start(config: Config) -> Result<Self, StartError> {
         start(config).map_err(|cause| StartError(cause.to_string()))
@@ -59,7 +61,7 @@ fn start(config: Config) -> Result<Server, Box<dyn Error>> {
     let http_listener = http::listen(&settings)?;
     let http_address = http_listener.as_ref().map(TcpListener::local_addr).transpose()?;
     let (config, events) = (Arc::new(LiveConfig::new(config)), Arc::new(EventLog::default()));
-    let (held_drains, (files, followed)) = (HeldDrains::open(&settings)?, FollowedFiles::open(&settings)?);
+    let (held_drains, (files, followed)) = (HeldDrains::open(&config)?, FollowedFiles::open(&settings)?);
     let (outgoing, kv) =
         (OutgoingCalls::new(&settings)?, KvStore::open(&settings.kv_config_path, settings.max_kv_bytes)?);
     let tls = Arc::new(TlsAcceptor::new(&settings)?);
@@ -90,6 +92,7 @@ fn start(config: Config) -> Result<Server, Box<dyn Error>> {
         drains: registry.drains().clone(),
         held_drains,
         kv,
+        peers: Peers::new(),
         bodies: SharedBodies::new(budget.buffers(Room::Clients, false)),
         budget,
         seats: Seats::new(worker_count),
@@ -119,6 +122,7 @@ fn start(config: Config) -> Result<Server, Box<dyn Error>> {
         let has_copy = !server.routes.view().groups().is_empty();
         server.lifecycle.opened.get_or_init(|| PortOpened { at: Instant::now(), has_copy, has_whole_copy });
     };
+    let mut last_save = None;
     let address = match () {
         #[cfg(feature = "controller")]
         () if settings.controller_only => {
@@ -127,7 +131,10 @@ fn start(config: Config) -> Result<Server, Box<dyn Error>> {
         }
         () => {
             spawn_workers(mailboxes, &mut threads, &server)?;
-            let has_whole_copy = warm_start::fill(&mut registry, &server)?;
+            for name in server.held_drains.names() {
+                tracing::info!("{name:?} is still drained, until addWritePerm");
+                registry.drains().hold(&name);
+            }
             registry.set_address_map(server.files.address_map.load_full());
             registry.publish();
             let changes = registry.changes().clone();
@@ -138,7 +145,10 @@ fn start(config: Config) -> Result<Server, Box<dyn Error>> {
                 writer::run(registry, &writes.1, &registrations.1, server);
             })?;
             server.spawn(expiry::run(Arc::clone(&server)));
+            let file = RouteFile::of(&settings);
+            let has_whole_copy = warm_start(&server, file.clone())?;
             let address = acceptor.listen(&server)?;
+            last_save = file.map(|file| file.keep(&server));
             open(has_whole_copy);
             threads.spawn("acceptor", &server, |server| acceptor.run(server))?;
             address
@@ -149,10 +159,19 @@ fn start(config: Config) -> Result<Server, Box<dyn Error>> {
         address,
         http_address,
         name_server: server,
+        _last_save: last_save,
         threads,
         #[cfg(feature = "controller")]
         _controller: controller,
     })
+}
+
+/// Says whether a ready peer gave all its routes.
+fn warm_start(server: &Arc<NameServer>, file: Option<RouteFile>) -> Result<bool, Box<dyn Error>> {
+    let (peers, (done, outcome), shared) =
+        (peers::listed(&server.config.current())?, bounded(1), Arc::clone(server));
+    server.spawn(async move { _ = done.send(peers::start(peers, &shared, file.as_ref()).await) });
+    outcome.recv().map_err(|_| server.lifecycle.failure().unwrap_or("the warm start has failed").into())
 }
 
 fn spawn_workers(

@@ -131,8 +131,8 @@ impl ClusterInfo {
     }
 }
 
-/// The edition of a broker's topic table. Versions are compared for equality, never for order.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// The edition of a broker's topic table. Upstream compares versions only for equality.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct DataVersion {
     #[serde(deserialize_with = "json::integer")]
@@ -142,6 +142,13 @@ pub struct DataVersion {
     pub state_version: i64,
     #[serde(deserialize_with = "json::integer")]
     pub timestamp: i64,
+}
+
+impl DataVersion {
+    /// Orders what several servers have been told by one broker.
+    pub fn rank(self) -> [i64; 3] {
+        [self.state_version, self.timestamp, self.counter]
+    }
 }
 
 /// Topic names, in any collection that serializes as a list.

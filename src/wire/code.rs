@@ -39,6 +39,9 @@ pub mod request {
     pub const GET_ALL_ROUTES: i32 = 22108;
     pub const EXPLAIN_TOPIC: i32 = 22109;
     pub const GET_PROBLEMS: i32 = 22110;
+    /// Waypost's own, between peers.
+    pub const GET_OFFERS: i32 = 22120;
+    pub const GET_ENTRIES: i32 = 22121;
 }
 
 /// From upstream's `ResponseCode`.

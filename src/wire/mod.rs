@@ -47,5 +47,15 @@ pub const NO_CLIENT: &str = "none";
 /// the reply has it too.
 pub const AS_REGISTERED_FIELD: &str = "asRegistered";
 
+/// Waypost's own way to read a long list in pages. A server that does not know it gives all in one reply.
+pub mod page {
+    /// In a request, where the page starts. The first starts at 0.
+    pub const FROM_FIELD: &str = "pageFrom";
+    /// In a reply, where the next page starts, if there is one. It holds only on the same connection.
+    pub const NEXT_FIELD: &str = "pageNext";
+    /// A page ends once it has about this much.
+    pub const BYTES: usize = 1 << 20;
+}
+
 #[cfg(test)]
 mod tests;

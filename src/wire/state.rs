@@ -36,7 +36,7 @@ pub struct MemberState {
     pub state_version: i64,
     /// Of its data version.
     pub counter: i64,
-    /// If the server has it only from a warm start: the time since it was first copied, by any server.
+    /// If the server has it only on loan: the time since any server was known to have its registration.
     pub copy_age_millis: Option<u64>,
     #[serde(default)]
     pub condition: Condition,
@@ -54,13 +54,15 @@ pub enum Condition {
     Silent,
     /// It is silent, and left out of the routes that can do without it.
     Hidden,
+    /// It is in the routes on the word of a peer, or of the server's last run.
+    Lent,
 }
 
 impl Condition {
-    pub const ALL: [Self; 4] = [Self::Healthy, Self::Disconnected, Self::Silent, Self::Hidden];
+    pub const ALL: [Self; 5] = [Self::Healthy, Self::Disconnected, Self::Silent, Self::Hidden, Self::Lent];
 
     pub fn name(self) -> &'static str {
-        ["healthy", "disconnected", "silent", "hidden"][self as usize]
+        ["healthy", "disconnected", "silent", "hidden", "lent"][self as usize]
     }
 }
 

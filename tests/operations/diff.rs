@@ -93,3 +93,17 @@ fn whatever_prevents_an_answer_exits_with_2() {
         assert!(status == 2 && output.is_empty() && errors.contains(cause), "{arguments}: {errors}");
     }
 }
+
+#[test]
+fn clusters_says_when_the_servers_differ() {
+    let ([one, other], a) = ([(); 2].map(|()| TestServer::start(&[])), Broker::master("a", ["t"]));
+    let remarks = || {
+        let list = format!("{};{}", one.address(), other.address());
+        let output = std::process::Command::new(WAYPOST).args(["clusters", "-n", &list]).output();
+        String::from_utf8(output.unwrap().stderr).unwrap()
+    };
+    let _first = one.join(&a);
+    assert!(remarks().contains(r#"has another view of "a""#), "{}", remarks());
+    let _second = other.join(&a);
+    assert_eq!(remarks(), "");
+}

@@ -11,6 +11,8 @@ mod clients;
 mod diff;
 mod drains;
 mod http;
+#[cfg(target_os = "linux")] // Elsewhere a port cannot be reserved for a server that has yet to bind it.
+mod lending;
 mod liveness;
 mod metrics;
 mod peers;

@@ -65,11 +65,12 @@ fn half_filled_peers_are_united_and_a_stand_in_is_not_taken_for_a_master() {
 }
 
 #[test]
-fn local_order_topics_and_held_drains_win_over_the_copy() {
+fn a_later_order_topic_and_a_held_drain_win_over_the_peers() {
     let (peer, a, hold) = (filled_peer(), Broker::master("a", ["t"]), ("holdWipedWritePerm", "true"));
     let _a = peer.join(&a);
     peer.connect().call(Request::put_kv(ORDER, "t", "theirs"));
     let before = TestServer::start(&[hold]);
+    std::thread::sleep(std::time::Duration::from_millis(2));
     before.connect().call(Request::put_kv(ORDER, "t", "ours"));
     before.connect().call(a.request(205));
     drop(before.server);
@@ -118,8 +119,8 @@ fn a_dead_broker_leaves_each_copy_but_a_peers_restart_takes_nobody() {
 
     drop(peer);
     let peer = TestServer::start(&[("listenPort", &port), HTTP]);
-    let polls = || get(&peer, "/metrics").1.contains(r#"requests_total{code="106",result="success"} 2"#);
-    eventually("the empty peer has been asked twice", polls);
+    let polls = || get(&peer, "/metrics").1.contains(r#"requests_total{code="22120",result="success"} 3"#);
+    eventually("the empty peer has been asked in two rounds", polls);
     assert_eq!(first.connect().groups_of("t"), ["a"]);
 }
 
@@ -233,8 +234,11 @@ fn a_count_of_one_is_logged_without_a_plural() {
 fn a_copy_keeps_to_the_limits() {
     let peer = filled_peer();
     let _a = peer.join(&Broker::master("a", ["t", &"x".repeat(100)]));
-    assert_eq!(api(&start_from(&[peer.address()], &[("maxNameLength", "99")]), "status")["topics"], 2);
-    assert_eq!(api(&start_from(&[peer.address()], &[("maxTopics", "2")]), "status")["topics"], 0);
+    for limit in [("maxNameLength", "99"), ("maxTopics", "2"), ("maxNameLength", "5")] {
+        let status = api(&start_from(&[peer.address()], &[limit]), "status");
+        assert_eq!((&status["topics"], &status["ready"]), (&0.into(), &false.into()));
+        assert!(status["problems"].to_string().contains(limit.0), "{status}");
+    }
 }
 
 #[test]

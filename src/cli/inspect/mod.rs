@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::COULD_NOT_ASK;
 use super::log::Log;
-use super::servers::{Outcome, ServerLink, Servers};
+use super::servers::{Answer, Outcome, ServerLink, Servers};
 use crate::client::read_route;
 use crate::net::remoting::Request;
 use crate::wire::AS_CLIENT_FIELD;
@@ -62,7 +62,7 @@ pub(super) async fn run(command: Command, log: &Log) -> Outcome<ExitCode> {
         Command::Status(servers) => return status(&servers).await,
         Command::Route { topic, watch: true, servers, .. } => follow(&topic, &servers, log).await?,
         Command::Route { topic, client, servers, .. } => return route(&topic, &client, &servers, log).await,
-        Command::Clusters(servers) => clusters(&servers).await?,
+        Command::Clusters(servers) => clusters(&servers, log).await?,
         Command::Topics(servers) => {
             _ = servers.print(&servers.any().await?.topics().await?, |topics| tables::topics(topics))?
         }
@@ -117,7 +117,7 @@ struct Clusters {
     conditions: BTreeMap<String, BTreeMap<i64, Condition>>,
 }
 
-async fn clusters(servers: &Servers) -> Outcome<()> {
+async fn clusters(servers: &Servers, log: &Log) -> Outcome<()> {
     let any = servers.any().await?;
     let info = any.clusters().await?;
     let state = any.call(Request::new(request::GET_SERVER_STATE)).await?.if_supported()?;
@@ -129,7 +129,26 @@ async fn clusters(servers: &Servers) -> Outcome<()> {
             conditions.entry(group.data.broker_name.clone()).or_default().insert(*id, member.condition);
         }
     }
-    servers.print(&Clusters { info, drains, drain_changes, conditions }, tables::clusters).map(drop)
+    let differences = differences_from(&info, servers).await?;
+    servers.print(&Clusters { info, drains, drain_changes, conditions }, tables::clusters)?;
+    differences.iter().for_each(|difference| log.line(&format!("waypost: {difference}")));
+    Ok(())
+}
+
+/// One line for each server that does not have the brokers that are shown.
+async fn differences_from(shown: &ClusterInfo, servers: &Servers) -> Outcome<Vec<String>> {
+    let answers = servers.each(async |server| {
+        Ok(server.ask(Request::new(request::GET_BROKER_CLUSTER_INFO)).await?.json::<ClusterInfo>()?)
+    });
+    let difference = |Answer { server, result, error }: Answer<ClusterInfo>| {
+        let Some(info) = result else { return Some(format!("{server} could not be compared: {}", error?)) };
+        let (shown, theirs) = (&shown.broker_addr_table, &info.broker_addr_table);
+        let name = shown.keys().chain(theirs.keys()).find(|&name| shown.get(name) != theirs.get(name))?;
+        Some(format!(
+            "the servers differ: {server} has another view of {name:?}; `waypost diff` lists it all"
+        ))
+    };
+    Ok(answers.await?.into_iter().filter_map(difference).collect())
 }
 
 /// Only a failure of the first call ends it. Later ones are logged, so that a watch outlasts an outage.

@@ -5,6 +5,7 @@ mod command;
 mod connection;
 mod error;
 mod line;
+mod pages;
 mod resolver;
 
 use std::collections::HashMap;
@@ -25,6 +26,7 @@ use self::connection::Connection;
 pub(crate) use self::connection::MAX_REPLY_BYTES;
 pub(crate) use self::error::Error;
 pub(crate) use self::line::Line;
+pub(crate) use self::pages::Pages;
 pub(crate) use self::resolver::Resolver;
 use super::host_and_port;
 use crate::wire::code::response;
@@ -145,12 +147,15 @@ impl Remoting {
         slot.get_or_try_init(dial).await
     }
 
+    /// `name/ip:port` is one address of a name, whose certificate is that of the name.
     async fn dial(&self, address: &str) -> io::Result<Connection> {
+        let (name, address) =
+            address.split_once('/').map_or((None, address), |(name, rest)| (Some(name), rest));
         let (host, port) = host_and_port(address).ok_or_else(|| io::Error::other("it is not host:port"))?;
         let stream = TcpStream::connect(&*self.0.resolver.resolve(host, port).await?).await?;
         stream.set_nodelay(true)?;
         let Some(tls) = &self.0.tls else { return Ok(Connection::new(address, stream)) };
-        let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
+        let name = ServerName::try_from(name.unwrap_or(host).to_owned()).map_err(io::Error::other)?;
         Ok(Connection::new(address, tls.connect(name, stream).await?))
     }
 }

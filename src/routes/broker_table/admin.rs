@@ -20,21 +20,27 @@ impl BrokerTable {
         for entry in last.into_values() {
             let group = entry.broker_name.clone();
             self.groups.entry(group.clone()).and_modify(|state| state.last_applied = None);
+            self.confirm_edit(&group, topic, Some(entry.into()));
             let topics = TopicTable::from_iter([(topic, entry.into())]);
             self.edits.push(Edit::PlaceTopics { group, topics, overwrite: true, remove_others: false });
         }
     }
 
-    pub fn delete_topic(&mut self, topic: &str, cluster: Option<&str>) {
+    /// `has_it` says whether a group has the topic.
+    pub fn delete_topic(&mut self, topic: &str, cluster: Option<&str>, has_it: impl Fn(&str) -> bool) {
         let mut groups = Vec::new();
         for (name, state) in &mut self.groups {
             if cluster.is_none_or(|cluster| state.members.values().any(|member| member.cluster == cluster)) {
                 // The next registration brings the topic back if the broker still has it.
                 state.last_applied = None;
                 self.mappings.remove(name, topic, &mut self.edits);
-                groups.push(name.clone());
+                if has_it(name) {
+                    state.topics.note_deletion();
+                    groups.push(name.clone());
+                }
             }
         }
+        groups.iter().for_each(|name| self.confirm_edit(name, topic, None));
         self.edits.push(Edit::RemoveTopic { topic: topic.to_owned(), groups });
     }
 

@@ -1,4 +1,5 @@
 //! The three ways in which a broker leaves: it says so, its connection closes and it is not there, or its lease ends.
+//! In the last two it stays on loan while a peer vouches for it.
 
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ impl BrokerTable {
         let named = LeaseKey { cluster: cluster.to_owned(), address: address.to_owned() };
         for key in member.iter().chain([&named]) {
             self.drop_lease_if_unused(key);
+            self.peers.note_goodbye(key);
         }
     }
 
@@ -32,14 +34,21 @@ impl BrokerTable {
     }
 
     pub fn give_up(&mut self, key: &LeaseKey, closed: ConnectionId) {
-        if self.leases.get(&key.cluster, &key.address).is_some_and(|lease| lease.connection == closed) {
-            self.end_lease(key, Cause::Disconnected);
+        if let Some(lease) =
+            self.leases.get(&key.cluster, &key.address).filter(|lease| lease.connection == closed)
+        {
+            self.end_lease(key, if lease.is_lent() { Cause::NeverRegistered } else { Cause::Disconnected });
         }
     }
 
     pub fn expire(&mut self, now: Duration) {
+        self.drop_unconfirmed_topics(now);
         let mut silent = Vec::new();
         for (key, connection) in self.leases.end_overdue(now) {
+            if self.leases.get(&key.cluster, &key.address).is_some_and(|lease| lease.is_lent()) {
+                self.end_lease(&key, Cause::NeverRegistered);
+                continue;
+            }
             self.end_lease(&key, Cause::Expired);
             // A connection must outlive any one of its brokers.
             if !self.leases_by_connection.contains(&connection) {
@@ -52,7 +61,10 @@ impl BrokerTable {
         }
     }
 
-    fn end_lease(&mut self, key: &LeaseKey, cause: Cause) {
+    pub(super) fn end_lease(&mut self, key: &LeaseKey, cause: Cause) {
+        if self.keep_on_loan(key, cause) {
+            return;
+        }
         self.drop_lease(key);
         for name in self.groups_by_lease.get(key) {
             self.remove_member(&name, &key.address, cause);

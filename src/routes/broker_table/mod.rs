@@ -5,6 +5,8 @@
 mod admin;
 mod departure;
 mod index;
+mod lent_topics;
+mod loans;
 mod mappings;
 mod registration;
 mod suspicion;
@@ -13,6 +15,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use self::index::Index;
+use self::lent_topics::TopicOrigin;
+use self::loans::Peers;
 use self::mappings::MappingTable;
 use super::group::Group;
 use super::lease::{Lease, LeaseKey, Leases};
@@ -30,6 +34,7 @@ pub struct BrokerTable {
     leases_by_connection: Index<ConnectionId, LeaseKey>,
     /// One address may register under several broker names.
     groups_by_lease: Index<LeaseKey, String>,
+    peers: Peers,
     pub edits: Vec<Edit>,
     pub events: Vec<Event>,
 }
@@ -41,6 +46,7 @@ struct GroupEntry {
     enable_acting_master: bool,
     zone: Option<String>,
     last_applied: Option<AppliedBody>,
+    topics: TopicOrigin,
     shown: Option<Arc<Group>>,
 }
 
@@ -74,9 +80,10 @@ impl BrokerTable {
         }
         let was_hidden = previous.as_ref().is_some_and(|previous| previous.contact().is_hidden);
         self.carry_contact(key, previous.as_deref(), &mut lease);
+        let is_hidden = lease.contact().is_hidden;
         self.leases.insert(key.clone(), lease);
-        if was_hidden {
-            self.report(key, Turn::HeardAgain);
+        if was_hidden != is_hidden {
+            self.report(key, if is_hidden { Turn::Hidden } else { Turn::HeardAgain });
         }
     }
 
@@ -121,7 +128,6 @@ impl GroupEntry {
             },
             clusters: clusters().cloned().collect(),
             filter_servers: filter_servers.collect(),
-            copied: BTreeMap::new(),
         }
     }
 

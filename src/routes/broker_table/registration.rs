@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::mappings::Announced;
 use super::{AppliedBody, BrokerTable};
 use crate::config::Settings;
 use crate::routes::lease::{Lease, LeaseKey};
@@ -30,26 +31,32 @@ impl BrokerTable {
             self.events.push(Event::Outranked(broker.clone()));
             return Ok(Accepted::default());
         }
-        let first = holder.is_none();
+        let is_lent = holder_lease.as_ref().is_some_and(|lease| lease.is_lent());
+        let first = holder.is_none() || is_lent;
         // An incremental registration must not be taken for a full one.
         if first && body.topics.count() == 1 {
-            return Err(Refusal::SingleTopic);
+            if holder != Some(&broker.into()) {
+                return Err(Refusal::SingleTopic);
+            }
+            // It stays lent, so its next check of its data version leads to a full registration.
+            if self.supplies_topics(broker) {
+                self.check_mappings(&broker.name, &body.mappings, true, settings)?;
+                self.place_topics(&broker.name, body, true, false);
+            }
+            return Ok(self.accepted(broker));
         }
-        let new_lease_too_many = previous.is_none() && self.leases.count() >= settings.max_brokers;
-        if new_lease_too_many
-            || (!self.groups.contains_key(&broker.name) && self.groups.len() >= settings.max_brokers)
-        {
+        if self.is_full_for(broker, settings) {
             return Err(Refusal::TooManyBrokers);
         }
         let supplies_topics = self.supplies_topics(broker);
         let overwrite =
             first || previous.as_ref().is_none_or(|lease| lease.data_version != body.data_version);
-        let mapped_max = settings.max_queue_mappings.max(self.mappings.count);
-        if supplies_topics && self.mappings.count_with(&broker.name, &body.mappings, overwrite) > mapped_max {
-            return Err(Refusal::TooManyMappings);
+        if supplies_topics {
+            self.check_mappings(&broker.name, &body.mappings, overwrite, settings)?;
         }
 
-        if let Some((old, lease)) = holder.filter(|old| old.address != broker.address).zip(holder_lease)
+        if let Some((old, lease)) =
+            holder.filter(|old| old.address != broker.address && !is_lent).zip(holder_lease)
             && lease.data_version.state_version >= body.data_version.state_version
         {
             let old = Claim { broker: old.clone(), connection: lease.connection };
@@ -64,7 +71,12 @@ impl BrokerTable {
         if supplies_topics {
             let state = self.groups.get_mut(&broker.name).expect("the broker was admitted");
             state.last_applied = digest.map(|digest| AppliedBody::new(digest, settings));
-            self.place_topics(&broker.name, body, overwrite, settings);
+            state.topics.are_known = true;
+            // A body with one topic is incremental, and says nothing of the others.
+            let remove_others = settings.delete_topic_with_broker_registration
+                && body.mappings.is_empty()
+                && body.topics.count() != 1;
+            self.place_topics(&broker.name, body, overwrite, remove_others);
         }
         Ok(self.accepted(broker))
     }
@@ -108,6 +120,27 @@ impl BrokerTable {
         self.groups.get(name)?.members.get(&id)
     }
 
+    pub(super) fn is_full_for(&self, broker: &Broker, settings: &Settings) -> bool {
+        let needs_lease = self.leases.get(&broker.cluster, &broker.address).is_none();
+        needs_lease && self.leases.count() >= settings.max_brokers
+            || !self.groups.contains_key(&broker.name) && self.groups.len() >= settings.max_brokers
+    }
+
+    pub(super) fn check_mappings(
+        &self,
+        group: &str,
+        mappings: &Announced,
+        overwrite: bool,
+        settings: &Settings,
+    ) -> Result<(), Refusal> {
+        let most = settings.max_queue_mappings.max(self.mappings.count);
+        if self.mappings.count_with(group, mappings, overwrite) > most {
+            Err(Refusal::TooManyMappings)
+        } else {
+            Ok(())
+        }
+    }
+
     /// The lease of a member of `broker`'s group, unless another broker name has since taken its address.
     fn lease_in_group_of(&self, broker: &Broker, member: &LeaseKey) -> Option<Arc<Lease>> {
         self.leases.get(&broker.cluster, &member.address).filter(|lease| lease.broker_name == broker.name)
@@ -121,14 +154,16 @@ impl BrokerTable {
             .is_some_and(|lease| lease.data_version.state_version > state_version)
     }
 
-    fn admit(&mut self, broker: &Broker, lease: Lease) {
-        let key = LeaseKey::from(broker);
+    pub(super) fn admit(&mut self, broker: &Broker, lease: Lease) {
+        let (key, is_lent) = (LeaseKey::from(broker), lease.is_lent());
+        let was_lent = self.leases.get(&key.cluster, &key.address).is_some_and(|lease| lease.is_lent());
         self.put_lease(&key, lease);
         let state = self.groups.entry(broker.name.clone()).or_default();
         let lowest_before = state.lowest_id().unwrap_or(MASTER_ID);
         state.enable_acting_master = broker.enable_acting_master == Some(true);
         state.zone.clone_from(&broker.zone);
-        if state.members.get(&broker.id) != Some(&key) {
+        let is_new = state.members.get(&broker.id) != Some(&key);
+        if is_new {
             // An address has one id, so a slave that becomes the master gives up its old one.
             let replaced =
                 |&id: &i64, member: &mut LeaseKey| id == broker.id || member.address == broker.address;
@@ -137,6 +172,10 @@ impl BrokerTable {
             }
             self.groups_by_lease.insert(key.clone(), broker.name.clone());
             state.members.insert(broker.id, key);
+        }
+        if is_lent && is_new {
+            self.events.push(Event::Lent { name: broker.name.clone(), address: broker.address.clone() });
+        } else if !is_lent && (is_new || was_lent) {
             self.events.push(Event::Joined(broker.clone()));
         }
         if broker.id < lowest_before {
@@ -145,12 +184,14 @@ impl BrokerTable {
         self.emit_group(&broker.name);
     }
 
-    fn place_topics(&mut self, group: &str, body: RegistrationBody, overwrite: bool, settings: &Settings) {
+    pub(super) fn place_topics(
+        &mut self,
+        group: &str,
+        body: RegistrationBody,
+        overwrite: bool,
+        remove_others: bool,
+    ) {
         let RegistrationBody { topics, mappings, .. } = body;
-        // A body with one topic is incremental, and says nothing of the others.
-        let remove_others =
-            settings.delete_topic_with_broker_registration && mappings.is_empty() && topics.count() != 1;
-
         let mapped = if remove_others { self.mappings.topics(group) } else { Vec::new() };
         if !mapped.is_empty() {
             let kept: hashbrown::HashSet<&str> = topics.iter().map(|(name, _)| name).collect();

@@ -181,7 +181,7 @@ impl GroupTable {
         group_of(id) == group && (!overwrite || self.groups[group].placements[number_of(id)].queues == queues)
     }
 
-    /// Counts one more topic for a placement. `None` only for what a warm start copied, which no limit has seen.
+    /// Counts one more topic for a placement. `None` if the group has no number left, which the limits prevent.
     pub fn acquire(&mut self, group: GroupId, queues: QueueConfig) -> Option<PlacementId> {
         let entry = &mut self.groups[group];
         let number = match entry.numbers.get(&queues) {

@@ -60,16 +60,28 @@ impl Snapshot {
     }
 
     pub(super) fn routes(&self, filter: &TopicFilter) -> impl Iterator<Item = (&str, impl TopicEntries<'_>)> {
-        let records = self.topics.shards().flat_map(|shard| shard.records());
-        records.filter(move |record| filter.admits(self.entries(record.ids))).map(|record| {
-            let name = str::from_utf8(record.key.name).expect("names are stored from strings");
-            (name, self.entries(record.ids))
-        })
+        (0..self.shard_count()).flat_map(move |shard| self.routes_in(shard, filter))
     }
 
-    pub(super) fn static_topics(&self) -> impl Iterator<Item = &str> {
-        let by_shard = self.topics.shards().flat_map(|shard| &shard.mappings);
-        by_shard.flat_map(|by_topic| by_topic.keys()).map(|name| &**name)
+    pub(super) fn shard_count(&self) -> usize {
+        self.topics.shard_count
+    }
+
+    pub(super) fn routes_in(
+        &self,
+        shard: usize,
+        filter: &TopicFilter,
+    ) -> impl Iterator<Item = (&str, impl TopicEntries<'_>)> {
+        self.topics[shard].records().filter(move |record| filter.admits(self.entries(record.ids))).map(
+            |record| {
+                let name = str::from_utf8(record.key.name).expect("names are stored from strings");
+                (name, self.entries(record.ids))
+            },
+        )
+    }
+
+    pub(super) fn static_topics_in(&self, shard: usize) -> impl Iterator<Item = &str> {
+        self.topics[shard].mappings.iter().flat_map(|by_topic| by_topic.keys()).map(|name| &**name)
     }
 
     /// In name order.

@@ -14,7 +14,6 @@ use super::swept::SweptTopics;
 use crate::routes::changes::Changes;
 use crate::routes::store::{Edit, RouteStore};
 use crate::wire::body::QueueMapping;
-use crate::wire::packed_routes::PackedRoutes;
 use crate::wire::registration::{QueueConfig, TopicTable};
 
 /// One step of a sweep reads about this much of the table.
@@ -41,40 +40,6 @@ impl SnapshotStore {
         let mut store = Self::default();
         store.draft.topics.shard_count = 1 << bits;
         store
-    }
-
-    /// Publishes to the readers of another store from now on.
-    pub fn take_over(&mut self, readers: Arc<ArcSwap<Snapshot>>) {
-        self.draft.generation = readers.load().generation;
-        self.draft.group_generation = self.draft.generation + 1;
-        (self.published, self.unpublished, self.changes) = (readers, true, Changes::Everything);
-    }
-
-    /// Adds another server's routes in one pass over the shards. `choose` says which queues to take, and as what.
-    pub fn load(&mut self, routes: &PackedRoutes, choose: impl Fn(&str, QueueConfig) -> Option<QueueConfig>) {
-        let placements: Vec<_> =
-            routes.queues().map(|(name, queues)| self.groups.id(name).zip(choose(name, queues))).collect();
-        let mut topics: Vec<_> =
-            routes.topics().map(|(name, own)| (self.draft.topics.locate(name), own)).collect();
-        topics.sort_unstable_by_key(|&(place, _)| place);
-        topics.dedup_by_key(|&mut (place, _)| place);
-        for of_shard in topics.chunk_by(|left, right| left.0.0 == right.0.0) {
-            self.rewrite(of_shard[0].0.0, |rewrite, table, _| {
-                for &((_, key), own) in of_shard {
-                    rewrite.edit(key, |old, new| {
-                        new.extend_from_slice(old);
-                        for (group, queues) in
-                            own.iter().filter_map(|&at| placements[u32::from_be_bytes(at) as usize])
-                        {
-                            if let Err(at) = table.position(new, group, &mut 0) {
-                                new.splice(at..at, table.acquire(group, queues));
-                            }
-                        }
-                        new.len() > old.len()
-                    });
-                }
-            });
-        }
     }
 
     fn apply_one(&mut self, edit: Edit) {

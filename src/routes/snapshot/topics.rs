@@ -34,10 +34,6 @@ impl Default for Topics {
 }
 
 impl Topics {
-    pub fn shards(&self) -> impl Iterator<Item = &Shard> {
-        (0..self.shard_count).map(|shard| &self[shard])
-    }
-
     /// The shard comes from one half of the hash, and the place within it from the other.
     #[inline(always)]
     pub fn locate<'a>(&self, topic: &'a str) -> (usize, Key<'a>) {

@@ -10,17 +10,17 @@ use super::sim::*;
 use crate::routes::contact::Question;
 use crate::routes::*;
 
-const TICK: Duration = Duration::from_millis(250);
+pub const TICK: Duration = Duration::from_millis(250);
 const RUN: Duration = Duration::from_secs(400);
 const LIMIT: Duration = Duration::from_secs(10);
-const REGISTRATION_PERIOD: Duration = Duration::from_secs(30);
-const LEASE: Duration = Duration::from_secs(120);
+pub const REGISTRATION_PERIOD: Duration = Duration::from_secs(30);
+pub const LEASE: Duration = Duration::from_secs(120);
 /// What the promises allow beyond their times.
-const SLACK: Duration = Duration::from_secs(2);
+pub const SLACK: Duration = Duration::from_secs(2);
 const TOPICS: &[&str] = &["orders", "payments"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Fault {
+pub enum Fault {
     Frozen,
     Killed,
     Vanished,
@@ -30,20 +30,24 @@ enum Fault {
     CannotDial,
 }
 
-struct Host {
-    member: Member,
+pub struct Host {
+    pub member: Member,
     /// Behind NAT, it is never asked.
     is_dialable: bool,
-    fault: Option<(Fault, Duration)>,
+    /// The server is in its `namesrvAddr`.
+    pub lists_server: bool,
+    pub fault: Option<(Fault, Duration)>,
     /// The server's end of its connection is open.
-    is_connected: bool,
-    next_registration: Duration,
+    pub is_connected: bool,
+    pub next_registration: Duration,
     /// When a registration last got through.
-    registered: Duration,
+    pub registered: Duration,
+    /// When the first did on this connection.
+    pub first_registered: Duration,
     /// It has been in the routes, and since then has done nothing to leave them.
     must_be_routed: bool,
     /// The server's running time since its last fault began or ended.
-    steady_for: Duration,
+    pub steady_for: Duration,
     watch: Watch,
 }
 
@@ -62,10 +66,10 @@ enum ServerFault {
     CutOff,
 }
 
-struct World {
-    sim: Sim,
+pub struct World {
+    pub sim: Sim,
     random: Rng,
-    hosts: Vec<Host>,
+    pub hosts: Vec<Host>,
     server_fault: Option<(ServerFault, Duration)>,
     paused_for: Duration,
     /// For how long the server has been running, and has had a healthy broker to hear.
@@ -77,21 +81,23 @@ struct World {
 }
 
 impl Host {
-    fn has(&self, faults: &[Fault]) -> bool {
+    pub fn has(&self, faults: &[Fault]) -> bool {
         self.fault.is_some_and(|(fault, _)| faults.contains(&fault))
     }
 }
 
 impl World {
-    fn new(seed: u64) -> Self {
+    pub fn new(seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
         let host = |name| Host {
             member: member(name, 0, TOPICS),
             is_dialable: random.u8(..4) > 0,
+            lists_server: true,
             fault: None,
             is_connected: false,
             next_registration: TICK * random.u32(..40),
             registered: Duration::ZERO,
+            first_registered: Duration::ZERO,
             must_be_routed: false,
             steady_for: Duration::ZERO,
             watch: Watch::default(),
@@ -119,6 +125,12 @@ impl World {
             self.hearing_for = Duration::ZERO;
             return;
         }
+        self.serve();
+        self.check();
+    }
+
+    /// One tick of the server, and of the brokers towards it.
+    pub fn serve(&mut self) {
         let (now, pause) = (self.sim.now, std::mem::take(&mut self.paused_for));
         self.sim.registry.leases().excuse(now, |_| pause);
         if self.sim.registry.leases().need_review(now, LIMIT) {
@@ -136,7 +148,11 @@ impl World {
             self.ask(index);
             self.hosts[index].steady_for += TICK;
         }
-        self.check();
+    }
+
+    pub fn restart(&mut self) {
+        self.sim = Sim { now: self.sim.now, ..Sim::with(&[]) };
+        self.hosts.iter_mut().for_each(|host| (host.is_connected, host.watch) = Default::default());
     }
 
     fn server_has(&self, wanted: ServerFault) -> bool {
@@ -152,14 +168,9 @@ impl World {
             self.story.push(format!("{now:?}: the server has {:?}", self.server_fault));
         }
         for index in 0..self.hosts.len() {
-            let host = &mut self.hosts[index];
-            if let Some((fault, _)) = host.fault.take_if(|(_, until)| now >= *until) {
-                host.steady_for = Duration::ZERO;
-                if fault == Fault::Killed {
-                    host.next_registration = now;
-                }
-            }
-            if self.server_fault.is_some() || host.fault.is_some() || self.random.u32(..200) > 0 {
+            self.end_fault_if_due(index);
+            if self.server_fault.is_some() || self.hosts[index].fault.is_some() || self.random.u32(..200) > 0
+            {
                 continue;
             }
             use Fault::*;
@@ -168,12 +179,27 @@ impl World {
                 self.close(index, Close::Plain);
                 continue;
             };
-            (host.fault, host.steady_for) =
-                (Some((fault, now + TICK * self.random.u32(1..240))), Duration::ZERO);
-            self.story.push(format!("{now:?}: {} has {:?}", host.member.broker.name, host.fault));
-            host.must_be_routed &= fault == CannotDial && host.is_dialable;
-            if matches!(fault, Killed | CannotDial) {
-                self.close(index, Close::Plain);
+            let until = now + TICK * self.random.u32(1..240);
+            self.begin_fault(index, fault, until);
+        }
+    }
+
+    pub fn begin_fault(&mut self, index: usize, fault: Fault, until: Duration) {
+        let host = &mut self.hosts[index];
+        (host.fault, host.steady_for) = (Some((fault, until)), Duration::ZERO);
+        self.story.push(format!("{:?}: {} has {:?}", self.sim.now, host.member.broker.name, host.fault));
+        host.must_be_routed &= fault == Fault::CannotDial && host.is_dialable;
+        if matches!(fault, Fault::Killed | Fault::CannotDial) {
+            self.close(index, Close::Plain);
+        }
+    }
+
+    pub fn end_fault_if_due(&mut self, index: usize) {
+        let (host, now) = (&mut self.hosts[index], self.sim.now);
+        if let Some((fault, _)) = host.fault.take_if(|(_, until)| now >= *until) {
+            host.steady_for = Duration::ZERO;
+            if fault == Fault::Killed {
+                host.next_registration = now;
             }
         }
     }
@@ -194,12 +220,13 @@ impl World {
             return;
         }
         host.next_registration = now + REGISTRATION_PERIOD;
-        if is_cut_off || host.has(&[Fault::Killed, Fault::Vanished, Fault::CannotDial]) {
+        if is_cut_off || !host.lists_server || host.has(&[Fault::Killed, Fault::Vanished, Fault::CannotDial])
+        {
             return;
         }
         if !std::mem::replace(&mut host.is_connected, true) {
             self.connections += 1;
-            host.member.connection = self.connections;
+            (host.member.connection, host.first_registered) = (self.connections, now);
         }
         let sender = Some(Sender { host: [127, 0, 0, 1].into(), is_tls: false });
         let (origin, Member { broker, body, .. }) =
@@ -316,12 +343,16 @@ impl World {
     }
 }
 
+pub fn seeds(by_default: &str) -> std::ops::Range<u64> {
+    let seeds = std::env::var("WAYPOST_SEEDS").unwrap_or(by_default.into());
+    let (first, end) = seeds.split_once("..").expect("WAYPOST_SEEDS is FIRST..END");
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
 #[test]
 fn no_healthy_broker_leaves_and_no_dead_one_stays() {
-    let seeds = std::env::var("WAYPOST_SEEDS").unwrap_or("0..40".into());
-    let (first, end) = seeds.split_once("..").expect("WAYPOST_SEEDS is FIRST..END");
     let mut checked = [0; 2];
-    for seed in first.parse::<u64>().unwrap()..end.parse().unwrap() {
+    for seed in seeds("0..40") {
         let mut world = World::new(seed);
         while world.sim.now < RUN {
             world.step();

@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::config::Settings;
@@ -88,6 +89,19 @@ impl Sim {
     pub fn advance(&mut self, seconds: u64) {
         self.now += Duration::from_secs(seconds);
         self.registry.expire(self.now);
+    }
+
+    /// One round with a peer, as the server makes it.
+    pub fn ask_peer(&mut self, address: &str, run: u64, peer: &mut Self) {
+        let offers = peer.registry.offers(peer.now, &peer.settings).into_iter();
+        let groups = Arc::new(offers.map(|group| (group.name.clone(), Arc::new(group))).collect());
+        self.registry.hear(address, PeerWord { run, groups, at: self.now }, self.now, &self.settings);
+        for group in self.registry.wanted_from(address) {
+            let mut bodies = [(&*group.name, RegistrationBody::default())];
+            peer.read(|view| view.pack(0, usize::MAX, |name| name == group.name)).0.unpack(&mut bodies);
+            let [(_, body)] = bodies;
+            self.registry.borrow_topics(address, &group, body, &self.settings).unwrap();
+        }
     }
 
     pub fn read<T>(&mut self, question: impl FnOnce(&View) -> T) -> T {

@@ -18,6 +18,14 @@ pub fn handle(event: Event, server: &Arc<NameServer>) {
             events.record(ServerEvent::Joined(broker));
             clash.map(record_clash);
         }
+        Event::Lent { name, address } => {
+            history.note_return(&name);
+            // A warm start is one event. Later, the peers may be about to lose this broker too.
+            if server.lifecycle.opened.get().is_some() {
+                events.record(ServerEvent::Lent { name, address });
+                server.peers.hurry.notify_waiters();
+            }
+        }
         Event::Left { name, id, address, cause } => {
             server.metrics.writer.departures[cause as usize].add(1);
             if routes.view().group(&name).is_none() {
@@ -38,7 +46,6 @@ pub fn handle(event: Event, server: &Arc<NameServer>) {
             events.record(ServerEvent::DrainUndone { name, only_topic })
         }
         Event::TopicReturned { topic, name } => events.record(ServerEvent::TopicReturned { topic, name }),
-        Event::CopyEnded => events.record(ServerEvent::CopyEnded),
         Event::LowestIdChanged(notice) if server.config.current().notify_min_broker_id_changed => {
             server.outgoing.notices(&notice).for_each(|call| server.spawn(call));
         }

@@ -13,7 +13,7 @@ use crate::server::threads::lower_priority;
 
 /// The pause between two steps of a sweep, which leaves the core to others.
 const TIDY_INTERVAL: Duration = Duration::from_millis(2);
-/// How often an idle writer looks at the address map and at the copy of a warm start.
+/// How often an idle writer looks at the address map.
 const IDLE_INTERVAL: Duration = Duration::from_millis(200);
 
 pub fn run(
@@ -39,7 +39,6 @@ pub fn run(
         if !Arc::ptr_eq(&address_map, &server.routes.view().address_map()) {
             registry.set_address_map(address_map);
         }
-        registry.expire_copy(server.lifecycle.uptime());
         // Small changes go first and are published by themselves: a dead broker's routes should go at once.
         apply(writes.try_iter().take(writes.len()), &mut registry, &mut announced, server);
         if let Ok(job) = registrations.try_recv() {

@@ -55,7 +55,7 @@ struct BrokerReport {
     address: String,
     role: Role,
     condition: Condition,
-    /// Both are `None` for a broker that a warm start copied and that has not registered yet.
+    /// Both are `None` for a lent broker.
     heartbeat_age_millis: Option<u128>,
     heartbeat_timeout_millis: Option<u128>,
 }
@@ -109,7 +109,7 @@ fn warnings(problems: &[Problem]) -> Vec<String> {
 fn describe(group: &Group, server: &NameServer) -> GroupReport {
     let has_stand_in = server.config.current().support_acting_master && group.with_acting_master().is_some();
     let brokers = group.data.broker_addrs.iter().enumerate().map(|(rank, (&id, address))| {
-        let lease = server.leases.of_member(group, address);
+        let lease = server.leases.of_member(group, address).filter(|lease| !lease.is_lent());
         let role = match (id, rank) {
             (MASTER_ID, _) => Role::Master,
             (_, 0) if has_stand_in => Role::ActingMaster,

@@ -56,7 +56,7 @@ async fn edit_perm(server: &Arc<NameServer>, call: &Call, edit: PermEdit) -> Res
     if is_held {
         let name = name.clone();
         let saved = call.on_disk(server, move |server, _| {
-            server.held_drains.record(&name, edit, by, &server.config.current()).map_err(Reply::error)
+            server.held_drains.record(&name, edit, by).map_err(Reply::error)
         });
         saved.await?;
     }

@@ -58,6 +58,8 @@ requests! {
     GET_ALL_ROUTES                     = 22108, Anyone,        Query,        task!(copies::routes);
     EXPLAIN_TOPIC                      = 22109, Anyone,        Query,        task!(reports::explain_topic);
     GET_PROBLEMS                       = 22110, Anyone,        Query,        task!(reports::problems);
+    GET_OFFERS                         = 22120, Anyone,        Query,        task!(copies::offers);
+    GET_ENTRIES                        = 22121, Admin,         Query,        task!(copies::entries);
 }
 
 // Workers answer and count look-ups without reading the table, on these assumptions.

@@ -14,7 +14,7 @@ use crate::server::pool::Work;
 use crate::server::shared_bodies::BodyKey;
 use crate::util::throttled;
 use crate::wire::body::{QueueData, Route, TopicList};
-use crate::wire::{JsonForm, json};
+use crate::wire::{JsonForm, json, page};
 
 pub async fn register(server: &Arc<NameServer>, Call { request, .. }: &mut Call) -> Outcome {
     let (topic, body, by) = (request.name("topic")?.to_owned(), request.body.clone(), request.peer);
@@ -51,8 +51,25 @@ pub async fn delete(server: &Arc<NameServer>, Call { request, .. }: &mut Call) -
     Ok(Reply::success())
 }
 
-pub async fn all(server: &Arc<NameServer>, _: &mut Call) -> Outcome {
-    list(server, TopicFilter::All).await
+pub async fn all(server: &Arc<NameServer>, call: &mut Call) -> Outcome {
+    let from = call.request.fields().number::<usize>(page::FROM_FIELD)?;
+    let Some(from) = from.filter(|_| server.config.current().enable_all_topic_list) else {
+        return list(server, TopicFilter::All).await;
+    };
+    let read = move |server: &NameServer| {
+        let (routes, mut topic_list, mut bytes) = (server.routes.view(), Vec::new(), 0);
+        let mut shards = from..routes.shard_count();
+        while bytes < page::BYTES
+            && let Some(shard) = shards.next()
+        {
+            routes.for_each_topic_in(shard, &TopicFilter::All, |topic| {
+                bytes += topic.len();
+                topic_list.push(topic.to_owned());
+            });
+        }
+        Reply::page(shards.next()).json(&TopicList { broker_addr: None, topic_list })
+    };
+    Ok(server.blocking(Work::List, read).await)
 }
 
 pub async fn of_cluster(server: &Arc<NameServer>, call: &mut Call) -> Outcome {

@@ -34,6 +34,7 @@ from scenarios.metrics import metrics
 from scenarios.mixed_fleet import mixed_fleet
 from scenarios.notifications import notifications
 from scenarios.operations import operations
+from scenarios.peers import peers
 from scenarios.restart import restart
 from scenarios.rust_client import (
     rust_address_server,
@@ -72,6 +73,7 @@ SCENARIOS: dict[str, Callable[[Trial], None]] = {
     "status-page": status_page,
     "beside-java": beside_java,
     "operations": operations,
+    "peers": peers,
     **{
         f"{name}-{release.version[0]}": partial(scenario, release=release)
         for name, scenario in _WITH_REAL_BROKERS.items()

@@ -43,11 +43,11 @@ def operations(trial: Trial) -> None:
         sent = messages(client.start(sandbox, "produce", "", _TOPIC, "10").finish(), "sent")
         expect_equal(len(sent), 10, "messages acknowledged")
 
-    with trial.check("without a warm start, a restarted server gives wrong answers"):
+    with trial.check("a server with no peers restarts with no missing or partial route"):
         with _looking_up(servers, whole) as wrong:
             servers[0].restart({})
             _await_registrations(ports[0])
-        expect(bool(wrong), "the look-up loop saw nothing wrong")
+        expect_equal(wrong[:3], [], "wrong answers")
 
     with trial.check("a rolling restart with warm starts gives no missing or partial route"):
         wait_until(
@@ -82,7 +82,7 @@ def operations(trial: Trial) -> None:
 
 
 def _await_registrations(http_port: int) -> None:
-    """Only the journal tells a broker that has registered from one that was copied."""
+    """Only the journal tells a broker that has registered from one that is lent."""
     wait_until(
         lambda: fetch(http_port, "/api/v1/changes")[1].count('"kind":"joined"') >= 3,
         "three brokers have registered",

@@ -3,6 +3,7 @@
 from harness.broker import Broker
 from harness.checks import expect_equal, wait_until
 from harness.clients import JavaClient, messages
+from harness.nameserver import Waypost
 from harness.sandbox import Process
 from harness.toolchain import Release
 from harness.trial import Trial
@@ -19,9 +20,13 @@ def restart(trial: Trial, release: Release) -> None:
     with trial.check(f"a {release.version} producer fails no send and loses no message"):
         producer = client.start(trial.sandbox, "stream", server.address, _TOPIC)
         _await_more_sends(producer)
+        wait_until(lambda: server.route(_TOPIC), "the topic exists")
+        route = server.route(_TOPIC)
         server.process.stop()
         _await_more_sends(producer)
         server.start()
+        if isinstance(server, Waypost):
+            expect_equal(server.route(_TOPIC), route, "the first route after the start")
         wait_until(lambda: server.route(_TOPIC), "the broker has registered again")
         _await_more_sends(producer)
 

@@ -101,7 +101,7 @@ export function assess(fleet) {
  */
 function member(broker, staleMillis) {
   const age = broker.heartbeatAgeMillis;
-  const heard = age === null ? "copied from a peer" : `heard ${duration(age + staleMillis)} ago`;
+  const heard = age === null ? "not registered here" : `heard ${duration(age + staleMillis)} ago`;
   const role = element("span", "quiet", `${ROLES[broker.role]} ${broker.id}`);
   return element(
     "div",
