@@ -11,6 +11,8 @@ import java.util.concurrent.locks.LockSupport;
 import org.apache.rocketmq.client.impl.MQClientManager;
 import org.apache.rocketmq.client.impl.producer.TopicPublishInfo;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
+import org.apache.rocketmq.remoting.exception.RemotingException;
+import org.apache.rocketmq.remoting.protocol.RemotingCommand;
 
 /**
  * {@code Queues NAMESERVERS COUNT}: a producer of the topics t0, t1 and so on. Whenever all have come to be on the same
@@ -18,7 +20,8 @@ import org.apache.rocketmq.client.producer.DefaultMQProducer;
  *
  * <p>On its input, {@code threads} counts the agent's followers, and {@code restart} replaces the producer. The end of
  * the input shuts the producer down, and ends the main thread. With {@code -Dcall=true} it starts the agent itself.
- * On {@code busy} it holds the client's lock on routes for longer than the client waits for it.
+ * On {@code busy} it holds the client's lock on routes for longer than the client waits for it, and on
+ * {@code ask ADDRESS} it waits an hour for a reply from there.
  */
 public final class Queues {
     private static volatile DefaultMQProducer producer;
@@ -43,6 +46,9 @@ public final class Queues {
             if (line.equals("busy")) {
                 holdRouteLock();
             }
+            if (line.startsWith("ask ")) {
+                ask(line.split(" ")[1]);
+            }
             Set<Thread> threads = Thread.getAllStackTraces().keySet();
             long followers = threads.stream().filter(one -> one.getName().equals("waypost-follower")).count();
             System.out.println(line + " " + followers);
@@ -65,6 +71,15 @@ public final class Queues {
             System.err.println("the first look-up failed: " + e);
         }
         producer = fresh;
+    }
+
+    private static void ask(String address) throws InterruptedException {
+        try {
+            MQClientManager.getInstance().getOrCreateMQClientInstance(producer).getMQClientAPIImpl().getRemotingClient()
+                    .invokeSync(address, RemotingCommand.createRequestCommand(0, null), 3_600_000);
+        } catch (RemotingException e) {
+            System.out.println("unanswered");
+        }
     }
 
     private static void holdRouteLock() throws Exception {

@@ -39,8 +39,6 @@ public final class Survivor {
         consumer.setNamesrvAddr(nameServers);
         consumer.setPollNameServerInterval(Integer.getInteger("poll.millis"));
         consumer.setHeartbeatBrokerInterval(Integer.getInteger("heartbeat.millis", 1000));
-        consumer.setPullTimeDelayMillsWhenException(
-                Long.getLong("retry.millis", consumer.getPullTimeDelayMillsWhenException()));
         consumer.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
         consumer.subscribe(topic, "*");
         consumer.registerMessageListener(listener);

@@ -8,7 +8,7 @@ from harness.trial import Trial
 from scenarios.address_map import address_map
 from scenarios.admin_tool import admin_tool
 from scenarios.agent import agent
-from scenarios.agent_timing import agent_load, route_timing
+from scenarios.agent_timing import agent_load, route_timing, vanish_timing
 from scenarios.asking import asking, asking_cost
 from scenarios.beside_java import beside_java
 from scenarios.broker_faults import broker_faults, graceful_stop
@@ -98,6 +98,7 @@ LONG_SCENARIOS: dict[str, Callable[[Trial], None]] = {
     "controller-timing": controller_timing,
     "failover-timing": failover_timing,
     "route-timing": route_timing,
+    "vanish-timing": vanish_timing,
     "agent-load": agent_load,
     "broker-faults-4": partial(broker_faults, release=V4),
     "broker-faults-timing": partial(broker_faults, release=V5, beside_java=True),

@@ -1,12 +1,14 @@
 """The agent under real clients that never poll, with made-up brokers."""
 
 import os
+import socket
 import subprocess
 import time
+from contextlib import closing
 from dataclasses import replace
 
 from harness.agent import NO_POLL, agent_lines, await_queues, client_report, start_java
-from harness.checks import expect, expect_in, wait_until
+from harness.checks import PATIENCE_SECONDS, expect, expect_in, wait_until
 from harness.connection import Connection
 from harness.jvm import Settings, java_command
 from harness.nameserver import JavaNameServer, NameServer, Waypost
@@ -69,6 +71,20 @@ def _follows(trial: Trial, release: Release) -> None:
         _await_followers(producer, 1)
         wait_until(lambda: client_report(own)["watches"] == 1, "there is one watch")
         expect_in("waypost-agent", str(client_report(own)["software"]))
+
+    with trial.check("a request whose connection has closed ends with the next change"):
+        with socket.create_server((LOOPBACK, 0)) as listener:
+            listener.settimeout(PATIENCE_SECONDS)
+            producer.type(f"ask {LOOPBACK}:{listener.getsockname()[1]}\n")
+            with closing(Connection(listener.accept()[0])) as broker:
+                broker.read()
+
+        def has_ended() -> bool:
+            with closing(join(own, "b")):
+                time.sleep(0.2)
+            return "unanswered" in producer.output
+
+        wait_until(has_ended, "the request has ended")
 
     with trial.check("its server is killed, and it follows the other"):
         own.process.kill()

@@ -8,10 +8,14 @@ from pathlib import Path
 from statistics import median
 
 from harness.agent import STOCK_POLL, await_queues, client_report, start_java
+from harness.broker import Broker
 from harness.checks import expect, expect_equal, wait_until
 from harness.connection import Connection
+from harness.far_host import FarHost
+from harness.jvm import Settings
 from harness.nameserver import JavaNameServer, NameServer, Waypost
 from harness.registration import Queues, Registration
+from harness.replica_pair import TOPIC, await_first
 from harness.requests import request, route
 from harness.sandbox import LOOPBACK
 from harness.toolchain import RELEASES, V5
@@ -58,6 +62,40 @@ def route_timing(trial: Trial) -> None:
                 f"          agent, {version}: {median(samples):.1f} ms, at most {max(samples):.1f}"
             )
             expect(0 < median(samples) < 1000 * stock_seconds, f"{samples}")
+
+
+def vanish_timing(trial: Trial) -> None:
+    sandbox, host = trial.sandbox, FarHost(trial.sandbox)
+    anywhere: Settings = {"bindAddress": "0.0.0.0"}
+    servers = {"agent": Waypost(sandbox, anywhere), "stock": JavaNameServer(sandbox, anywhere)}
+    both = list(servers.values())
+    Broker(sandbox, V5, both, topics=[TOPIC])
+    Broker(sandbox, V5, both, {"brokerName": "broker-far"}, topics=[TOPIC], host=host)
+
+    def groups(server: NameServer) -> int:
+        return len((server.route(TOPIC) or {"brokerDatas": []})["brokerDatas"])
+
+    wait_until(lambda: all(groups(server) == 2 for server in both), "both have registered")
+    pace = {**STOCK_POLL, "pause.millis": 100}
+    producers = {
+        side: start_java(sandbox, V5, ["Survivor", server.address, TOPIC], pace, side == "agent")
+        for side, server in servers.items()
+    }
+    for producer in producers.values():
+        await_first(producer, "sent", time.time() + 3)
+
+    with trial.check("a broker's host vanishes, and the agent ends the failures sooner"):
+        since, last = time.time(), {}
+        host.set_link(is_up=False)
+        time.sleep(100)  # A lease lasts 120 s.
+        wait_until(lambda: groups(servers["stock"]) == 1, "the Java server has dropped it")
+        time.sleep(_POLL_SECONDS + 5)
+        for side, producer in producers.items():
+            lines = (line for line in producer.errors.splitlines() if line.startswith(TOPIC))
+            ends = [end for line in lines if (end := int(line.split()[-1]) / 1000 - since) > 0]
+            last[side] = max(ends)
+            print(f"          {side}: {len(ends)} failed sends, the last after {last[side]:.1f} s")
+        expect(last["agent"] < last["stock"], f"{last}")
 
 
 class _IdleClient:

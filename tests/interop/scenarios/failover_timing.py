@@ -7,7 +7,6 @@ from statistics import median
 from harness.agent import STOCK_POLL, start_java, start_spring_jar
 from harness.checks import expect
 from harness.controller import Controllers
-from harness.jvm import Settings
 from harness.nameserver import JavaNameServer
 from harness.proxy import Proxy
 from harness.replica_pair import TOPIC, ReplicaPair, await_first
@@ -16,6 +15,7 @@ from harness.toolchain import V4, V5, Release
 from harness.trial import Trial
 
 _ROUNDS = 3
+_PULL_SECONDS = 30
 _QUICK_HEARTBEATS = {"brokerHeartbeatInterval": 500, "controllerHeartBeatTimeoutMills": 2000}
 # The programs note the times, so the harness can keep off the processors meanwhile.
 _UNDISTURBED_SECONDS = 4
@@ -30,9 +30,9 @@ def failover_timing(trial: Trial) -> None:
     )
     programs: dict[str, Process] = {}
 
-    def start(name: str, address: str, release: Release = V5, more: Settings | None = None) -> None:
+    def start(name: str, address: str, release: Release = V5) -> None:
         has_agent = name.startswith("agent") and "Proxy" not in name
-        pace = {**STOCK_POLL, "pause.millis": 25 if "agent" in name else 250, **(more or {})}
+        pace = {**STOCK_POLL, "pause.millis": 25 if "agent" in name else 250}
         group = [f"readers-{len(programs)}"] if "consumer" in name else []
         words = ["Survivor", address, TOPIC, *group]
         programs[name] = start_java(sandbox, release, words, pace, has_agent)
@@ -50,7 +50,6 @@ def failover_timing(trial: Trial) -> None:
             start(f"{side}, {role} through the Proxy", proxy.remoting_address)
     for role in ("producer", "consumer"):
         start(f"agent, {role} 4.9.7", server.address, V4)
-    start("agent, consumer that retries in 100 ms", server.address, more={"retry.millis": 100})
     programs["agent, Spring Boot producer"] = start_spring_jar(sandbox, server.address, TOPIC)
 
     with trial.check(f"a master is killed {_ROUNDS} times, and the agent shortens the pause"):
@@ -70,7 +69,9 @@ def failover_timing(trial: Trial) -> None:
         seconds = {name: [round(one[name], 2) for one in rounds] for name in programs}
         for name, samples in seconds.items():
             print(f"          {name}: {samples} s")
-        for name in (name for name in programs if name.startswith("stock")):
+        expect(max(seconds["agent, consumer 4.9.7"]) < _PULL_SECONDS, "a pull was waited out")
+        # The Proxy's report of a failed pull never reaches its consumer, with or without the agent.
+        for name in ("stock, producer", "stock, consumer", "stock, producer through the Proxy"):
             usual, quick = (median(seconds[one]) for one in (name, name.replace("stock", "agent")))
             expect(quick < usual, f"{name}: {quick} s against {usual} s")
 

@@ -100,6 +100,7 @@ final class Follower implements Runnable {
                 // Before the look-ups, so that a change which comes and goes meanwhile is heard of too.
                 watch.send(digests);
                 refresh(changed);
+                remoting.failUnanswerable();
                 pauseMillis = FIRST_PAUSE_MILLIS;
                 pace();
             }

@@ -8,8 +8,10 @@ import java.net.InetSocketAddress;
 import java.net.Proxy;
 import java.net.Socket;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.concurrent.atomic.AtomicReference;
 import javax.net.ssl.SSLContext;
 import javax.net.ssl.SSLSocket;
@@ -46,6 +48,22 @@ final class Remoting {
             }
         }
         return fields;
+    }
+
+    /**
+     * Fails the requests whose connection has closed. A 4.x client does so after a reset, but after a plain close it
+     * waits out their time-outs, which for a pull is 30 s.
+     */
+    void failUnanswerable() throws ReflectiveOperationException {
+        Set<Object> channels = new HashSet<>();
+        for (Object request : ((Map<?, ?>) field(client, "responseTable")).values()) {
+            channels.add(field(request, Reflection.hasField(request, "channel") ? "channel" : "processChannel"));
+        }
+        for (Object channel : channels) {
+            if (channel != null && !(Boolean) call(channel, "isActive")) {
+                call(client, "failFast", channel);
+            }
+        }
     }
 
     /** Closing {@code socket} is left to the caller, and ends what this returns too. */
