@@ -122,12 +122,11 @@ fn start(config: Config) -> Result<Server, Box<dyn Error>> {
         let has_copy = !server.routes.view().groups().is_empty();
         server.lifecycle.opened.get_or_init(|| PortOpened { at: Instant::now(), has_copy, has_whole_copy });
     };
-    let mut last_save = None;
-    let address = match () {
+    let (address, last_save) = match () {
         #[cfg(feature = "controller")]
         () if settings.controller_only => {
             open(false);
-            controller.as_ref().expect("the setting starts it").address
+            (controller.as_ref().expect("the setting starts it").address, None)
         }
         () => {
             spawn_workers(mailboxes, &mut threads, &server)?;
@@ -148,10 +147,10 @@ fn start(config: Config) -> Result<Server, Box<dyn Error>> {
             let file = RouteFile::of(&settings);
             let has_whole_copy = warm_start(&server, file.clone())?;
             let address = acceptor.listen(&server)?;
-            last_save = file.map(|file| file.keep(&server));
+            let last_save = file.map(|file| file.keep(&server));
             open(has_whole_copy);
             threads.spawn("acceptor", &server, |server| acceptor.run(server))?;
-            address
+            (address, last_save)
         }
     };
     warn_of_doubtful_settings(&settings, address);
