@@ -42,6 +42,11 @@ pub(super) fn load(path: &Path) -> Result<KvTable, KvError> {
     }
 }
 
+/// Whether [`load`] gives what this very file holds.
+pub(super) fn is_whole(path: &Path) -> bool {
+    matches!(read(path), Ok(Content::Whole(_)))
+}
+
 fn read(path: &Path) -> Result<Content, KvError> {
     let bytes = match fs::read(path) {
         Ok(bytes) => bytes,

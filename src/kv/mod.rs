@@ -142,7 +142,7 @@ impl KvStore {
             return Err(KvError::Full { bytes: new.len(), max_bytes: self.max_bytes });
         }
         let times = self.times.lock().clone().with(entries);
-        times.save(&self.path)?;
+        times.save(&next_stored, &self.path)?;
         if next_shown != *shown || next_stored != *stored || *file_in_doubt {
             let previous = (!stored.namespaces.is_empty()).then_some(old.as_slice());
             let outcome = durable::replace(&self.path, previous, &new);

@@ -197,3 +197,26 @@ fn an_edit_of_the_file_is_a_change_but_its_loss_is_none() {
     adopt(&peer, &disk.open().unwrap());
     assert_eq!(peer.table().get("ns", "k"), Some("edited"));
 }
+
+#[test]
+fn a_file_that_was_lost_or_cut_off_overrules_no_peer_even_after_a_write() {
+    let mishaps: [fn(&Path); 2] =
+        [|path| fs::remove_file(path).unwrap(), |path| fs::write(path, "{").unwrap()];
+    for mishap in mishaps {
+        let (disk, peers_disk) = (Disk::new(), Disk::new());
+        let (store, peer) = (disk.open().unwrap(), peers_disk.open().unwrap());
+        ["old", "new"].into_iter().for_each(|value| store.put("ns", "k", value).unwrap());
+        adopt(&peer, &store);
+        // Times count in milliseconds, and the file's clock is coarser still.
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        mishap(&disk.path);
+        disk.open().unwrap().put("ns", "other", "value").unwrap();
+        let restarted = disk.open().unwrap();
+        adopt(&peer, &restarted);
+        adopt(&restarted, &peer);
+        assert_eq!(
+            [peer, restarted].map(|store| store.entry("ns", "k").unwrap().value),
+            [Some("new".into()), Some("new".into())]
+        );
+    }
+}

@@ -8,7 +8,7 @@ use std::time::UNIX_EPOCH;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, KvError, KvTable, forget_oldest};
+use super::{Entry, KvError, KvTable, file, forget_oldest};
 use crate::util::durable;
 
 const FORMAT_VERSION: u32 = 1;
@@ -54,13 +54,15 @@ impl Times {
         ))
     }
 
-    /// An entry that another program has changed takes the time of the KV file. If that file is lost, or is the
-    /// older one since a write was interrupted, the entry has no time, and so overrules nothing.
+    /// An entry that another program has changed takes the time of the KV file. If that file is lost or cut off, or is
+    /// the older one since a write was interrupted, the entry has no time, and so overrules nothing.
     pub fn fitted_to(mut self, table: &KvTable, kv_path: &Path) -> Self {
         let modified =
             |path: &Path| fs::metadata(path).ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok();
         let own = modified(&path_beside(kv_path));
-        let modified = modified(kv_path).filter(|&time| Some(time) >= own && !table.namespaces.is_empty());
+        let is_edit =
+            |time: &_| Some(*time) >= own && !table.namespaces.is_empty() && file::is_whole(kv_path);
+        let modified = modified(kv_path).filter(|time| !self.0.is_empty() && is_edit(time));
         self.0.retain(|(namespace, key), change| {
             let crc32 = checksum(table.get(namespace, key));
             match modified {
@@ -85,10 +87,12 @@ impl Times {
         self
     }
 
-    /// Keeps the later changes that the file has by now, since another server may share it.
-    pub fn save(&self, kv_path: &Path) -> Result<(), KvError> {
+    /// Keeps the later changes that the file has by now, since another server may share it. One that `table`
+    /// does not bear out was lost with its value, and would pass for an edit at the next start.
+    pub fn save(&self, table: &KvTable, kv_path: &Path) -> Result<(), KvError> {
         let mut stored = Self::load(kv_path)?;
         stored.0.retain(|key, theirs| self.0.get(key).is_none_or(|own| own.unix_millis < theirs.unix_millis));
+        stored.0.retain(|(namespace, key), theirs| theirs.crc32 == checksum(table.get(namespace, key)));
         let all = Self(self.0.clone().into_iter().chain(stored.0).collect()).with(&[]);
         let changes = all.0.into_iter().map(|((namespace, key), change)| (namespace, key, change)).collect();
         let content =

@@ -131,7 +131,7 @@ impl Ledger for HeldDrains {
     }
 }
 
-fn to_entry((name, DrainChange { held, by, unix_millis }): (&String, &DrainChange)) -> Entry {
+pub fn to_entry((name, DrainChange { held, by, unix_millis }): (&String, &DrainChange)) -> Entry {
     let (key, value) = (name.clone(), held.then(String::new));
     Entry { namespace: String::new(), key, value, unix_millis: *unix_millis, by: by.clone() }
 }

@@ -75,6 +75,13 @@ impl Prober {
         Some(BrokerLine(Line::new(*target, tls, request::PROBE)))
     }
 
+    /// The host of a peer's address, unless that is this one.
+    pub async fn other_host(&self, address: &str) -> Option<IpAddr> {
+        let (host, port) = host_and_port(address)?;
+        let found = self.resolver.resolve(host, port).await.ok()?.first()?.ip().to_canonical();
+        (!found.is_loopback() && !self.own_hosts.contains(&found)).then_some(found)
+    }
+
     fn is_one_host(&self, one: IpAddr, other: IpAddr) -> bool {
         one == other || self.own_hosts.contains(&one) && self.own_hosts.contains(&other)
     }

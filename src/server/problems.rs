@@ -157,7 +157,13 @@ fn faults_of_loan(
         }
     });
     let hidden = lease.contact().is_hidden.then(|| (BROKER_SILENT, "is silent, and is hidden".to_owned()));
-    missing.map(|fault| (BROKER_MISSING, fault)).into_iter().chain(hidden).collect()
+    let missing = missing.map(|fault| (BROKER_MISSING, fault));
+    [missing, hidden, foreign_loopback(address, lease, server)].into_iter().flatten().collect()
+}
+
+fn foreign_loopback(address: &str, lease: &Lease, server: &NameServer) -> Option<(Kind, String)> {
+    let sender = lease.sender.filter(|&sender| server.prober.is_foreign_loopback(address, sender))?;
+    Some((WRONG_ADDRESS, format!("is a loopback address, but was registered from {}", sender.host)))
 }
 
 /// `senders` are the hosts that take turns in registering its address, if there are such.
@@ -183,10 +189,7 @@ fn faults_of_broker(
         (Some([one, other]), _) => {
             faults.push((WRONG_ADDRESS, format!("is registered by both {one} and {other}")))
         }
-        (_, Some(sender)) if server.prober.is_foreign_loopback(address, sender) => {
-            let fault = format!("is a loopback address, but was registered from {}", sender.host);
-            faults.push((WRONG_ADDRESS, fault));
-        }
+        _ if let Some(fault) = foreign_loopback(address, lease, server) => faults.push(fault),
         (_, Some(sender)) if lease.contact().is_unreachable() => {
             let fault = format!("registers from {}, but nothing answers at that address", sender.host);
             faults.push((BROKER_UNREACHABLE, fault));

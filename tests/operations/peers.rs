@@ -24,13 +24,21 @@ pub fn hung() -> (TcpListener, SocketAddr) {
 }
 
 /// Relays one connection, as a server that knows only the stock requests. `choose` names the server that answers each request, or none.
-pub fn relay(mut choose: impl FnMut(&Reply) -> Option<SocketAddr> + Send + 'static) -> SocketAddr {
+pub fn relay(choose: impl FnMut(&Reply) -> Option<SocketAddr> + Send + 'static) -> SocketAddr {
+    relay_below(22_000, choose)
+}
+
+/// The same, as a server that knows the requests below this code.
+pub fn relay_below(
+    unknown: i64,
+    mut choose: impl FnMut(&Reply) -> Option<SocketAddr> + Send + 'static,
+) -> SocketAddr {
     let (listener, address) = hung();
     thread::spawn(move || {
         let mut caller = Client { stream: listener.accept().unwrap().0 };
         while caller.stream.peek(&mut [0]).is_ok_and(|count| count > 0) {
             let mut request = caller.receive();
-            if request.code() > 22_000 {
+            if request.code() >= unknown {
                 request.header["code"] = 9999.into();
             }
             let Some(server) = choose(&request) else { continue };

@@ -184,6 +184,17 @@ fn a_drain_that_was_set_or_lifted_meanwhile_is_copied_and_an_old_one_does_not_re
 }
 
 #[test]
+fn a_peer_that_tells_only_its_state_still_gives_its_held_drains() {
+    let (hold, a) = (("holdWipedWritePerm", "true"), Broker::master("a", ["t"]));
+    let peer = TestServer::start(&[hold]);
+    let (_at_peer, address) = (peer.join(&a), peer.address());
+    peer.connect().call(a.request(205)).assert_success();
+    let server = start_from(&[peers::relay_below(22_110, move |_| Some(address))], &[hold]);
+    let _here = server.join(&a);
+    assert_eq!(route(&server, "t")["queueDatas"][0]["perm"], 4);
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn health_checks_answer_during_the_copy() {
     let ((_listener, hung), (_reserved, http)) = (peers::hung(), peers::dead());

@@ -71,7 +71,7 @@ impl BrokerTable {
         }
     }
 
-    fn remove_member(&mut self, name: &str, address: &str, cause: Cause) -> Option<LeaseKey> {
+    pub(super) fn remove_member(&mut self, name: &str, address: &str, cause: Cause) -> Option<LeaseKey> {
         let state = self.groups.get_mut(name)?;
         let removed = state.members.extract_if(.., |_, member| member.address == address).next();
         if let Some((id, ref key)) = removed {

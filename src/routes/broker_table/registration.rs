@@ -7,7 +7,7 @@ use super::{AppliedBody, BrokerTable};
 use crate::config::Settings;
 use crate::routes::lease::{Lease, LeaseKey};
 use crate::routes::store::Edit;
-use crate::routes::{Accepted, Broker, Claim, Event, Origin, Refusal};
+use crate::routes::{Accepted, Broker, Cause, Claim, Event, Origin, Refusal};
 use crate::wire::body::MASTER_ID;
 use crate::wire::registration::{BodyDigest, RegistrationBody};
 
@@ -158,6 +158,12 @@ impl BrokerTable {
         let (key, is_lent) = (LeaseKey::from(broker), lease.is_lent());
         let was_lent = self.leases.get(&key.cluster, &key.address).is_some_and(|lease| lease.is_lent());
         self.put_lease(&key, lease);
+        if was_lent && !is_lent {
+            // Whoever was lent at this address under another name is gone, and would live on the new lease.
+            for name in self.groups_by_lease.get(&key).iter().filter(|name| **name != broker.name) {
+                self.remove_member(name, &key.address, Cause::NeverRegistered);
+            }
+        }
         let state = self.groups.entry(broker.name.clone()).or_default();
         let lowest_before = state.lowest_id().unwrap_or(MASTER_ID);
         state.enable_acting_master = broker.enable_acting_master == Some(true);

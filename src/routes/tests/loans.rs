@@ -47,6 +47,13 @@ fn a_route_stays_whole_in_whichever_order_the_members_register() {
 }
 
 #[test]
+fn a_loan_ends_when_its_address_registers_under_another_name() {
+    let mut sim = borrower(&mut Sim::with(&[&member("a", 0, &["t", "u"])]));
+    sim.register(&member("b", 0, &["v", "w"]).with(|b| b.broker.address = "a0".into())).unwrap();
+    assert_eq!((sim.show("t"), sim.show("v")), ("none".into(), "0=a0 (4 queues, perm 6)".into()));
+}
+
+#[test]
 fn a_loan_lasts_while_the_peer_has_the_registration_and_follows_its_topics() {
     let a = member("a", 0, &["t", "u"]).mapped("u");
     let mut peer = Sim::with(&[&a]);

@@ -98,8 +98,19 @@ impl Link {
                 return Err("it has just restarted".into());
             }
             known.digest = reply.field(DIGEST_FIELD)?;
-            let OfferChanges { summary, new, outdated, has_more } =
+            let OfferChanges { summary, mut new, outdated, has_more } =
                 server.blocking(Work::Query, move |_| reply.json()).await?;
+            // A broker that came over the peer's loopback is on the peer's host, and must not be dialled on ours.
+            let senders = new
+                .iter_mut()
+                .flat_map(|group| &mut group.members)
+                .filter_map(|member| member.sender.as_mut());
+            let local = Vec::from_iter(senders.filter(|sender| sender.host.is_loopback()));
+            if !local.is_empty()
+                && let Some(host) = server.prober.other_host(address).await
+            {
+                local.into_iter().for_each(|sender| sender.host = host);
+            }
             let groups = Arc::make_mut(&mut known.groups);
             groups.retain(|_, group| !outdated.contains(&group.digest));
             groups.extend(new.into_iter().map(|group| (group.name.clone(), Arc::new(group))));

@@ -12,6 +12,7 @@ use crate::client::ServerDump;
 use crate::config::Settings;
 use crate::kv::Entry;
 use crate::routes::{GroupOffer, MemberOffer, Offers, PeerWord};
+use crate::server::held_drains;
 use crate::server::name_server::NameServer;
 use crate::server::peer_state::Table;
 use crate::wire::body::ORDER_TOPIC_NAMESPACE;
@@ -39,8 +40,19 @@ impl StockPeer {
         let order_topics = std::mem::take(&mut self.dump.order_topics).into_iter().map(|(key, value)| {
             Entry { namespace: ORDER_TOPIC_NAMESPACE.to_owned(), key, value: Some(value), ..Entry::default() }
         });
-        if let Err(error) = entries::take(&address, Table::Kv, order_topics.collect(), server).await {
-            warn!("cannot keep the {ORDER_TOPIC_NAMESPACE} of {address}: {error}");
+        match entries::take(&address, Table::Kv, order_topics.collect(), server).await {
+            Ok(disputed) if disputed.is_empty() => {}
+            Ok(disputed) => {
+                warn!("{address} has other values of {ORDER_TOPIC_NAMESPACE}, as for {:?}", disputed[0].key)
+            }
+            Err(error) => warn!("cannot keep the {ORDER_TOPIC_NAMESPACE} of {address}: {error}"),
+        }
+        // Its state has its held drains, if it tells one.
+        if let Some(state) = self.dump.state.as_ref().filter(|_| server.ledger(Table::Drains).is_some()) {
+            let drains = state.drain_changes.iter().map(held_drains::to_entry).collect();
+            if let Err(error) = entries::take(&address, Table::Drains, drains, server).await {
+                warn!("cannot keep the held drains of {address}: {error}");
+            }
         }
         if route_count > 0 {
             self.lent = offers(&self.dump);
