@@ -16,8 +16,10 @@ use crate::wire::code::request;
 use crate::wire::packed_routes::PackedRoutes;
 use crate::wire::registration::RegistrationBody;
 
-/// So many topics are unpacked at a time, which bounds the memory of a copy. Each batch costs the peer one scan.
+/// So many topics are unpacked at a time, which bounds the memory of a copy.
 const BATCH_TOPICS: usize = 250_000;
+/// Room for a packed batch, with the longest names that brokers allow.
+const BATCH_BYTES: usize = BATCH_TOPICS * 256;
 /// A copy that a limit refuses would otherwise be fetched every second.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(3);
 
@@ -32,16 +34,20 @@ pub async fn follow(peer: &Peer, mut answers: watch::Receiver<PeerSummary>, serv
 
 /// Says whether it got all that was wanted.
 pub async fn copy(peer: &Peer, server: &Arc<NameServer>) -> bool {
-    let mut failure = None;
-    for batch in wanted_from(&peer.address, server).await {
-        let outcome = match fetch(peer, &batch, server).await {
-            Ok(pages) => borrow(&peer.address, batch, pages.into(), server).await,
+    let (mut failure, wanted) = (None, wanted_from(&peer.address, server).await);
+    // Each fetch costs the peer a scan of all its topics, so it takes as many batches as there is room for.
+    for batches in wanted.chunks((server.config.current().max_buffered_bytes / BATCH_BYTES).max(1)) {
+        let pages: Arc<[_]> = match fetch(peer, &batches.concat(), server).await {
+            Ok(pages) => pages.into(),
             Err(error) => {
                 failure = Some(error);
                 break;
             }
         };
-        failure = failure.or(outcome.err());
+        for batch in batches {
+            let outcome = borrow(&peer.address, batch.clone(), Arc::clone(&pages), server).await;
+            failure = failure.or(outcome.err());
+        }
     }
     server.peers.note(&peer.address, "topics", failure.as_ref().map(ToString::to_string));
     failure.is_none()

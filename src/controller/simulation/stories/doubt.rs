@@ -154,6 +154,7 @@ fn an_admin_elects_a_replica_that_is_behind_only_by_force() {
 
         assert_eq!(world.elect(1, true).await, Ok(()));
         assert!(world.history.lock().elections.last().unwrap().contains("bytes behind"));
+        world.until("it has heard", || world.broker(GROUP, 1).is_master()).await;
         world.links().heal();
         world.until_both_are_in_sync().await;
     });
