@@ -63,7 +63,10 @@ fn a_write_that_does_not_fit_is_an_error_and_leaves_the_file_whole() {
     client.call(Request::put_kv("ns", "k", &"x".repeat(100_000))).assert_refused(1, "cannot write");
     assert_eq!(client.call(Request::get_kv("ns", "k")).field("value"), Some("old"));
     assert_eq!(home.read(KV_FILE), before);
-    assert_eq!(fs::read_dir(home.path("namesrv")).unwrap().count(), 2, "only the file and its backup");
+    let mut files =
+        Vec::from_iter(fs::read_dir(home.path("namesrv")).unwrap().map(|file| file.unwrap().file_name()));
+    files.sort();
+    assert_eq!(files, ["kvConfig.json", "kvConfig.json.bak", "kvConfig.times.json"], "nothing half written");
     client.call(Request::put_kv("ns", "k", "new")).assert_success();
 }
 
