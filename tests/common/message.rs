@@ -1,7 +1,7 @@
 //! Requests and replies with JSON headers.
 
+use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use ring::hmac;
 use serde_json::{Value, json};
 
 #[derive(Clone)]

@@ -72,12 +72,12 @@ fn transfer(from: &mut Connection, to: &mut Connection) -> Result<(), Error> {
 
 #[test]
 fn the_group_that_a_client_offers_first_is_taken_at_once() {
-    use rustls::crypto::ring::kx_group::{SECP256R1, SECP384R1, X25519};
+    use rustls::crypto::aws_lc_rs::kx_group::{SECP256R1, SECP384R1, X25519};
     for kx_groups in
         [vec![X25519, SECP384R1], vec![SECP256R1, SECP384R1], vec![SECP384R1, X25519], vec![SECP384R1]]
     {
         let first = kx_groups[0].name();
-        let provider = rustls::crypto::CryptoProvider { kx_groups, ..suites::ring_provider() };
+        let provider = rustls::crypto::CryptoProvider { kx_groups, ..suites::default_provider() };
         let builder =
             ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions();
         let verifier = Arc::new(verifier::CertificateVerifier::load(None, true).unwrap());

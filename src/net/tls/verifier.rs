@@ -7,7 +7,7 @@ use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Error, SignatureScheme};
 use webpki::KeyUsage;
 
-use super::suites::ring_provider;
+use super::suites::default_provider;
 use super::trust::{self, TrustStore};
 use super::{PemFile, TlsError};
 
@@ -24,7 +24,7 @@ impl CertificateVerifier {
     pub(super) fn load(trust_file: Option<PemFile>, is_mandatory: bool) -> Result<Self, TlsError> {
         let trust = trust_file.map(TrustStore::load).transpose()?;
         let issuers = trust.as_ref().map(|trust| trust.roots.subjects()).unwrap_or_default();
-        let algorithms = ring_provider().signature_verification_algorithms;
+        let algorithms = default_provider().signature_verification_algorithms;
         Ok(Self { trust, is_mandatory, issuers, algorithms })
     }
 }
