@@ -92,6 +92,7 @@ impl Source {
     async fn new(arguments: &Arguments, saved: &Export) -> Outcome<Self> {
         let config = arguments.overrides.config(None)?;
         let remoting = Remoting::new(client_tls(config.settings())?, None);
+        remoting.detect_tls();
         let discovery = Discovery::choose(arguments.name_servers.as_deref(), config.settings(), None)?;
         let saved = saved.groups.iter().map(|(name, group)| (name.clone(), group.cluster.clone()));
         Ok(Self {

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use super::settings::Overrides;
 use crate::client::{CALL_TIME, Client, ClientConfig, Discovery, NameServers, read_route};
 use crate::config::Config;
-use crate::net::remoting::{Credentials, Remoting, Request, Resolver, Response};
+use crate::net::remoting::{self, Credentials, Remoting, Request, Resolver, Response};
 use crate::net::{AccessKeys, Role, client_tls, host_and_port};
 use crate::util::followed_file::read_text;
 use crate::wire::body::Route;
@@ -22,6 +22,9 @@ use crate::wire::code::request;
 use crate::wire::state::{Problem, ServerState};
 
 pub type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
+
+/// Starts the error of a change that may have been made, or may still be.
+pub const UNKNOWN_OUTCOME: &str = "outcome unknown: ";
 
 /// A secret is never a flag, since any user of the machine can read those.
 const KEY_VARIABLES: [&str; 2] = ["WAYPOST_ACCESS_KEY", "WAYPOST_SECRET_KEY"];
@@ -76,6 +79,11 @@ impl ServerLink {
         Ok(self.call(request).await?.success()?)
     }
 
+    /// As [`Self::ask`], for a request that changes the server.
+    pub async fn change(&self, request: Request) -> Outcome<Response> {
+        Ok(self.remoting.call(&self.address, request, CALL_TIME).await.map_err(of_change)?.success()?)
+    }
+
     pub async fn route(&self, topic: &str) -> Outcome<Option<Route>> {
         Ok(read_route(self.call(Request::new(request::GET_ROUTEINFO_BY_TOPIC).field("topic", topic)).await?)?)
     }
@@ -121,7 +129,9 @@ impl CallOptions {
 
     pub fn remoting(&self) -> Outcome<Remoting> {
         let tls = client_tls(self.config()?.settings())?;
-        Ok(Remoting::new(tls, self.credentials(Role::Admin)?))
+        let remoting = Remoting::new(tls, self.credentials(Role::Admin)?);
+        remoting.detect_tls();
+        Ok(remoting)
     }
 }
 
@@ -170,7 +180,9 @@ impl Servers {
         if let Some(key) = self.options.credentials(Role::Admin)? {
             config = config.credentials(&key.access_key, &key.secret_key, None);
         }
-        Ok(Client::start(config.name_servers(self.list.clone().unwrap_or_default())).await?)
+        let client = Client::start(config.name_servers(self.list.clone().unwrap_or_default())).await?;
+        client.remoting.detect_tls();
+        Ok(client)
     }
 
     /// Says whether anyone still reads. One who does not, such as `head`, has seen enough.
@@ -184,6 +196,17 @@ impl Servers {
 
     fn discovery(&self) -> Outcome<Discovery> {
         Ok(Discovery::choose(self.list.as_deref(), self.options.config()?.settings(), None)?)
+    }
+}
+
+/// A request that got no answer may wait in a socket's buffer for minutes, and then take effect.
+pub fn of_change(error: remoting::Error) -> String {
+    if error.may_have_arrived() {
+        format!(
+            "{UNKNOWN_OUTCOME}{error}. The change may have been made, or may still be: check once it answers"
+        )
+    } else {
+        error.to_string()
     }
 }
 

@@ -99,7 +99,6 @@ impl AddressServer {
             return Err(format!("it answered {}", response.status()).into());
         }
         let body = Limited::new(response.into_body(), MAX_ANSWER_BYTES).collect().await?.to_bytes();
-        let (text, ..) = encoding_rs::UTF_8.decode(&body);
-        Ok(parse_list(text.trim().lines().next().unwrap_or_default())?)
+        Ok(parse_list(crate::util::typed_text(&body).trim().lines().next().unwrap_or_default())?)
     }
 }

@@ -14,7 +14,7 @@ use crate::wire::body::{ClusterInfo, Route};
 #[derive(Clone)]
 pub struct Client {
     name_servers: NameServers,
-    pub(super) remoting: Remoting,
+    pub(crate) remoting: Remoting,
     pub(super) routes: Arc<RouteCache>,
     pub(super) groups: Arc<ProducerGroups>,
     _tasks: Arc<[Task; 2]>,

@@ -6,20 +6,16 @@ use ipnet::{IpNet, Ipv4Net};
 
 use super::value::{Value, list_entries};
 
-/// Addresses and CIDR ranges. An empty list is open to all, as upstream is.
+/// Addresses and CIDR ranges. What an unset list admits is for its user to say.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct AllowList(Vec<IpNet>);
 
 impl AllowList {
-    pub(crate) fn is_open(&self) -> bool {
+    pub(crate) fn is_unset(&self) -> bool {
         self.0.is_empty()
     }
 
     /// A dual-stack listener sees IPv4 peers as `::ffff:a.b.c.d`; they count as IPv4.
-    pub(crate) fn allows(&self, peer: IpAddr) -> bool {
-        self.is_open() || self.contains(peer)
-    }
-
     pub(crate) fn contains(&self, peer: IpAddr) -> bool {
         self.0.iter().any(|range| range.contains(&peer.to_canonical()))
     }
@@ -57,16 +53,16 @@ mod tests {
     fn matches_addresses_and_ranges_of_both_families() {
         let list = AllowList::parse("10.1.2.3/16, 192.0.2.7;fd00::/8 ::ffff:198.51.100.0/120").unwrap();
         for peer in ["10.1.255.1", "::ffff:10.1.0.1", "192.0.2.7", "fd12::1", "198.51.100.9"] {
-            assert!(list.allows(peer.parse().unwrap()), "{peer}");
+            assert!(list.contains(peer.parse().unwrap()), "{peer}");
         }
         for peer in ["10.2.0.1", "192.0.2.8", "127.0.0.1", "::1", "::ffff:192.0.2.8", "198.51.101.9"] {
-            assert!(!list.allows(peer.parse().unwrap()), "{peer}");
+            assert!(!list.contains(peer.parse().unwrap()), "{peer}");
         }
     }
 
     #[test]
-    fn only_an_empty_value_is_open() {
-        assert!(AllowList::parse("").unwrap().allows("192.0.2.1".parse().unwrap()));
+    fn only_an_empty_value_is_unset() {
+        assert!(AllowList::parse("").unwrap().is_unset());
         for text in [",", "10.0.0.*", "10.0.0.0/33", "broker-a", "10.0.0.1:10911"] {
             assert!(AllowList::parse(text).is_err(), "{text}");
         }

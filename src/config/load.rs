@@ -38,6 +38,17 @@ impl Settings {
         Ok(settings)
     }
 
+    /// Whether that file asks for what [`Self::with_tls_file`] does not take from it.
+    pub(crate) fn tls_file_says_enforcing(&self) -> Result<bool, ConfigError> {
+        let entries = if self.tls_config_file.exists() { read(&self.tls_config_file)? } else { Vec::new() };
+        Ok(entries.iter().any(|entry| {
+            Key::find(&entry.key).is_some_and(|key| {
+                key.name() == "tls.server.mode"
+                    && key.value_in(&entry.value).eq_ignore_ascii_case("enforcing")
+            })
+        }))
+    }
+
     pub(super) fn apply_file(&mut self, path: &Path, entries: &[Entry]) -> Result<(), ConfigError> {
         let mut without_effect = BTreeSet::new();
         let mut lines_by_key = HashMap::new();

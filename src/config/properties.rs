@@ -6,6 +6,7 @@ use encoding_rs::UTF_8;
 use java_properties::{LineContent, PropertiesIter};
 
 use super::key::Key;
+use crate::util::typed_text;
 
 pub(super) struct Entry {
     /// The first line of the entry, counted from 1.
@@ -23,7 +24,7 @@ pub(super) struct BadEscape {
 
 pub(super) fn parse(bytes: &[u8]) -> Result<Vec<Entry>, BadEscape> {
     // The crate drops a last line that ends in a backslash unless another follows.
-    let text = format!("{}\n\n", UTF_8.decode(bytes).0);
+    let text = format!("{}\n\n", typed_text(bytes));
     let lines = lines(text.as_bytes());
     let mut entries = Vec::new();
     for item in PropertiesIter::new_with_encoding(text.as_bytes(), UTF_8) {

@@ -78,12 +78,15 @@ fn is_loopback(address: &str) -> bool {
 fn dledger_nodes(settings: &Settings) -> Result<Vec<(&str, &str)>, String> {
     const EXPECTED: &str = "controllerDLegerPeers must list every node, as in n0-host0:9878;n1-host1:9878";
     let list = settings.controller_peers.as_ref().ok_or(EXPECTED)?;
-    let read = |entry| {
-        // As in DLedger, the id ends at the first dash, since a host name may have more.
-        let node = str::split_once(entry, '-').filter(|(name, address)| is_node(name, address));
-        node.ok_or_else(|| format!("{EXPECTED}, but has {entry:?}"))
-    };
-    entries(&list.0, ';').map(read).collect()
+    // A host name may have dashes too. In DLedger an id has none; here each has as many as this node's.
+    let dashes = settings.controller_self_id.as_ref().map_or(0, |id| id.0.matches('-').count());
+    let hint = if dashes > 0 { ". Every id must have as many hyphens as controllerDLegerSelfId" } else { "" };
+    let nodes = entries(&list.0, ';').map(|entry| {
+        let node = entry.match_indices('-').nth(dashes).map(|(at, _)| (&entry[..at], &entry[at + 1..]));
+        node.filter(|(name, address)| is_node(name, address))
+            .ok_or_else(|| format!("{EXPECTED}, but has {entry:?}{hint}"))
+    });
+    nodes.collect()
 }
 
 /// jRaft's own addresses serve only as names: peers talk on the port that brokers use.
@@ -132,6 +135,15 @@ mod tests {
             assert_eq!(Vec::from_iter(list.addresses.values()), ["rmq-0.rmq:9878", "[::1]:9868"]);
             assert_eq!((&*list.own_name, list.own_port()), ("n1", 9868));
         }
+    }
+
+    #[test]
+    fn the_own_id_shows_where_ids_with_hyphens_end() {
+        let read = |peers| PeerList::new(test_config(peers, "ctl-1", &[]).settings());
+        let list = read("ctl-0-ctl-0.mq-ctl:9878;ctl-1-ctl-1.mq-ctl:9878").unwrap();
+        assert_eq!(list.names(), ["ctl-0", "ctl-1"]);
+        assert_eq!(list.own_address(), "ctl-1.mq-ctl:9878");
+        assert!(read("n0-a:1;ctl-1-b:1").unwrap_err().contains("as many hyphens"));
     }
 
     #[test]

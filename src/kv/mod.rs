@@ -8,6 +8,7 @@
 
 mod file;
 mod ledger;
+mod order_config;
 #[cfg(test)]
 mod tests;
 mod times;
@@ -23,6 +24,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::ledger::{Entry, Ledger, digest, forget_oldest, next_time, page};
+pub(crate) use self::order_config::check_order_config;
 use self::times::Times;
 use crate::util::{durable, unix_millis};
 

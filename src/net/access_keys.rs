@@ -3,7 +3,11 @@
 use super::IncomingRequest;
 use super::remoting::Credentials;
 use crate::util::followed_file::parse_lines;
+use crate::wire::code::request::REGISTER_BROKER;
+use crate::wire::lookup_fields::{ZONE_MODE, ZONE_NAME};
 use crate::wire::signature::{ACCESS_KEY_FIELD, SIGNATURE_FIELD, verify};
+
+const ZONE_FIELDS: [&str; 2] = [ZONE_NAME, ZONE_MODE];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -51,8 +55,15 @@ impl AccessKeys {
         if lines().next().is_some() {
             cause = format!("the key {name:?} has another role");
         }
+        // `MQClientAPIImpl` adds its zone after it signs. Of these requests, only a registration's zone has an effect.
+        let may_have_unsigned_zone = request.header.code != REGISTER_BROKER
+            && ZONE_FIELDS.iter().any(|name| fields.get(name).is_some());
         for (key, _) in lines().filter(|(_, role)| roles.contains(role)) {
-            if verify(signature, &key.secret_key, fields.iter(), &request.body) {
+            let covers = |left_out: &[&str]| {
+                let signed = fields.iter().filter(|(name, _)| !left_out.contains(name));
+                verify(signature, &key.secret_key, signed, &request.body)
+            };
+            if covers(&[]) || may_have_unsigned_zone && covers(&ZONE_FIELDS) {
                 return Ok(());
             }
             cause = format!("it is not signed with the secret of the key {name:?}");

@@ -34,7 +34,7 @@ pub enum CloseReason {
     BadProxy,
     #[error("it uses {0}, which tls.server.mode forbids")]
     Forbidden(&'static str),
-    #[error("TLS failed: {0}")]
+    #[error("TLS failed: {}", super::tls::explain(.0))]
     Tls(#[from] rustls::Error),
 }
 

@@ -9,10 +9,13 @@ mod address;
 pub(crate) mod budget;
 mod close_reason;
 mod listen;
+mod neighbours;
 mod opening;
 mod peer;
 mod preamble;
 mod probe;
+#[cfg(feature = "controller")]
+mod refused_brokers;
 pub(crate) mod remoting;
 pub(crate) mod reply;
 mod request;

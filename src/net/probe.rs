@@ -20,18 +20,17 @@ pub(crate) enum Probe<Reply = Response> {
 pub(crate) async fn probe<Reply, Call: Future<Output = Result<Reply, Error>>>(
     call: impl Fn() -> Call,
 ) -> Probe<Reply> {
-    use ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionRefused, ConnectionReset, UnexpectedEof};
     let mut tries = 1;
     loop {
         let error = match call().await {
             Ok(response) => return Probe::Answered(response),
             Err(error) => error,
         };
-        match if let Error::Connection { cause, .. } = &error { Some(cause.kind()) } else { None } {
-            Some(ConnectionRefused) => return Probe::Refused,
-            Some(ConnectionReset | ConnectionAborted | BrokenPipe | UnexpectedEof) if tries < TRIES => {
-                tries += 1
+        match &error {
+            Error::Connection { cause, .. } if cause.kind() == ErrorKind::ConnectionRefused => {
+                return Probe::Refused;
             }
+            _ if error.is_cut_off() && tries < TRIES => tries += 1,
             _ => return Probe::Silent(error),
         }
     }

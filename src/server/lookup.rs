@@ -91,9 +91,13 @@ impl<'a> Lookup<'a> {
 }
 
 /// Whose broker addresses a request gets. These are no secret, so a PROXY header and the request are believed.
+/// A broker dials those that it looks up, so it gets the true ones.
 #[inline(always)]
 pub fn client_address(as_client: Option<&str>, peer: &Peer) -> ClientAddress {
     let Some(other) = as_client else {
+        if peer.is_broker {
+            return ClientAddress::default();
+        }
         let source = peer.proxied.map_or(peer.socket.ip(), |source| source.ip().to_canonical());
         return ClientAddress { source: Some(source), dialled_port: Some(peer.dialled_port) };
     };

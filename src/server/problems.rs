@@ -47,6 +47,7 @@ kinds! {
     PEER_UNREACHABLE = "peer_unreachable", "Start that server, or check the network and the setting that is named. If it is retired, take it out of warmStartPeers.";
     SETTINGS_DIFFER = "settings_differ", "Give every server the same value.";
     KV_DIFFERS = "kv_differs", "Set or delete that key once more, on any of the servers.";
+    BAD_ORDER_CONFIG = "bad_order_config", "Set it again with `waypost kv put`, as 'broker-a:4;broker-b:4', or delete it.";
     HEARTBEAT_LATE = "heartbeat_late", "Check that broker and its network, before its lease ends.";
 }
 
@@ -71,6 +72,11 @@ pub fn problems(server: &NameServer) -> Vec<Problem> {
         add_those_of_name_server(server, &mut problems);
     }
     #[cfg(feature = "controller")]
+    for (name, message) in server.authorizer.refused_by_controller.list() {
+        let place = problems.iter().rposition(|problem| problem.kind == BROKER_REFUSED.name);
+        problems.insert(place.unwrap_or(problems.len()), BROKER_REFUSED.problem(&name, message));
+    }
+    #[cfg(feature = "controller")]
     problems.extend(server.controller.iter().flat_map(|monitor| monitor.status().problems));
     problems
 }
@@ -88,6 +94,7 @@ fn add_those_of_name_server(server: &NameServer, problems: &mut Vec<Problem>) {
     for refused in server.history.refusals() {
         problems.push(BROKER_REFUSED.problem(&refused.name, refused.to_string()));
     }
+    problems.extend(server.kv.table().bad_order_configs().map(|fault| BAD_ORDER_CONFIG.problem("", fault)));
     for (name, clash) in server.history.clashes(&server.routes.view(), &server.leases) {
         problems.push(NAME_CLASH.problem(&name, clash));
     }

@@ -1,7 +1,7 @@
 //! Opening the files and the ports, and starting the threads.
 
 use std::error::Error;
-use std::net::{SocketAddr, TcpListener};
+use std::net::TcpListener;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -153,7 +153,7 @@ fn start(config: Config) -> Result<Server, Box<dyn Error>> {
             (address, last_save)
         }
     };
-    warn_of_doubtful_settings(&settings, address);
+    warn_of_doubtful_settings(&settings);
     Ok(Server {
         address,
         http_address,
@@ -189,14 +189,7 @@ fn spawn_workers(
     Ok(())
 }
 
-fn warn_of_doubtful_settings(settings: &Settings, address: SocketAddr) {
-    let is_open = settings.broker_allow_list.is_open() || settings.admin_allow_list.is_open();
-    let needs_credentials = settings.credentials_file.is_some() && settings.enforce_credentials;
-    if is_open && !needs_credentials && !address.ip().to_canonical().is_loopback() {
-        tracing::warn!(
-            "anyone who reaches {address} can change routes: set brokerAllowList and adminAllowList, or credentialsFile"
-        );
-    }
+fn warn_of_doubtful_settings(settings: &Settings) {
     if settings.names_controllers() && !settings.runs_controller() {
         tracing::warn!(
             "the settings name Controllers, but none runs here: set enableControllerInNamesrv=true, or use mqcontroller"

@@ -59,7 +59,7 @@ pub fn read_text(path: &Path) -> Reading {
     let mut bytes = Vec::new();
     match File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)) {
         Ok(size) if size as u64 > MAX_BYTES => Err(format!("it has more than {MAX_BYTES} bytes")),
-        Ok(_) => Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned()),
+        Ok(_) => Ok(super::typed_text(&bytes)),
         Err(error) => Err(error.to_string()),
     }
 }

@@ -14,6 +14,11 @@ pub(crate) fn unix_millis() -> u64 {
     std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }
 
+/// The text of a file that people edit. Joining two with `cat` leaves a byte order mark in the middle.
+pub(crate) fn typed_text(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.replace('\u{feff}', "")
+}
+
 /// The names that a mistyped one may have meant, the likeliest first: those at most one edit in four letters away.
 pub(crate) fn nearest<'a>(typed: &str, known: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     let (typed, most) = (typed.to_lowercase(), (typed.len() / 4).max(1));

@@ -179,3 +179,20 @@ fn each_port_has_its_own_limit_on_connections() {
     eventually("it leads", || first.call(metadata()).field("isLeader") == Some("true"));
     cluster.connect(0).assert_closed();
 }
+
+#[test]
+fn a_broker_from_a_public_address_is_refused_and_is_a_problem_until_it_gets_in() {
+    let cluster = Cluster::start(1, &[]);
+    let heartbeat = Request::new(904).field("brokerName", "far");
+    let mut at_name_server = Client::connect(cluster.server(0).local_addr());
+    let mut is_problem =
+        || at_name_server.call(Request::new(22110)).json().to_string().contains("broker_refused");
+    let mut balanced = cluster.connect(0);
+    balanced.send_bytes(b"PROXY TCP4 203.0.113.7 192.0.2.2 5000 9878\r\n");
+    balanced.call(heartbeat.clone()).assert_refused(NO_PERMISSION, "list it in brokerAllowList");
+    balanced.call(Request::new(1010)).assert_refused(NO_PERMISSION, "list it in adminAllowList");
+    balanced.call(metadata()).assert_success();
+    assert!(is_problem());
+    assert_ne!(cluster.connect(0).call(heartbeat).code(), NO_PERMISSION);
+    assert!(!is_problem());
+}

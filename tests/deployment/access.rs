@@ -1,6 +1,8 @@
 //! Allow lists, and the record of who changed what.
 
-use crate::common::{Broker, Request, TestServer};
+use std::net::TcpListener;
+
+use crate::common::{Broker, Client, Request, TestServer};
 use crate::process::Home;
 
 const HERE: &str = "127.0.0.0/8";
@@ -61,10 +63,59 @@ fn neither_a_proxy_header_nor_oneway_gets_past_a_list() {
     assert_eq!(client.groups_of("orders"), ["a"]);
 }
 
+/// The interop suite has the public addresses that need a network namespace.
+#[test]
+fn with_no_list_a_balancer_passes_on_only_the_changes_of_private_sources() {
+    let through = |server: &TestServer, family: &str, source: &str| {
+        let mut client = server.connect();
+        client.send_bytes(format!("PROXY {family} {source} {source} 5000 9876\r\n").as_bytes());
+        client
+    };
+    let (stock, broker) = (TestServer::start(&[]), Broker::master("a", ["orders"]));
+    for (family, source) in [("TCP4", "203.0.113.7"), ("TCP6", "2001:db8::7"), ("TCP6", "::ffff:cb00:7107")] {
+        let mut client = through(&stock, family, source);
+        for request in broker_requests() {
+            client.call(request).assert_refused(16, "list it in brokerAllowList");
+        }
+        for request in admin_changes() {
+            client.call(request).assert_refused(16, "adminAllowList");
+        }
+        assert_eq!(client.call(Request::route("orders")).code(), 17);
+        assert!(client.call(Request::new(22110)).json().to_string().contains("broker_refused"));
+    }
+    for (family, source) in [("TCP4", "10.1.2.3"), ("TCP6", "fd00::7"), ("TCP6", "::ffff:a01:203")] {
+        through(&stock, family, source).call(broker.registration()).assert_success();
+    }
+    let open = TestServer::start(&[("brokerAllowList", "0.0.0.0/0")]);
+    let mut client = through(&open, "TCP4", "203.0.113.7");
+    client.call(broker.registration()).assert_success();
+    client.call(Request::put_kv("ns", "k", "v")).assert_refused(16, "adminAllowList");
+}
+
+#[test]
+fn on_an_extra_port_only_a_signature_gives_a_role() {
+    let host = format!("127.{}.9.10", std::process::id() % 250 + 1);
+    for keys in ["-DcredentialsFile=", "-DcredentialsFile=keys"] {
+        let (home, extra) = (Home::new(), TcpListener::bind((&*host, 0)).unwrap().local_addr().unwrap());
+        home.write("keys", "both hush broker\nboth hush admin");
+        let ports = [format!("-DbindAddress={host}"), format!("-DextraListenPorts={}", extra.port())];
+        let flags = [keys, "-DenforceCredentials=false", "-DadminAllowList=0.0.0.0/0"];
+        let server = home.serve(home.waypost().args(ports).args(flags));
+        let (mut inside, mut outside) = (server.connect(), Client::connect(extra));
+        for request in broker_requests().into_iter().chain(admin_changes()) {
+            outside.call(request.clone()).assert_refused(16, "extraListenPorts");
+            let signed = outside.call(request.clone().signed("both", "hush"));
+            assert_eq!(signed.code(), if keys.ends_with("keys") { 0 } else { 16 });
+            inside.call(request).assert_success();
+        }
+        outside.call(Request::new(106)).assert_success();
+    }
+}
+
 #[test]
 fn every_admin_change_is_logged_with_its_peer() {
     let home = Home::new();
-    let server = home.serve(&mut home.waypost());
+    let server = home.serve(home.waypost().args(["-DadminAllowList=127.0.0.1"]));
     let mut client = server.connect();
     client.send_bytes(b"PROXY TCP4 192.0.2.1 192.0.2.2 5000 9876\r\n");
     for request in admin_changes() {

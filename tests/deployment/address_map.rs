@@ -41,8 +41,10 @@ fn clients_and_tools_are_told_the_mapped_address_and_brokers_the_true_one() {
             assert!(told.contains("mq.example:10911") && !told.contains("a-0.invalid"), "{told}");
         }
         let slave = Broker::master("a", ["orders"]).slave(2);
-        for request in
-            [slave.registration(), slave.request(901), Request::route("rmq_sys_SYNC_BROKER_MEMBER_a")]
+        let (members, watch) =
+            (Request::route("rmq_sys_SYNC_BROKER_MEMBER_a"), Request::new(22105).field("topic", "orders"));
+        let once_registered = [Request::route("orders"), watch, Request::new(106), Request::new(304)];
+        for request in [slave.request(901), members, slave.registration()].into_iter().chain(once_registered)
         {
             assert!(text(&mut outside, request).contains("a-0.invalid:10911"));
         }

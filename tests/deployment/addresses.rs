@@ -55,7 +55,7 @@ fn what_is_not_a_client_is_closed_and_named_but_a_probe_is_not_logged() {
 #[test]
 fn the_log_names_the_socket_first_and_the_proxy_source_as_its_claim() {
     let home = Home::new();
-    let server = home.serve(&mut home.waypost());
+    let server = home.serve(home.waypost().arg("-DadminAllowList=127.0.0.1"));
     let mut admin = server.connect();
     admin.send_bytes(PROXY_V1);
     admin.call(Request::new(216).field("topic", "orders")).assert_success();

@@ -3,7 +3,8 @@
 use crate::common::*;
 use crate::process::{Home, Serving, WAYPOST, run};
 
-const KEYS: &str = "\u{feff}# key secret role\r\nfleet\thush#1 broker\r\n ops  hush#2  Admin # on call\r\n";
+const KEYS: &str =
+    "\u{feff}# key secret role\r\nfleet\thush#1 broker\r\n\u{feff}ops  hush#2  Admin # on call\r\n";
 
 fn serve(home: &Home, flags: &[&str]) -> Serving {
     home.write("keys", KEYS);
@@ -41,6 +42,20 @@ fn a_request_passes_with_a_key_of_its_role_or_from_its_list() {
     let shown = String::from_utf8([shown, listed.call(Request::new(22106)).body].concat()).unwrap();
     server.stop();
     assert!(!(shown + &home.read("stderr")).contains("hush"));
+}
+
+#[test]
+fn a_zone_may_be_added_after_signing_except_to_a_registration() {
+    let home = Home::new();
+    let server = serve(&home, &[]);
+    let zoned = |request: Request| request.field("__ZONE_NAME", "east").field("__ZONE_MODE", true);
+    let (mut client, put) = (server.connect(), Request::put_kv("ns", "k", "v"));
+    client.call(zoned(put.clone().signed("ops", "hush#2"))).assert_success();
+    client.call(zoned(put.clone()).signed("ops", "hush#2")).assert_success();
+    client.call(zoned(put.signed("ops", "guessed"))).assert_refused(16, "no key");
+    let registration = Broker::master("a", ["orders"]).registration();
+    client.call(zoned(registration.clone().signed("fleet", "hush#1"))).assert_refused(16, "no key");
+    client.call(zoned(registration).signed("fleet", "hush#1")).assert_success();
 }
 
 #[test]

@@ -12,7 +12,7 @@ use rustls::{ClientConfig, ClientConnection, DigitallySignedStruct, Error, Signa
 
 use crate::addresses::{PROXY_V1, PROXY_V2};
 use crate::common::{Broker, Client, Request, TestServer, eventually, with_each_worker_count};
-use crate::process::Home;
+use crate::process::{Home, WAYPOST, run};
 
 type TlsClient = Client<StreamOwned<ClientConnection, TcpStream>>;
 
@@ -95,7 +95,7 @@ fn the_files_of_rocketmqs_guide_admit_only_trusted_clients() {
     assert!(!is_served(&mut secure(server.connect(), Some("forged"))));
     assert!(!is_served(&mut secure(server.connect(), None)));
     assert!(!is_served(&mut server.connect()));
-    home.await_log("TLS failed: invalid peer certificate");
+    home.await_log("TLS failed: the peer's certificate has a wrong signature");
 }
 
 #[test]
@@ -125,6 +125,21 @@ fn renewed_files_are_served_once_they_match_and_open_connections_stay() {
     install("renewed.key", "tls.key");
     eventually("the new certificate is served", || shown(&mut connect()) == certificate("renewed"));
     assert_eq!(shown(&mut early), certificate("server"));
+}
+
+#[test]
+fn a_command_says_when_a_server_takes_only_tls_or_none() {
+    for (mode, flags, cause) in [
+        ("enforcing", "kv put ns k v", "failed: the connection"),
+        ("enforcing", "topics", "it takes only TLS: add -Dtls.enable=true"),
+        ("disabled", "topics -Dtls.enable=true -Dtls.config.file=/dev/null", "tls.server.mode=disabled"),
+    ] {
+        let (server, shell) = (TestServer::start(&[("tls.server.mode", mode)]), Home::new());
+        let address = server.address().to_string();
+        assert_ne!(run(shell.command(WAYPOST).args(flags.split(' ')).args(["-n", &address])), 0);
+        let text = shell.read("stdout") + &shell.read("stderr");
+        assert!(text.contains(cause), "{text}");
+    }
 }
 
 /// Trusts as RocketMQ's clients do by default.

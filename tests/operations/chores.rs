@@ -76,6 +76,31 @@ fn kv_values_and_settings_change_and_unknown_keys_fail() {
 }
 
 #[test]
+fn an_order_config_that_java_cannot_read_is_refused_and_a_stored_one_is_a_problem() {
+    let pair = Pair::new();
+    pair.expect(
+        "kv put ORDER_TOPIC_CONFIG orders b:4,c:4",
+        2,
+        &[r#""b:4,c:4" is not brokerName:queueCount"#],
+    );
+    pair.expect("kv get ORDER_TOPIC_CONFIG orders", 1, &["No config item"]);
+    let mut admin = pair.servers[0].connect();
+    let is_problem =
+        |admin: &mut Client| admin.call(Request::new(22110)).json().to_string().contains("bad_order_config");
+    admin.call(Request::put_kv("ORDER_TOPIC_CONFIG", "orders", "b")).assert_success();
+    assert!(is_problem(&mut admin));
+    pair.expect("kv put ORDER_TOPIC_CONFIG orders b:4;c:4", 0, &["set"]);
+    assert!(!is_problem(&mut admin));
+}
+
+#[test]
+fn a_change_that_gets_no_answer_has_an_unknown_outcome() {
+    let (mut pair, frozen) = (Pair::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    pair.list = frozen.local_addr().unwrap().to_string();
+    pair.expect("drain broker-a --even-if-absent", 1, &["  outcome unknown: ", "did not answer"]);
+}
+
+#[test]
 fn route_says_what_the_servers_know_of_a_topic_that_has_none() {
     let mut pair = Pair::new();
     pair.expect("route ordres", 1, &[r#"did you mean one of ["orders"]?"#]);

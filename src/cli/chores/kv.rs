@@ -4,8 +4,9 @@ use std::process::ExitCode;
 
 use super::{on_each, one_line, pairs};
 use crate::cli::servers::{Outcome, ServerLink, Servers};
+use crate::kv::check_order_config;
 use crate::net::remoting::Request;
-use crate::wire::body::KvList;
+use crate::wire::body::{KvList, ORDER_TOPIC_NAMESPACE};
 use crate::wire::code::request;
 
 #[derive(clap::Subcommand)]
@@ -52,15 +53,23 @@ pub async fn run(command: Command) -> Outcome<ExitCode> {
     match command {
         Command::Get(key) => on_each(&key.servers, one_line, async |server| key.value(server).await).await,
         Command::Put { key, value } => {
+            if key.namespace == ORDER_TOPIC_NAMESPACE {
+                check_order_config(&value).map_err(|cause| {
+                    format!("Java clients could not use this value: {cause}. Write 'broker-a:4;broker-b:4'")
+                })?;
+            }
             let request = key.request(request::PUT_KV_CONFIG).field("value", value);
-            let put = async |server: &ServerLink| server.ask(request.clone()).await.map(|_| "set");
+            let put = async |server: &ServerLink| server.change(request.clone()).await.map(|_| "set");
             on_each(&key.servers, one_line, put).await
         }
         Command::Delete(key) => {
             // A server deletes what is not there without a word.
             let delete = async |server: &ServerLink| {
                 let value = key.value(server).await?;
-                server.ask(key.request(request::DELETE_KV_CONFIG)).await.map(|_| format!("deleted {value:?}"))
+                server
+                    .change(key.request(request::DELETE_KV_CONFIG))
+                    .await
+                    .map(|_| format!("deleted {value:?}"))
             };
             on_each(&key.servers, one_line, delete).await
         }

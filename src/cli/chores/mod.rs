@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 
-use super::servers::{Answer, Outcome, ServerLink, Servers};
+use super::servers::{Answer, Outcome, ServerLink, Servers, UNKNOWN_OUTCOME};
 use super::table::sentence;
 
 const SOME_FAILED: u8 = 1;
@@ -80,8 +80,10 @@ async fn on_each<T: Serialize>(
         let width = answers.iter().map(|answer| answer.server.len()).max().unwrap_or_default();
         let mut text = String::new();
         for Answer { server, result, error } in answers {
-            let lines =
-                result.iter().flat_map(&lines).chain(error.iter().map(|error| format!("failed: {error}")));
+            let failure = error.iter().map(|error| {
+                if error.starts_with(UNKNOWN_OUTCOME) { error.clone() } else { format!("failed: {error}") }
+            });
+            let lines = result.iter().flat_map(&lines).chain(failure);
             text.extend(lines.map(|line| format!("{server:width$}  {}\n", sentence(&line))));
         }
         text

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use super::{on_each, one_line};
-use crate::cli::servers::{Outcome, Servers};
+use crate::cli::servers::{Outcome, Servers, UNKNOWN_OUTCOME};
 use crate::cli::table::count;
 use crate::net::remoting::Request;
 use crate::util::nearest;
@@ -27,9 +27,12 @@ pub async fn drain(name: &str, even_if_absent: bool, servers: &Servers) -> Outco
             return Err(format!("no server has the broker group {name:?}{hint}").into());
         }
         let request = Request::new(request::WIPE_WRITE_PERM_OF_BROKER).field("brokerName", name);
-        let edited: usize = server.ask(request).await?.field("wipeTopicCount")?;
+        let edited: usize = server.change(request).await?.field("wipeTopicCount")?;
         let topics = count(edited, "topic");
-        match (edited, server.state().await?.drains.get(name)) {
+        let state = server.state().await.map_err(|error| {
+            format!("{UNKNOWN_OUTCOME}it drained {topics} of {name:?}, but did not say for how long: {error}")
+        })?;
+        match (edited, state.drains.get(name)) {
             (_, Some(Drain::Held)) => Ok(format!("drained {topics} of {name:?}, until undrain")),
             (0, _) if even_if_absent => Err("it does not run with holdWipedWritePerm=true".into()),
             (0, _) => unknown_group(name),
@@ -43,7 +46,7 @@ pub async fn undrain(name: &str, servers: &Servers) -> Outcome<ExitCode> {
     on_each(servers, one_line, async |server| {
         let was_drained = server.state().await?.drains.contains_key(name);
         let request = Request::new(request::ADD_WRITE_PERM_OF_BROKER).field("brokerName", name);
-        let response = server.ask(request.field(AS_REGISTERED_FIELD, true)).await?;
+        let response = server.change(request.field(AS_REGISTERED_FIELD, true)).await?;
         let edited: usize = response.field("addTopicCount")?;
         let topics = count(edited, "topic");
         match edited {
@@ -60,7 +63,7 @@ pub async fn undrain(name: &str, servers: &Servers) -> Outcome<ExitCode> {
 pub async fn delete_topic(topic: &str, servers: &Servers) -> Outcome<ExitCode> {
     on_each(servers, one_line, async |server| {
         let route = server.route(topic).await?.ok_or_else(|| format!("it has no topic {topic:?}"))?;
-        server.ask(Request::new(request::DELETE_TOPIC_IN_NAMESRV).field("topic", topic)).await?;
+        server.change(Request::new(request::DELETE_TOPIC_IN_NAMESRV).field("topic", topic)).await?;
         let groups = Vec::from_iter(route.queue_datas.iter().map(|data| &data.broker_name));
         Ok(format!("deleted {topic:?}; it returns unless it is deleted on {groups:?} too"))
     })

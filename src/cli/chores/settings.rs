@@ -46,7 +46,8 @@ pub async fn run(command: Command) -> Outcome<ExitCode> {
                 |rule| changes.iter().map(|(key, _)| key).find(|key| update_rule(key) == Some(rule));
             on_each(&servers, one_line, async |server| {
                 read(server, changes.iter().map(|(key, _)| key)).await?;
-                let reply = server.ask(Request::new(request::UPDATE_NAMESRV_CONFIG).body(body.clone())).await;
+                let reply =
+                    server.change(Request::new(request::UPDATE_NAMESRV_CONFIG).body(body.clone())).await;
                 let reply = reply.map_err(|error| match key_with(Update::Refused) {
                     Some(key) => format!("{error} ({key} can be set only at the start)").into(),
                     None => error,

@@ -10,7 +10,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::time::{Instant, sleep};
 
-use super::servers::{CallOptions, Outcome};
+use super::servers::{CallOptions, Outcome, of_change};
 use super::settings::Overrides;
 use super::table::count;
 use crate::controller::status::{Overview, Role};
@@ -189,7 +189,8 @@ impl Controllers {
         loop {
             let view = self.best_view().await?;
             if let Some(leader) = leader_address(&view) {
-                let reply = self.remoting.call(leader, request.clone(), CHANGE_TIME).await?;
+                let reply =
+                    self.remoting.call(leader, request.clone(), CHANGE_TIME).await.map_err(of_change)?;
                 if reply.code != NOT_LEADER {
                     return Ok(reply);
                 }

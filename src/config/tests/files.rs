@@ -4,9 +4,10 @@ use crate::test_support::captured_log::{assert_lines, logged};
 #[test]
 fn files_as_people_type_them_read_like_a_clean_one() {
     let clean = "listenPort=9877\norderMessageEnable=true\nproductEnvName=east\n";
-    let typed: [Vec<u8>; 10] = [
+    let typed: [Vec<u8>; 11] = [
         clean.into(),
         format!("\u{feff}{clean}").into(),
+        format!("\u{feff}# joined\n\u{feff}{}", clean.replace('\n', "\n\u{feff}")).into(),
         clean.replace('\n', "\r\n").into(),
         clean.replace('\n', "\r").into(),
         format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
@@ -53,7 +54,7 @@ fn doubtful_keys_are_reported() {
     );
     let (settings, log) = logged(|| file.settings());
     assert_eq!(
-        (settings.listen_port, settings.max_topics, settings.broker_allow_list.is_open()),
+        (settings.listen_port, settings.max_topics, settings.broker_allow_list.is_unset()),
         (9876, 6, false)
     );
     assert_eq!(Key::unknown("deleteWhen"), "unknown key \"deleteWhen\" is ignored");

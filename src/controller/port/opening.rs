@@ -31,7 +31,11 @@ pub async fn open(
     let (reader, writer) = socket.into_split();
     let stream = tokio::io::join(Cursor::new(seen).chain(reader), writer);
     Ok(match session {
-        Some(config) => Box::new(tokio_rustls::TlsAcceptor::from(config).accept(stream).await?),
+        Some(config) => {
+            Box::new(tokio_rustls::TlsAcceptor::from(config).accept(stream).await.map_err(|error| {
+                error.downcast::<rustls::Error>().map_or_else(CloseReason::Broken, CloseReason::Tls)
+            })?)
+        }
         None => Box::new(stream),
     })
 }

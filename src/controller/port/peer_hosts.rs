@@ -48,13 +48,13 @@ impl PeerHosts {
     pub fn verify(&self, node: &str, source: IpAddr) -> Result<(), String> {
         let host = self.current().remove(node).ok_or("its sender is not another member")?;
         let list = &self.own.config.current().controller_allow_list;
-        match list.is_open() {
+        match list.is_unset() {
             true if host.has(source) => Ok(()),
             true => Err(format!(
                 "{source} is not an address of {node} ({}); behind NAT, set controllerPeerAllowList",
                 host.name
             )),
-            false if list.allows(source) => Ok(()),
+            false if list.contains(source) => Ok(()),
             false => Err(format!("{source} is not in controllerPeerAllowList")),
         }
     }
@@ -78,7 +78,7 @@ impl PeerHosts {
             addresses: Vec::from_iter(literal).into(),
             doubted: Notify::new(),
         });
-        if literal.is_none() && self.own.config.current().controller_allow_list.is_open() {
+        if literal.is_none() && self.own.config.current().controller_allow_list.is_unset() {
             tasks::spawn(Arc::clone(&host).keep_resolving());
         }
         host

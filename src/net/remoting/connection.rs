@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
-use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -42,6 +42,7 @@ struct Outgoing {
 struct Calls {
     next_opaque: AtomicI32,
     waiting: Mutex<HashMap<i32, oneshot::Sender<Response>>>,
+    has_answered: AtomicBool,
     failure: OnceLock<io::Error>,
 }
 
@@ -73,6 +74,10 @@ impl Connection {
 
     pub fn is_closed(&self) -> bool {
         self.outbox.is_closed()
+    }
+
+    pub fn has_answered(&self) -> bool {
+        self.calls.has_answered.load(Ordering::Relaxed)
     }
 
     pub async fn call(&self, request: &Request) -> io::Result<Response> {
@@ -144,6 +149,7 @@ async fn read_replies(mut reader: impl AsyncRead + Unpin, address: &str, calls: 
         if reader.read_buf(&mut input).await? == 0 {
             return Err(io::Error::new(ErrorKind::UnexpectedEof, "the peer closed it"));
         }
+        calls.has_answered.store(true, Ordering::Relaxed);
         let mut used = 0;
         while let Some(frame) = frame::split(&input[used..], MAX_REPLY_BYTES).map_err(unusable)? {
             used += frame.size();

@@ -1,4 +1,4 @@
-use std::io;
+use std::io::{self, ErrorKind};
 use std::time::Duration;
 
 /// Why a call to one address failed.
@@ -12,4 +12,17 @@ pub(crate) enum Error {
     Refused { address: String, code: i32, remark: String },
     #[error("the answer of {address:?} cannot be read: {cause}")]
     BadReply { address: String, cause: String },
+}
+
+impl Error {
+    /// The peer ended a connection that it had accepted.
+    pub fn is_cut_off(&self) -> bool {
+        use ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
+        matches!(self, Self::Connection { cause, .. }
+            if matches!(cause.kind(), ConnectionReset | ConnectionAborted | BrokenPipe | UnexpectedEof))
+    }
+
+    pub fn may_have_arrived(&self) -> bool {
+        self.is_cut_off() || matches!(self, Self::Timeout { .. })
+    }
 }

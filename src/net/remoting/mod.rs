@@ -10,7 +10,7 @@ mod resolver;
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -28,7 +28,7 @@ pub(crate) use self::error::Error;
 pub(crate) use self::line::Line;
 pub(crate) use self::pages::Pages;
 pub(crate) use self::resolver::Resolver;
-use super::host_and_port;
+use super::{host_and_port, tls};
 use crate::wire::code::response;
 
 const CONNECT_TIME: Duration = Duration::from_secs(3);
@@ -42,6 +42,8 @@ pub(crate) struct Remoting(Arc<Pool>);
 #[derive(Default)]
 struct Pool {
     tls: Option<TlsConnector>,
+    /// See [`Remoting::detect_tls`].
+    tls_detector: OnceLock<Option<TlsConnector>>,
     credentials: Option<Credentials>,
     resolver: Resolver,
     /// In place of [`MAX_CONNECTIONS`].
@@ -62,6 +64,13 @@ impl Remoting {
     pub fn for_fleet(tls: Option<Arc<rustls::ClientConfig>>, brokers: usize) -> Self {
         let limit = Some(brokers.max(MAX_CONNECTIONS));
         Self(Arc::new(Pool { tls: tls.map(TlsConnector::from), limit, ..Pool::default() }))
+    }
+
+    /// From now on, a peer that hangs up on plain text is tried with TLS, to say so in the error. It costs a dial.
+    pub fn detect_tls(&self) {
+        self.0
+            .tls_detector
+            .get_or_init(|| self.0.tls.is_none().then(tls::trusting_anyone).flatten().map(Into::into));
     }
 
     /// Any code is a response. `limit` covers dialling too, and the one retry after `GO_AWAY`.
@@ -111,7 +120,21 @@ impl Remoting {
             Err(_) => Error::Timeout { address: address.to_owned(), after: limit },
         };
         self.retire(address, slot);
+        if error.is_cut_off()
+            && slot.get().is_some_and(|open| !open.has_answered())
+            && self.speaks_tls(address).await
+        {
+            let cause = io::Error::other("it takes only TLS: add -Dtls.enable=true");
+            return Err(Error::Connection { address: address.to_owned(), cause });
+        }
         Err(error)
+    }
+
+    async fn speaks_tls(&self, address: &str) -> bool {
+        let Some(Some(detector)) = self.0.tls_detector.get() else { return false };
+        // One that wants a certificate fails the handshake, but does so in TLS.
+        let outcome = timeout(CONNECT_TIME, self.dial(address, Some(detector))).await;
+        outcome.is_ok_and(|dialled| dialled.err().is_none_or(|error| error.kind() == ErrorKind::InvalidData))
     }
 
     fn slot(&self, address: &str) -> Result<Slot, Error> {
@@ -142,20 +165,23 @@ impl Remoting {
     }
 
     async fn open<'a>(&self, address: &str, slot: &'a Slot) -> io::Result<&'a Connection> {
-        let dial =
-            || async { timeout(CONNECT_TIME, self.dial(address)).await.map_err(|_| ErrorKind::TimedOut)? };
+        let dial = || async {
+            timeout(CONNECT_TIME, self.dial(address, self.0.tls.as_ref()))
+                .await
+                .map_err(|_| ErrorKind::TimedOut)?
+        };
         slot.get_or_try_init(dial).await
     }
 
     /// `name/ip:port` is one address of a name, whose certificate is that of the name.
-    async fn dial(&self, address: &str) -> io::Result<Connection> {
+    async fn dial(&self, address: &str, tls: Option<&TlsConnector>) -> io::Result<Connection> {
         let (name, address) =
             address.split_once('/').map_or((None, address), |(name, rest)| (Some(name), rest));
         let (host, port) = host_and_port(address).ok_or_else(|| io::Error::other("it is not host:port"))?;
         let stream = TcpStream::connect(&*self.0.resolver.resolve(host, port).await?).await?;
         stream.set_nodelay(true)?;
-        let Some(tls) = &self.0.tls else { return Ok(Connection::new(address, stream)) };
+        let Some(tls) = tls else { return Ok(Connection::new(address, stream)) };
         let name = ServerName::try_from(name.unwrap_or(host).to_owned()).map_err(io::Error::other)?;
-        Ok(Connection::new(address, tls.connect(name, stream).await?))
+        Ok(Connection::new(address, tls.connect(name, stream).await.map_err(tls::explain_dial)?))
     }
 }

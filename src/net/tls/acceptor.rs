@@ -1,4 +1,4 @@
-//! The listener's side: modes, client certificates, and reloading.
+//! The listener's side: its certificates, and reloading them.
 
 use std::fs;
 use std::sync::Arc;
@@ -9,26 +9,10 @@ use rustls::crypto::CryptoProvider;
 use tracing::{info, warn};
 
 use super::key_exchange::ServerConfigs;
+use super::policy::{self, ClientAuth, TlsMode};
 use super::verifier::CertificateVerifier;
 use super::{PemFile, TlsError, identity, suites};
 use crate::config::Settings;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum TlsMode {
-    /// Plaintext only.
-    Disabled,
-    /// Both.
-    Permissive,
-    /// TLS only.
-    Enforcing,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum ClientAuth {
-    None,
-    Optional,
-    Require,
-}
 
 pub(crate) struct TlsAcceptor {
     mode: TlsMode,
@@ -40,16 +24,15 @@ pub(crate) struct TlsAcceptor {
 
 impl TlsAcceptor {
     pub(crate) fn new(settings: &Settings) -> Result<Self, TlsError> {
-        let mode = mode(settings);
+        let mode = policy::mode(settings)?;
         if mode == TlsMode::Disabled {
             return Ok(Self { mode, config: ArcSwapOption::empty(), files: None });
         }
         let settings = settings.with_tls_file()?;
         let provider = suites::provider(&settings);
-        let client_auth = client_auth(&settings);
-        warn_of_false_protection(&settings, mode, client_auth);
+        let client_auth = policy::client_auth(&settings, mode)?;
         if settings.tls_test_mode_enable {
-            let config = ServerConfigs::new(&provider, identity::self_signed()?, None)?;
+            let config = ServerConfigs::new(&provider, identity::self_signed(&provider)?, None)?;
             return Ok(Self { mode, config: ArcSwapOption::from_pointee(config), files: None });
         }
         let files = Files { last_seen: Mutex::new(contents(&settings)), settings, provider, client_auth };
@@ -124,59 +107,4 @@ impl Files {
 fn contents(settings: &Settings) -> Contents {
     [&settings.tls_server_cert_path, &settings.tls_server_key_path, &settings.tls_server_trust_cert_path]
         .map(|path| fs::read(path.as_ref()?).ok())
-}
-
-/// Upstream's `TlsMode.parse` is case-sensitive, and takes whatever it does not know as permissive.
-fn mode(settings: &Settings) -> TlsMode {
-    match settings.tls_server_mode.0.as_str() {
-        "disabled" => TlsMode::Disabled,
-        "permissive" => TlsMode::Permissive,
-        "enforcing" => TlsMode::Enforcing,
-        other => {
-            warn!(
-                "tls.server.mode={other:?} counts as permissive, as on the Java server, so plaintext is \
-                 accepted; write disabled, permissive or enforcing, in lower case"
-            );
-            TlsMode::Permissive
-        }
-    }
-}
-
-fn client_auth(settings: &Settings) -> ClientAuth {
-    let word = &settings.tls_server_need_client_auth.0;
-    match word.to_ascii_lowercase().as_str() {
-        "" | "none" => ClientAuth::None,
-        "optional" => ClientAuth::Optional,
-        "require" => ClientAuth::Require,
-        _ => {
-            warn!(
-                "tls.server.need.client.auth={word:?} counts as none, as on the Java server, so no client is \
-                 asked for a certificate; write none, optional or require"
-            );
-            ClientAuth::None
-        }
-    }
-}
-
-fn warn_of_false_protection(settings: &Settings, mode: TlsMode, client_auth: ClientAuth) {
-    let (asks, checks) = (client_auth != ClientAuth::None, settings.tls_server_auth_client);
-    if settings.tls_test_mode_enable {
-        if asks || checks || settings.tls_server_cert_path.is_some() || settings.tls_server_key_path.is_some()
-        {
-            warn!(
-                "tls.test.mode.enable is true, so the certificate is self-signed, the tls.server files are \
-                 ignored and no client is checked; set it to false"
-            );
-        }
-        return;
-    }
-    if asks && !checks {
-        warn!("tls.server.authClient is false, so any client certificate passes, whoever signed it");
-    }
-    if checks && !asks {
-        warn!("tls.server.authClient checks nobody until tls.server.need.client.auth is require");
-    }
-    if client_auth == ClientAuth::Require && mode == TlsMode::Permissive {
-        warn!("tls.server.mode is permissive, so a client without a certificate can still use plaintext");
-    }
 }

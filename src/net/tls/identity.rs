@@ -1,6 +1,8 @@
 //! Our own certificate chain and its private key.
 
-use rcgen::{CertificateParams, KeyPair, PKCS_ECDSA_P256_SHA256};
+use rcgen::{CertificateParams, KeyPair, PKCS_ECDSA_P256_SHA256, PKCS_RSA_SHA256};
+use rustls::SignatureAlgorithm;
+use rustls::crypto::CryptoProvider;
 use rustls::crypto::aws_lc_rs::sign::any_supported_type;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::sign::CertifiedKey;
@@ -8,9 +10,17 @@ use rustls::sign::CertifiedKey;
 use super::{PemFile, TlsError, encrypted_key, trust};
 use crate::config::Secret;
 
-/// P-256, which every client takes. Making an RSA key would take longer than all the rest of the start.
-pub(super) fn self_signed() -> Result<CertifiedKey, TlsError> {
-    let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
+/// P-256, since making an RSA key takes longer than all the rest of the start. But RSA, as upstream has, if the
+/// ciphers of TLS 1.2 were narrowed to fit that.
+pub(super) fn self_signed(provider: &CryptoProvider) -> Result<CertifiedKey, TlsError> {
+    let has_suite_for = |algorithm| {
+        provider
+            .cipher_suites
+            .iter()
+            .any(|suite| suite.tls13().is_none() && suite.usable_for_signature_algorithm(algorithm))
+    };
+    let needs_rsa = has_suite_for(SignatureAlgorithm::RSA) && !has_suite_for(SignatureAlgorithm::ECDSA);
+    let key = KeyPair::generate_for(if needs_rsa { &PKCS_RSA_SHA256 } else { &PKCS_ECDSA_P256_SHA256 })?;
     let certificate = CertificateParams::new(["localhost".to_owned()])?.self_signed(&key)?;
     Ok(CertifiedKey::new(vec![certificate.into()], any_supported_type(&key.into())?))
 }
@@ -21,8 +31,9 @@ pub(super) fn load(
     password: &Secret,
 ) -> Result<CertifiedKey, TlsError> {
     let chain = chain_file.certificates()?;
-    let key = any_supported_type(&private_key(key_file, password)?)
-        .map_err(|_| key_file.error("the key must be RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519"))?;
+    let key = any_supported_type(&private_key(key_file, password)?).map_err(|_| {
+        key_file.error("the key must be RSA of 2048 to 8192 bits, P-256, P-384, P-521 or Ed25519")
+    })?;
     // rustls has this check too, but not for version 1 certificates.
     let certified = trust::public_key(&chain[0]).map_err(|cause| chain_file.error(cause))?;
     if key.public_key().is_none_or(|own| own != certified) {

@@ -1,7 +1,7 @@
 //! Letting the client choose the key exchange.
 //!
 //! rustls takes P-384 from any client that knows it. Most have sent a key for another group, so they would have to
-//! start again, and P-384 costs five times the CPU. They get a configuration that lacks it.
+//! start again, which costs a round trip. They get a configuration that lacks it.
 
 use std::sync::Arc;
 

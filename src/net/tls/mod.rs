@@ -3,8 +3,10 @@
 mod acceptor;
 mod client;
 mod encrypted_key;
+mod failure;
 mod identity;
 mod key_exchange;
+mod policy;
 mod suites;
 #[cfg(test)]
 mod tests;
@@ -18,9 +20,12 @@ use std::path::{Path, PathBuf};
 use pem::Pem;
 use rustls::pki_types::CertificateDer;
 
-pub(crate) use self::acceptor::{TlsAcceptor, TlsMode};
-pub(crate) use self::client::client_tls;
+pub(crate) use self::acceptor::TlsAcceptor;
+pub(crate) use self::client::{client_tls, trusting_anyone};
+pub(crate) use self::failure::{explain, explain_dial};
+pub(crate) use self::policy::TlsMode;
 use crate::config::ConfigError;
+use crate::util::typed_text;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum TlsError {
@@ -30,6 +35,11 @@ pub(crate) enum TlsError {
     Unset { key: &'static str, when: &'static str },
     #[error("{key} {}: {cause}", path.display())]
     File { key: &'static str, path: PathBuf, cause: String },
+    #[error("{key} is {word:?}: write {expected}")]
+    UnknownWord { key: &'static str, word: String, expected: &'static str },
+    /// Settings that look like protection, and would give none.
+    #[error("{0}")]
+    Misleading(&'static str),
     #[error("tls.protocols and tls.ciphers leave no cipher suite that Waypost can use")]
     NoSuite,
     #[error("cannot make the self-signed certificate: {0}")]
@@ -61,7 +71,7 @@ impl<'a> PemFile<'a> {
 
     fn sections(self) -> Result<Vec<Pem>, TlsError> {
         let bytes = fs::read(self.path).map_err(|cause| self.error(cause))?;
-        pem::parse_many(&*encoding_rs::UTF_8.decode(&bytes).0).map_err(|cause| self.error(cause))
+        pem::parse_many(typed_text(&bytes)).map_err(|cause| self.error(cause))
     }
 
     /// At least one.

@@ -171,20 +171,57 @@ fn optional_admits_no_certificate_but_not_a_bad_one() {
 }
 
 #[test]
-fn false_protection_behaves_as_upstream_and_is_reported() {
-    let cases: [(_, &[_]); 3] = [
-        ("tls.server.need.client.auth=required", &["counts as none", "checks nobody"]),
-        ("tls.server.authClient=false", &["any client certificate passes"]),
-        ("tls.test.mode.enable=true", &["no client is checked"]),
-    ];
-    for (words, warnings) in cases {
-        let (server, log) = logged(|| server(&[FILES, MUTUAL, words]));
-        handshake(&server, client_with("forged-v1")).unwrap();
-        assert_lines(&log, warnings);
+fn false_protection_stops_the_start_with_both_ways_out() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, "tls.server.mode=enforcing").unwrap();
+    let only_in_file = format!("tls.server.mode=permissive tls.config.file={}", file.path().display());
+    for (words, ways_out) in [
+        ("tls.server.need.client.auth=required", ["require to", "none to"]),
+        ("tls.server.authClient=false", ["authClient=true", "auth=none"]),
+        ("tls.server.need.client.auth=", ["auth=require", "authClient=false"]),
+        ("tls.server.mode=permissive", ["mode=enforcing", "auth=optional"]),
+        ("tls.server.mode=enforce", ["enforcing to", "permissive to"]),
+        ("tls.test.mode.enable=true", ["set it to false", "remove the tls.server paths"]),
+        (&*only_in_file, ["-D or -c", "remove it"]),
+    ] {
+        let message = TlsAcceptor::new(&settings(&[FILES, MUTUAL, words])).err().unwrap().to_string();
+        assert!(ways_out.iter().all(|way| message.contains(way)), "{words}: {message}");
     }
-    let (server, log) = logged(|| server(&[FILES, MUTUAL, "tls.server.mode=ENFORCING"]));
-    assert_eq!(server.mode(), TlsMode::Permissive);
-    assert_lines(&log, &["counts as permissive", "can still use plaintext"]);
+    assert!(TlsAcceptor::new(&settings(&["tls.server.certPath=@server.pem"])).is_err());
+    assert!(client_tls(&settings(&["tls.enable=true tls.client.authServer=true"])).is_err());
+    assert_eq!(server(&[FILES, MUTUAL, "tls.server.mode=ENFORCING"]).mode(), TlsMode::Enforcing);
+    server(&[FILES, MUTUAL, "tls.server.mode=permissive tls.server.need.client.auth=optional"]);
+}
+
+#[test]
+fn a_stock_server_has_an_rsa_key_if_its_ciphers_need_one() {
+    let narrowed = "tls.protocols=TLSv1.2 tls.ciphers=TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256";
+    let with_tls13 = "tls.ciphers=TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256,TLS_AES_128_GCM_SHA256";
+    for words in [narrowed, with_tls13] {
+        handshake(&server(&[words]), client(narrowed)).unwrap();
+    }
+}
+
+#[test]
+fn clients_of_a_p521_authority_pass_as_in_java_and_a_refusal_is_in_words() {
+    for protocol in PROTOCOLS {
+        let server = server(&[FILES, MUTUAL, protocol, "tls.server.trustCertPath=@p521-ca.pem"]);
+        let attempt = |name: &str| {
+            let identity = format!("tls.client.certPath=@p521-{name}.pem tls.client.keyPath=@p521.key");
+            handshake(&server, client(&identity)).map(drop).map_err(|error| explain(&error))
+        };
+        for name in ["sha256", "sha512", "ca-true"] {
+            assert_eq!(attempt(name), Ok(()), "{name}");
+        }
+        for (name, words) in [
+            ("sha1", "signed with SHA-1"),
+            ("ca-true-sha1", "signed with SHA-1"),
+            ("ca-true-server", "extendedKeyUsage"),
+            ("ca-true-forged", "nor signed by one in it"),
+        ] {
+            assert!(attempt(name).unwrap_err().contains(words), "{name}: {:?}", attempt(name));
+        }
+    }
 }
 
 #[test]

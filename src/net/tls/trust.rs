@@ -1,7 +1,8 @@
 //! Whether a peer's certificate is trusted.
 //!
-//! webpki decides, but for two kinds that it refuses and Java takes: a certificate that is itself in the trust
-//! file, and a version 1 certificate, which the commands in RocketMQ's guide make with OpenSSL before 3.2.
+//! webpki decides, but for three kinds that it refuses and Java takes: a certificate that is itself in the trust
+//! file, one of version 1, which the commands in RocketMQ's guide make with OpenSSL before 3.2, and one with
+//! `CA:TRUE`, which `openssl req -x509` makes. The last two must be signed directly by one in the file.
 
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use webpki::{EndEntityCert, KeyUsage, RawPublicKeyEntity};
 use x509_cert::Version;
 use x509_cert::certificate::{CertificateInner, Raw};
 use x509_cert::der::{Any, Decode, Encode};
+use x509_cert::ext::pkix::ExtendedKeyUsage;
 
 use super::{PemFile, TlsError};
 
@@ -53,31 +55,49 @@ impl TrustStore {
             return Ok(());
         }
         if leaf.tbs_certificate().version() == Version::V1 {
-            // With no extensions there is nothing else to check. Only a direct issuer counts.
-            let is_trusted =
-                self.certificates.iter().any(|issuer| issued(issuer, &leaf, algorithms) == Ok(true));
-            return is_trusted.then_some(()).ok_or(CertificateError::UnknownIssuer);
+            // With no extensions there is nothing else to check.
+            let has_none = leaf.tbs_certificate().extensions().is_none();
+            return if has_none {
+                self.check_issuer(&leaf, algorithms)
+            } else {
+                Err(CertificateError::BadEncoding)
+            };
         }
-        let leaf = EndEntityCert::try_from(der).map_err(refusal)?;
-        let path =
-            leaf.verify_for_usage(algorithms, &self.roots.roots, intermediates, now, usage, None, None);
-        path.map(drop).map_err(refusal)
+        let parsed = EndEntityCert::try_from(der).map_err(refusal)?;
+        match parsed.verify_for_usage(algorithms, &self.roots.roots, intermediates, now, usage, None, None) {
+            Err(webpki::Error::CaUsedAsEndEntity) => {
+                check_purpose(&leaf, usage).and_then(|()| self.check_issuer(&leaf, algorithms))
+            }
+            path => path.map(drop).map_err(refusal),
+        }
+    }
+
+    fn check_issuer(&self, leaf: &Certificate, algorithms: Algorithms) -> Result<(), CertificateError> {
+        let unreadable = |_| CertificateError::BadEncoding;
+        let named = Any::encode_from(leaf.signature_algorithm()).map_err(unreadable)?;
+        let mut algorithms = algorithms.to_vec();
+        algorithms.retain(|algorithm| *algorithm.signature_alg_id() == *named.value());
+        if algorithms.is_empty() {
+            return Err(unsupported_algorithm(named.value().to_vec()));
+        }
+        let signed = leaf.tbs_certificate().to_der().map_err(unreadable)?;
+        let mut issuers = self.certificates.iter().map(Certificate::tbs_certificate);
+        let is_trusted = issuers.any(|issuer| {
+            let has_signed =
+                |key: Vec<u8>| is_signed(&key.into(), &signed, leaf.signature().raw_bytes(), &algorithms);
+            issuer.subject() == leaf.tbs_certificate().issuer()
+                && issuer.subject_public_key_info().to_der().is_ok_and(has_signed)
+        });
+        is_trusted.then_some(()).ok_or(CertificateError::UnknownIssuer)
     }
 }
 
-fn issued(issuer: &Certificate, leaf: &Certificate, algorithms: Algorithms) -> x509_cert::der::Result<bool> {
-    let (issuer, signed) = (issuer.tbs_certificate(), leaf.tbs_certificate());
-    if signed.issuer() != issuer.subject() || signed.extensions().is_some() {
-        return Ok(false);
-    }
-    let named = Any::encode_from(leaf.signature_algorithm())?;
-    let algorithms: Vec<_> = algorithms
-        .iter()
-        .copied()
-        .filter(|algorithm| *algorithm.signature_alg_id() == *named.value())
-        .collect();
-    let key = issuer.subject_public_key_info().to_der()?.into();
-    Ok(is_signed(&key, &signed.to_der()?, leaf.signature().raw_bytes(), &algorithms))
+fn check_purpose(leaf: &Certificate, usage: KeyUsage) -> Result<(), CertificateError> {
+    let listed = leaf.tbs_certificate().get_extension().map_err(|_| CertificateError::BadEncoding)?;
+    let fits = listed.is_none_or(|(_, ExtendedKeyUsage(purposes))| {
+        purposes.iter().any(|purpose| purpose.arcs().map(|arc| arc as usize).eq(usage.oid_values()))
+    });
+    fits.then_some(()).ok_or(CertificateError::InvalidPurpose)
 }
 
 pub(super) fn public_key(der: &CertificateDer) -> x509_cert::der::Result<SubjectPublicKeyInfoDer<'static>> {
@@ -98,6 +118,20 @@ pub(super) fn is_signed(
 fn refusal(error: webpki::Error) -> CertificateError {
     match error {
         webpki::Error::UnknownIssuer => CertificateError::UnknownIssuer,
+        webpki::Error::InvalidSignatureForPublicKey => CertificateError::BadSignature,
+        webpki::Error::CertExpired { .. } => CertificateError::Expired,
+        webpki::Error::CertNotValidYet { .. } => CertificateError::NotValidYet,
+        webpki::Error::RequiredEkuNotFoundContext(_) => CertificateError::InvalidPurpose,
+        webpki::Error::UnsupportedSignatureAlgorithmContext(context) => {
+            unsupported_algorithm(context.signature_algorithm_id)
+        }
         other => CertificateError::Other(OtherError(Arc::new(other))),
+    }
+}
+
+fn unsupported_algorithm(signature_algorithm_id: Vec<u8>) -> CertificateError {
+    CertificateError::UnsupportedSignatureAlgorithmContext {
+        signature_algorithm_id,
+        supported_algorithms: Vec::new(),
     }
 }

@@ -73,7 +73,8 @@ impl Acceptor {
         let NameServer { config, lifecycle, seats, metrics, workers, .. } = server;
         let (listener, dialled) = &self.listeners[index];
         let (socket, address) = listener.accept()?;
-        let (peer, settings) = (Peer::accepted(address, dialled.port()), config.current());
+        let peer = Peer { is_on_extra_port: index > 0, ..Peer::accepted(address, dialled.port()) };
+        let settings = config.current();
         let (ip, is_spare) = (peer.socket.ip(), seats.is_full(&settings));
         // An admin gets a moment to ask what is wrong.
         let is_known = || {
@@ -81,7 +82,7 @@ impl Acceptor {
                 || settings.admin_allow_list.contains(ip)
                 || server.history.is_brokers_host(ip)
         };
-        if is_spare && !(seats.has_spare(&settings) && is_known()) {
+        if is_spare && !(seats.has_spare(&settings) && !peer.is_on_extra_port && is_known()) {
             seats.why_full(&settings).log(peer, None);
             metrics.refuse(RefusalReason::ConnectionLimit);
             return Ok(());

@@ -13,9 +13,9 @@ use super::large_frame::LargeFrame;
 use super::output_queue::OutputQueue;
 use super::transport::Transport;
 use crate::config::Settings;
-use crate::net::CloseReason;
 use crate::net::budget::Charge;
 use crate::net::reply::Reply;
+use crate::net::{CloseReason, Peer};
 use crate::routes::ConnectionId;
 use crate::server::budget::Room;
 use crate::server::client_activity::{ClientActivity, ConnectionSummary};
@@ -148,7 +148,7 @@ impl Connection {
             metrics: context.metrics,
             // Loaded after the read, to show every change that the peer can have heard of.
             settings: &context.server.config.current(),
-            peer,
+            peer: Peer { is_broker: self.is_broker(), ..peer },
             permit: frame.and_then(|frame| frame.into_permit()),
             jobs: &mut self.jobs,
             new_handle: &|| ConnectionHandle::new(id, peer, is_tls, token, context.mailbox),
@@ -235,7 +235,10 @@ impl Connection {
         {
             let is_brokers = self.is_broker()
                 || self.input.starts_with_registration()
-                    && settings.broker_allow_list.allows(self.transport.peer.socket.ip());
+                    && context
+                        .server
+                        .authorizer
+                        .knows_address(&settings.broker_allow_list, &self.transport.peer);
             let room = if is_brokers { Room::Brokers } else { Room::Clients };
             self.large_frame =
                 Some(Box::new(LargeFrame::new(self.input.announced_size(), room, self.id, context)));

@@ -236,6 +236,7 @@ impl Dispatcher<'_> {
         let mut unchecked = Some(row.access).filter(|access| !matches!(access, Access::Anyone));
         if let Some(access) = unchecked.take_if(|_| !request.is_slow_to_verify(self.settings)) {
             authorize(server, access, &request, &self.jobs().connection)?;
+            self.peer.is_broker = self.is_broker();
         }
         match row.handler {
             (class, Handler::Task(run)) => {

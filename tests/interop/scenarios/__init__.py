@@ -35,6 +35,7 @@ from scenarios.mixed_fleet import mixed_fleet
 from scenarios.notifications import notifications
 from scenarios.operations import operations
 from scenarios.peers import peers
+from scenarios.protected import protected
 from scenarios.restart import restart
 from scenarios.rust_client import (
     rust_address_server,
@@ -69,6 +70,7 @@ SCENARIOS: dict[str, Callable[[Trial], None]] = {
     "rust-address-server": rust_address_server,
     "address-map": address_map,
     "credentials": credentials,
+    "protected": protected,
     "metrics": metrics,
     "status-page": status_page,
     "beside-java": beside_java,

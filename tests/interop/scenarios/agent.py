@@ -128,7 +128,7 @@ def _with_tls_and_zones(trial: Trial) -> None:
         **{"tls.enable": True, "tls.client.authServer": True},
         **{"rocketmq.zone": "east", "rocketmq.zone.mode": True},
     }
-    mutual: Settings = {"tls.server.need.client.auth": "require", "tls.server.authClient": True}
+    mutual: Settings = {"tls.server.need.client.auth": "optional", "tls.server.authClient": True}
     server = Waypost(trial.sandbox, {}, {**identity("server", "client.pem"), **mutual})
     join(server, "a", zone="east")
     old, new = (

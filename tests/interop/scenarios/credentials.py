@@ -57,7 +57,9 @@ def credentials(trial: Trial) -> None:
                 "CODE: 16",
                 MqAdmin(sandbox, V5, [server], key_and_secret=key).attempt(change).errors,
             )
-        admin = MqAdmin(sandbox, V5, [server], key_and_secret=("ops", "admin-secret"))
+        # It adds its zone to a request after it has signed.
+        zone: Settings = {"rocketmq.zone": "east", "rocketmq.zone.mode": True}
+        admin = MqAdmin(sandbox, V5, [server], zone, key_and_secret=("ops", "admin-secret"))
         expect_in("success", admin.run(change))
         expect_in("credentialsFile", admin.run(f"getControllerConfig -a {controllers.addresses}"))
         expect_in(CLUSTER, MqAdmin(sandbox, V5, [server]).run("topicRoute -t topic0"))

@@ -17,8 +17,16 @@ from harness.trial import Trial
 
 def tls(trial: Trial) -> None:
     folder = trial.sandbox.folder("certificates")
-    for name in ("server", "client", "stranger"):
+    for name in ("server", "stranger"):
         make_certificate(folder, name)
+    # With the defaults of `req -x509`, the client's has CA:TRUE too.
+    for name, key in (
+        ("ca", "ec -pkeyopt ec_paramgen_curve:P-521"),
+        ("client", "rsa:2048 -sha512 -CA ca.pem -CAkey ca.key"),
+    ):
+        command = f"openssl req -x509 -nodes -keyout {name}.key -out {name}.pem -subj /CN={name}"
+        command += f" -newkey {key}"
+        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
 
     def identity(side: str, name: str, trusted: str) -> Settings:
         return {
@@ -37,7 +45,7 @@ def tls(trial: Trial) -> None:
         "tls.server.need.client.auth": "require",
         "tls.server.authClient": True,
     }
-    server = trial.start_subject({}, {**strict, **identity("server", "server", trusted="client")})
+    server = trial.start_subject({}, {**strict, **identity("server", "server", trusted="ca")})
 
     for release in RELEASES:
         with trial.check(f"mqadmin {release.version} is served with a trusted certificate"):
@@ -54,6 +62,15 @@ def tls(trial: Trial) -> None:
         line = server.connect()
         line.write(request(Code.CLUSTER_INFO).encode())
         expect(line.is_closed_by_peer(), "the server answered")
+
+    with trial.check("the stock certificate serves ciphers that were narrowed to RSA"):
+        narrowed = {
+            "tls.protocols": "TLSv1.2",
+            "tls.ciphers": "TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256",
+        }
+        stock = trial.start_subject({}, {"tls.server.mode": "enforcing", **narrowed})
+        admin = MqAdmin(trial.sandbox, V5, [stock], {"tls.enable": True, **narrowed})
+        expect_in("success", admin.run("updateKvConfig -s tls -k narrowed -v 1"))
 
 
 def make_certificate(folder: Path, name: str) -> None:

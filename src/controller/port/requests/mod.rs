@@ -61,7 +61,11 @@ pub enum Handler {
 
 pub async fn answer(port: &Port, request: &IncomingRequest<'static>, sender: &Sender) -> Outcome {
     let row = REQUESTS.row(request.header.code)?;
-    authorize(port, row.access, request).await?;
+    let allowed = authorize(port, row.access, request).await;
+    if matches!(row.access, Broker) {
+        port.authorizer.refused_by_controller.note(request, &allowed);
+    }
+    allowed?;
     tracing::trace!("{} sent {}", request.peer, row.name);
     match &row.handler {
         UnlessBusy(_) if port.is_overfull() => Err(Reply::new(SYSTEM_BUSY, "maxBufferedBytes is reached")),
