@@ -165,7 +165,7 @@ impl Display for NoRouteRemark<'_> {
         write!(
             formatter,
             "No topic route info in name server for the topic: {}\n\
-             See https://rocketmq.apache.org/docs/bestPractice/06FAQ for further details.",
+             See https://rocketmq.apache.org/docs/faq/ for further details.",
             self.0
         )
     }

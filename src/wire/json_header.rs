@@ -111,10 +111,10 @@ pub(super) fn encode(head: &Head, out: &mut Vec<u8>) {
     // Every route has this header. Three appends cost a third of ten.
     if let Head { code: 0, version: version::OWN, flag: RESPONSE_FLAG, remark: None, fields: None, .. } = head
     {
-        const { assert!(version::OWN == 513) };
+        const { assert!(version::OWN == 515) };
         out.extend_from_slice(br#"{"code":0,"flag":1,"language":"JAVA","opaque":"#);
         write_integer(head.opaque, out);
-        return out.extend_from_slice(br#","serializeTypeCurrentRPC":"JSON","version":513}"#);
+        return out.extend_from_slice(br#","serializeTypeCurrentRPC":"JSON","version":515}"#);
     }
     out.extend_from_slice(br#"{"code":"#);
     write_integer(head.code, out);

@@ -34,8 +34,8 @@ pub mod version {
     pub const STANDARD_JSON: i32 = 401;
     /// 5.0.0 appends static-topic mappings to a compressed registration.
     pub const COMPRESSED_MAPPINGS: i32 = 413;
-    /// 5.5.0, the release that Waypost announces.
-    pub const OWN: i32 = 513;
+    /// 5.5.1, the release that Waypost announces.
+    pub const OWN: i32 = 515;
 }
 
 /// Waypost's own field. It asks for the broker addresses that another client is told: `SOURCE PORT`, where either may

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::json::Text;
 use super::{Frame, Header, HeaderForm};
 
-/// The remark of each request that Waypost sends. It announces Java 5.5.0, since brokers choose their behaviour by that.
+/// The remark of each request that Waypost sends. It announces Java 5.5.1, since brokers choose their behaviour by that.
 pub const OWN_NAME: &str = "waypost";
 const OWN_PROGRAMS: [&str; 2] = [OWN_NAME, "waypost-agent"];
 

@@ -12,7 +12,7 @@ pub struct Request {
 
 impl Request {
     pub fn new(code: i32) -> Self {
-        let header = json!({"code": code, "extFields": {}, "flag": 0, "language": "JAVA", "opaque": 0, "version": 513});
+        let header = json!({"code": code, "extFields": {}, "flag": 0, "language": "JAVA", "opaque": 0, "version": 515});
         Self { header, body: Vec::new() }
     }
 

@@ -24,7 +24,7 @@ fn a_flood_of_misspelt_look_ups_leaves_a_trace_after_its_connection_has_closed()
     let (busiest, missing) = (&report["addresses"][0], report["missingTopics"].as_array().unwrap());
     assert_eq!(
         (&busiest["address"], &busiest["software"]),
-        (&json!("127.0.0.2"), &json!([{"language": "JAVA", "version": "5.5.0"}]))
+        (&json!("127.0.0.2"), &json!([{"language": "JAVA", "version": "5.5.1"}]))
     );
     assert!(busiest["lookupsPerSecond"].as_f64().unwrap() > 1.0);
     assert_eq!(

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::common::*;
 
-const CORPUS: &str = include_str!("../corpus/java-5.5.0.jsonl");
+const CORPUS: &str = include_str!("../corpus/java-5.5.1.jsonl");
 
 /// What Waypost answers instead.
 enum Instead {
@@ -116,7 +116,7 @@ fn replies_match_the_official_server() {
                     continue;
                 }
                 let (reply, mut recorded) = (client.receive(), Reply::parse(&response_hex));
-                recorded.header["version"] = 513.into();
+                recorded.header["version"] = 515.into();
                 let differs = meaning(&reply) != meaning(&recorded);
                 let instead =
                     DIFFERENCES.iter().flat_map(|(_, cases)| *cases).find(|(case, _)| *case == name);

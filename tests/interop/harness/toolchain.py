@@ -42,7 +42,7 @@ class Release:
         _compile(INTEROP / "java", self.classpath, self.drivers)
 
 
-V5 = Release("5.5.0", 513, "org.apache.rocketmq.remoting.protocol")
+V5 = Release("5.5.1", 515, "org.apache.rocketmq.remoting.protocol")
 V4 = Release("4.9.7", 407, "org.apache.rocketmq.common.protocol")
 RELEASES = (V5, V4)
 

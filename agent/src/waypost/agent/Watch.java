@@ -28,7 +28,7 @@ final class Watch {
     private static final int NOT_SUPPORTED = 3;
     private static final int BINARY_FORM = 1;
     private static final int LANGUAGE_JAVA = 0;
-    private static final int RELEASE_5_5_0 = 513;
+    private static final int RELEASE_5_5_1 = 515;
     private static final int MAX_FRAME_BYTES = 16 << 20;
     private static final int FRAME_MILLIS = 3000;
     /** The server's hold of 30 s, and a margin. */
@@ -118,7 +118,7 @@ final class Watch {
         out = new DataOutputStream(header);
         out.writeShort(WATCH_ROUTES);
         out.writeByte(LANGUAGE_JAVA);
-        out.writeShort(RELEASE_5_5_0);
+        out.writeShort(RELEASE_5_5_1);
         out.writeInt(number);
         out.writeInt(0); // The flags.
         writeSized(out, "waypost-agent".getBytes(UTF_8)); // The remark, by which `waypost clients` names it.

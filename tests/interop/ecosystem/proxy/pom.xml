@@ -11,7 +11,7 @@
     <dependency>
       <groupId>org.apache.rocketmq</groupId>
       <artifactId>rocketmq-proxy</artifactId>
-      <version>5.5.0</version>
+      <version>5.5.1</version>
     </dependency>
   </dependencies>
 </project>
