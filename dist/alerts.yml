@@ -1,4 +1,4 @@
-# Prometheus alert rules for Waypost. They assume one job for each set of replicas, with a name that starts "waypost".
+# Prometheus alert rules for Waypost. A set of replicas is a job whose name starts "waypost", in one namespace if any.
 groups:
   - name: waypost
     rules:
@@ -11,7 +11,7 @@ groups:
 
       - alert: WaypostGone
         # Pods that are deleted or pending are no targets, so they are not down either.
-        expr: max by (job) (max_over_time(up{job=~"waypost.*"}[1d])) unless on (job) up
+        expr: max by (namespace, job) (max_over_time(up{job=~"waypost.*"}[1d])) unless on (namespace, job) up
         for: 2m
         labels: { severity: critical }
         annotations:
@@ -40,8 +40,10 @@ groups:
 
       - alert: WaypostReplicasDisagree
         expr: |
-          max by (job) (waypost_topics) != min by (job) (waypost_topics)
-            or max by (job) (max by (job, role) (waypost_brokers) != min by (job, role) (waypost_brokers))
+          max by (namespace, job) (waypost_topics) != min by (namespace, job) (waypost_topics)
+            or max by (namespace, job) (
+              max by (namespace, job, role) (waypost_brokers) != min by (namespace, job, role) (waypost_brokers)
+            )
         for: 5m
         labels: { severity: warning }
         annotations:
@@ -96,14 +98,14 @@ groups:
           summary: "A broker of {{ $labels.instance }} has gone without unregistering; its status page says which"
 
       - alert: WaypostDrainsDiffer
-        expr: max by (job) (waypost_drains_digest) != min by (job) (waypost_drains_digest)
+        expr: max by (namespace, job) (waypost_drains_digest) != min by (namespace, job) (waypost_drains_digest)
         for: 2m
         labels: { severity: warning }
         annotations:
           summary: "A group is drained on some servers only, so producers still send to it; waypost diff names it"
 
       - alert: WaypostControllerHasNoLeader
-        expr: max by (job) (waypost_controller_is_leader) == 0
+        expr: max by (namespace, job) (waypost_controller_is_leader) == 0
         for: 1m
         labels: { severity: critical }
         annotations:
@@ -116,7 +118,7 @@ groups:
           summary: "The Controller of {{ $labels.instance }} has stopped; its log says why"
 
       - alert: WaypostControllerWarns
-        expr: max by (job) (waypost_controller_warnings) > 0
+        expr: max by (namespace, job) (waypost_controller_warnings) > 0
         for: 10m
         labels: { severity: warning }
         annotations:

@@ -13,11 +13,17 @@ tolerations: []
 storageClass: ""
 
 # A Secret whose key "credentials" has lines of ACCESSKEY SECRET ROLE. An edit needs no restart.
+# The name servers sign with its first admin key when they ask each other.
 credentialsSecret: ""
+
+# A Secret with tls.crt, tls.key and ca.crt, as cert-manager makes them. The pods serve and call with that certificate.
+# Plaintext is still taken: docs/runbooks.md has the settings that end it.
+tlsSecret: ""
 
 nameServer:
   replicas: 2
-  # Any keys of docs/configuration.md. Quote large numbers.
+  # Any keys of docs/configuration.md. Quote large numbers. Pods with public addresses need their range in
+  # brokerAllowList and adminAllowList, here and for the Controller.
   settings:
     workerThreads: 2
   # This is enough for 100,000 topics. Request 512Mi for a million: see docs/kubernetes.md.
@@ -33,7 +39,7 @@ controller:
     requests: { cpu: 100m, memory: 64Mi }
   storage: 1Gi
 
-# A Service for clients outside the cluster. It leads to port 19876 of the name servers.
+# A Service for clients outside the cluster. It leads to port 19876 of the name servers, where only signed changes pass.
 outside:
   enabled: false
   type: NodePort

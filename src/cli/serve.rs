@@ -27,6 +27,9 @@ pub(super) struct Arguments {
     /// Accepted and unused, as by mqnamesrv
     #[arg(short = 'n', long = "namesrvAddr", value_name = "IGNORED")]
     _unused: Option<String>,
+    /// Unused. The launcher names the Java program here, for scripts that look for it in `ps`
+    #[arg(long = "in-place-of", hide = true)]
+    _in_place_of: Option<String>,
     /// Also write the log to this file, which is rotated at 50 MiB
     #[arg(long, value_name = "FILE", overrides_with = "log_file")]
     pub log_file: Option<PathBuf>,

@@ -1,4 +1,5 @@
 use std::fs;
+use std::net::TcpListener;
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
@@ -104,20 +105,71 @@ fn an_unwritable_log_costs_one_warning() {
 }
 
 #[test]
-fn the_image_starts_in_each_way_that_the_official_one_does() {
+fn its_command_line_has_what_mqshutdown_looks_for() {
     let home = Home::new();
-    for name in ["mqnamesrv", "mqcontroller", "entrypoint"] {
+    let server = home.serve(&mut installed(&home));
+    let line = fs::read_to_string(format!("/proc/{}/cmdline", server.process.0.id())).unwrap();
+    assert!(line.contains("java") && line.contains("org.apache.rocketmq.namesrv.NamesrvStartup"), "{line}");
+}
+
+/// A home with the image's programs in it.
+fn image() -> Home {
+    let home = Home::new();
+    for name in ["mqnamesrv", "mqcontroller", "entrypoint", "healthcheck"] {
         symlink(format!("{}/dist/{name}", env!("CARGO_MANIFEST_DIR")), home.path(name)).unwrap();
     }
     symlink(WAYPOST, home.path("waypost")).unwrap();
+    home
+}
+
+fn in_image(home: &Home, program: &str) -> Command {
+    let mut command = home.command(&format!("./{program}"));
+    command.env("PATH", format!("{}:/usr/bin:/bin", home.path("").display()));
+    command
+}
+
+#[test]
+fn the_image_starts_in_each_way_that_the_official_one_does() {
+    let home = image();
     let ways = [("sh mqnamesrv -p", "", false), ("nameserver -p", "", false), ("-p", "", false)];
     let with_controller = [("controller -p", "", true), ("-p", "controller", true)]
         .into_iter()
         .filter(|_| cfg!(feature = "controller"));
     for (command, role, is_controller) in ways.into_iter().chain(with_controller) {
-        let mut entrypoint = home.command("./entrypoint");
-        entrypoint.env("PATH", format!("{}:/usr/bin:/bin", home.path("").display())).env("NODE_ROLE", role);
+        let mut entrypoint = in_image(&home, "entrypoint");
+        entrypoint.env("NODE_ROLE", role);
         assert_eq!(run(entrypoint.args(command.split(' '))), 0, "{}", home.read("stderr"));
         assert!(home.read("stdout").contains(&format!("controllerOnly={is_controller}\n")), "{command}");
     }
+}
+
+#[test]
+#[cfg(feature = "controller")]
+fn the_operators_variables_make_the_image_a_controller() {
+    let home = image();
+    let given = [
+        ("controllerDLegerGroup", "ControllerGroup-ctl"),
+        ("controllerDLegerPeers", "ctl0-ctl-0.ctl-svc-headless:9878;ctl1-ctl-1.ctl-svc-headless:9878"),
+        ("controllerStorePath", "/root/store"),
+    ];
+    assert_eq!(run(in_image(&home, "entrypoint").envs(given).env("MY_POD_NAME", "ctl-1").arg("-p")), 0);
+    for (key, value) in
+        given.into_iter().chain([("controllerOnly", "true"), ("controllerDLegerSelfId", "ctl1")])
+    {
+        assert!(home.read("stdout").contains(&format!("\n{key}={value}\n")), "{key}");
+    }
+}
+
+#[test]
+fn the_health_check_finds_a_server_without_brokers_and_fails_while_it_is_frozen() {
+    let home = image();
+    // No other test takes ports of this address.
+    let port = TcpListener::bind("127.0.98.76:0").unwrap().local_addr().unwrap().port();
+    home.write("conf", &format!("bindAddress=127.0.98.76\nlistenPort={port}\ntls.server.mode=enforcing\n"));
+    let server =
+        home.serve(in_image(&home, "entrypoint").args(["-c", "conf", "-Dtls.config.file=/dev/null"]));
+    let check = || run(in_image(&home, "healthcheck").arg(server.process.0.id().to_string()));
+    assert_eq!(check(), 0, "{}", home.read("stderr"));
+    server.process.signal("STOP");
+    assert_eq!(check(), 1);
 }

@@ -17,6 +17,14 @@
 {{- if .root.Values.credentialsSecret -}}
 {{- $_ := set $common "credentialsFile" "/etc/waypost-credentials/credentials" -}}
 {{- end -}}
+{{- if .root.Values.tlsSecret -}}
+{{- $_ := set $common "tls.test.mode.enable" false -}}
+{{- range $key, $file := dict "certPath" "tls.crt" "keyPath" "tls.key" "trustCertPath" "ca.crt" -}}
+{{- range list "server" "client" -}}
+{{- $_ := set $common (printf "tls.%s.%s" . $key) (print "/etc/waypost-tls/" $file) -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
 {{- range $key, $value := mergeOverwrite $common .own (deepCopy .values.settings) }}
 {{ $key }}={{ if kindIs "float64" $value }}{{ int64 $value }}{{ else }}{{ $value }}{{ end }}
 {{- end -}}
@@ -25,6 +33,7 @@
 {{/* All that name servers and Controllers have alike. */}}
 {{- define "waypost.workload" -}}
 {{- $all := .root.Values -}}
+{{- $secrets := dict "credentials" $all.credentialsSecret "tls" $all.tlsSecret -}}
 {{- $properties := include "waypost.properties" . | trim -}}
 apiVersion: v1
 kind: ConfigMap
@@ -130,20 +139,24 @@ spec:
               readOnly: true
             - name: data
               mountPath: {{ .data }}
-            {{- if $all.credentialsSecret }}
-            - name: credentials
-              mountPath: /etc/waypost-credentials
+            {{- range $name, $secret := $secrets }}
+            {{- if $secret }}
+            - name: {{ $name }}
+              mountPath: /etc/waypost-{{ $name }}
               readOnly: true
+            {{- end }}
             {{- end }}
       volumes:
         - name: config
           configMap:
             name: {{ .name }}
-        {{- with $all.credentialsSecret }}
-        - name: credentials
+        {{- range $name, $secret := $secrets }}
+        {{- if $secret }}
+        - name: {{ $name }}
           secret:
-            secretName: {{ . }}
+            secretName: {{ $secret }}
             defaultMode: 0440
+        {{- end }}
         {{- end }}
   volumeClaimTemplates:
     - metadata:

@@ -18,5 +18,9 @@ metadata:
   name: {{ .Release.Name }}
   labels: {{ toJson .Values.monitoring.labels }}
 spec:
-  {{- .Files.Get "alerts.yml" | replace "waypost.*" (print .Release.Name "(-controller)?") | fromYaml | toYaml | nindent 2 }}
+  {{- /* Each release has its own copy of the rules, which must see only its own pods. */}}
+  {{- $own := printf `namespace="%s", job=~"%s(-controller)?"` .Release.Namespace .Release.Name }}
+  {{- $rules := .Files.Get "alerts.yml" | replace `job=~"waypost.*"` $own }}
+  {{- $rules = regexReplaceAll `(waypost_\w+)(\{(.*?)\})?` $rules (printf "${1}{%s, ${3}}" $own) | replace ", }" "}" }}
+  {{- $rules | fromYaml | toYaml | nindent 2 }}
 {{- end }}

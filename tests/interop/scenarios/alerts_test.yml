@@ -116,3 +116,24 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 33m
         exp_samples: [{ labels: '{alertname="WaypostControllerWarns"}', value: 1 }]
+
+  # Two releases of one name differ in all that they count, and `b` then loses its leader and its name servers.
+  - interval: 1m
+    input_series:
+      - { series: 'up{namespace="a", job="waypost"}', values: 1x41 }
+      - { series: 'up{namespace="b", job="waypost"}', values: 1x20 stale }
+      - { series: 'waypost_topics{namespace="a", job="waypost"}', values: 9x41 }
+      - { series: 'waypost_topics{namespace="b", job="waypost"}', values: 5x20 stale }
+      - { series: 'waypost_brokers{namespace="a", job="waypost", role="master"}', values: 2x41 }
+      - { series: 'waypost_brokers{namespace="b", job="waypost", role="master"}', values: 1x20 stale }
+      - { series: 'waypost_drains_digest{namespace="a", job="waypost"}', values: 7x41 }
+      - { series: 'waypost_drains_digest{namespace="b", job="waypost"}', values: 9x20 stale }
+      - { series: 'waypost_controller_is_leader{namespace="a", job="waypost-controller"}', values: 1x41 }
+      - { series: 'waypost_controller_is_leader{namespace="b", job="waypost-controller"}', values: 1x20 0x20 }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 19m, exp_samples: [] }
+      - expr: count by (alertname, namespace) (ALERTS{alertstate="firing"})
+        eval_time: 33m
+        exp_samples:
+          - { labels: '{alertname="WaypostControllerHasNoLeader", namespace="b"}', value: 1 }
+          - { labels: '{alertname="WaypostGone", namespace="b"}', value: 1 }

@@ -6,21 +6,26 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from harness.agent import waypost
 from harness.broker import Broker, signing
 from harness.checks import expect, expect_equal, expect_in, wait_until
-from harness.jvm import Settings
+from harness.jvm import STOCK_TLS, Settings
 from harness.kubernetes import NAMESPACE, NODE, Cluster
 from harness.replica_pair import TOPIC, await_first, start_survivor
-from harness.toolchain import REPOSITORY, V5, waypost_binary
+from harness.toolchain import REPOSITORY, V5
 from harness.trial import Trial
+from harness.web import installed
+from scenarios.tls import make_certificate
 
 _CHART = REPOSITORY / "dist" / "helm"
 _SETS = {"shop": 2, "shop-controller": 3}
+_CALLS_WITH_TLS = {"tls.enable": True, "tls.client.authServer": True}
 _VALUES = {
     "credentialsSecret": "keys",
-    "controller": {"enabled": True},
+    "tlsSecret": "certificate",
+    "controller": {"enabled": True, "settings": _CALLS_WITH_TLS},
     "outside": {"enabled": True, "nodePort": 30876, "brokers": {NODE: "outside.example"}},
-    "nameServer": {"settings": {"maxTopics": 2_000_000}},
+    "nameServer": {"settings": {"maxTopics": 2_000_000, **_CALLS_WITH_TLS}},
 }
 
 
@@ -28,6 +33,7 @@ def helm_chart(trial: Trial) -> None:
     sandbox, cluster = trial.sandbox, Cluster(trial.sandbox)
     values = sandbox.folder("values") / "values.json"
     values.write_text(json.dumps(_VALUES))
+    secrets = sandbox.folder("secrets")
 
     with trial.check("the chart passes its linter, and dist/kubernetes.yaml is what it renders"):
         cluster.run(
@@ -36,18 +42,24 @@ def helm_chart(trial: Trial) -> None:
         manifest = (REPOSITORY / "dist" / "kubernetes.yaml").read_text()
         expect(manifest.endswith(cluster.run("helm", "template", "waypost", _CHART)), "it is stale")
 
+    with trial.check("its alert rules are valid, and count only this release's pods"):
+        text = cluster.run("helm", "template", "shop", _CHART, "--set=monitoring.enabled=true")
+        rules = text[text.index("  groups:") :].split("\n---")[0]
+        command = [installed("promtool", "prometheus"), "check", "rules", "/dev/stdin"]
+        sandbox.start(command, sandbox.folder("promtool")).finish(rules)
+        expect_equal(re.findall(rf'waypost_\w+\b(?!{{namespace="{NAMESPACE}")', rules), [], "others")
+
     with trial.check("the API server takes both, under the restricted pod security standard"):
         cluster.run("kubectl", "create", "namespace", NAMESPACE)
         cluster.run(
             "kubectl", "label", "namespace", NAMESPACE, "pod-security.kubernetes.io/warn=restricted"
         )
+        make_certificate(secrets, "tls")
+        create = ("kubectl", "create", "secret", "generic")
+        cluster.run(*create, "keys", "--from-literal=credentials=ops t admin\nfleet s broker")
+        files = {"tls.crt": "tls.pem", "tls.key": "tls.key", "ca.crt": "tls.pem"}
         cluster.run(
-            "kubectl",
-            "create",
-            "secret",
-            "generic",
-            "keys",
-            "--from-literal=credentials=fleet s broker",
+            *create, "certificate", *(f"--from-file={k}={secrets / v}" for k, v in files.items())
         )
         cluster.run(
             "kubectl",
@@ -70,8 +82,14 @@ def helm_chart(trial: Trial) -> None:
         "registerNameServerPeriod": 30_000,
         **signing("s"),
     }
+    certificate: Settings = {
+        **STOCK_TLS,
+        "tls.test.mode.enable": False,
+        "tls.server.certPath": str(secrets / "tls.pem"),
+        "tls.server.keyPath": str(secrets / "tls.key"),
+    }
     for _ in range(2):
-        Broker(sandbox, V5, [], settings, -1, [TOPIC], names)
+        Broker(sandbox, V5, [], settings, -1, [TOPIC], {**names, **certificate})
     producer = start_survivor(sandbox, str(settings["namesrvAddr"]), {**names, "poll.millis": 500})
 
     def groups() -> Any:
@@ -92,14 +110,12 @@ def helm_chart(trial: Trial) -> None:
             "both are in sync",
         )
         await_first(producer, "sent", time.time())
-        command = [
-            str(waypost_binary()),
-            "route",
-            TOPIC,
-            "-n",
-            f"{cluster.addresses['shop-0']}:19876",
-        ]
-        expect_in("outside.example", sandbox.start(command, sandbox.folder("route")).finish())
+        outside = ("-n", f"{cluster.addresses['shop-0']}:19876")
+        expect_in("outside.example", waypost("route", TOPIC, *outside).stdout)
+
+    with trial.check("the peers ask each other with the Secrets' certificate and key"):
+        inside = ("-n", f"{cluster.addresses['shop-0']}:9876")
+        wait_until(lambda: waypost("status", *inside).returncode == 0, "there are no problems")
 
     with trial.check("a rollout with new addresses fails no send, and replaces no master"):
         before, failures = groups(), producer.errors

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from string import Template
 from urllib.parse import urlencode
 
 from harness.checks import expect_in, wait_until
@@ -70,9 +71,8 @@ def _check_dashboard(trial: Trial, target: int) -> None:
     trial.sandbox.start([installed("prometheus", "prometheus"), *flags], folder)
 
     def await_data(expression: str) -> None:
-        query = urlencode(
-            {"query": expression.replace("$job", "waypost").replace("$__rate_interval", "1m")}
-        )
+        variables = {"namespace": ".*", "job": "waypost", "__rate_interval": "1m"}
+        query = urlencode({"query": Template(expression).substitute(variables)})
 
         def has_data() -> bool:
             with suppress(ConnectionError):
