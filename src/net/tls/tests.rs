@@ -119,7 +119,7 @@ fn unusable_settings_are_named() {
         ("tls.server.keyPath=@server-rc4.key tls.server.keyPassword=x", "keyPassword does not decrypt"),
         ("tls.server.keyPath=@server-3des.key tls.server.keyPassword=x", "keyPassword does not decrypt"),
         ("tls.server.keyPath=@server-md5.key tls.server.keyPassword=123456", "openssl pkcs8 -topk8"),
-        ("tls.server.need.client.auth=require tls.server.authClient=true", "trustCertPath must be set"),
+        ("tls.server.need.client.auth=optional tls.server.authClient=true", "trustCertPath must be set"),
         ("tls.protocols=TLSv1.1", "no cipher suite"),
         ("tls.ciphers=TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256", "no cipher suite"),
     ];
