@@ -2,6 +2,8 @@
 
 #![allow(dead_code, reason = "each benchmark uses a part of this")]
 
+use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::Path;
@@ -9,6 +11,7 @@ use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use waypost::test_support::{BlockingConnection, Failure};
@@ -25,6 +28,8 @@ pub struct Process {
     pub start_time: Duration,
     child: Child,
     home: TempDir,
+    /// The nanoseconds that each thread had run when it was last seen.
+    threads: Mutex<HashMap<OsString, u64>>,
 }
 
 impl Process {
@@ -43,7 +48,8 @@ impl Process {
         let start = Instant::now();
         let child =
             command.spawn().map_err(|error| format!("cannot run {:?}: {error}", command.get_program()))?;
-        let mut process = Self { address, start_time: Duration::ZERO, child, home };
+        let mut process =
+            Self { address, start_time: Duration::ZERO, child, home, threads: Mutex::default() };
         while BlockingConnection::open(address).and_then(|mut connection| connection.route("any")).is_err() {
             if start.elapsed() > START_PATIENCE || process.child.try_wait()?.is_some() {
                 return Err(format!("a server did not start:\n{}", process.log()?).into());
@@ -74,14 +80,18 @@ impl Process {
         Ok(ticks? / TICKS_PER_SECOND)
     }
 
-    /// To the nanosecond, for short turns. It leaves out threads that have ended.
+    /// To the nanosecond, for short turns. It misses what a thread does between the last call and its end.
     pub fn exact_cpu_seconds(&self) -> Result<f64, Failure> {
-        let mut nanoseconds = 0.0;
-        for thread in fs::read_dir(format!("/proc/{}/task", self.child.id()))? {
-            let times = fs::read_to_string(thread?.path().join("schedstat"))?;
-            nanoseconds += times.split(' ').next().unwrap_or_default().parse::<f64>()?;
+        let mut threads = self.threads.lock();
+        for thread in fs::read_dir(format!("/proc/{}/task", self.child.id()))?.flatten() {
+            if let Ok(times) = fs::read_to_string(thread.path().join("schedstat")) {
+                threads.insert(thread.file_name(), times.split(' ').next().unwrap_or_default().parse()?);
+            }
         }
-        Ok(nanoseconds / 1e9)
+        if threads.is_empty() {
+            return Err("this kernel has no /proc/PID/task/TID/schedstat".into());
+        }
+        Ok(threads.values().sum::<u64>() as f64 / 1e9)
     }
 
     /// In megabytes of a million bytes.

@@ -5,24 +5,27 @@
 
 use std::time::Duration;
 
-use waypost::test_support::{Failure, Pace};
+use waypost::test_support::Failure;
 
-use crate::contender::{Contender, Lineup};
+use crate::contender::Lineup;
 use crate::figures::median;
 use crate::plan::Plan;
-use crate::throughput::{Loaded, all_correct};
+use crate::turns::Load;
 
 const TURN: Duration = Duration::from_millis(60);
 
 pub fn compare(lineup: &Lineup, plan: &Plan, commands: &[String]) -> Result<(), Failure> {
     let mut rows = vec![[Vec::new(), Vec::new()]; commands.len()];
-    for _ in 0..plan.rounds {
-        let ready = |command| Loaded::new(lineup.stage_build(command, plan.typical)?)?.warm(plan.turn);
-        let mut servers: Vec<_> = commands.iter().map(String::as_str).map(ready).collect::<Result<_, _>>()?;
-        for _ in 0..plan.turn.div_duration_f32(TURN) as usize {
-            for (column, depth) in [1, 32].into_iter().enumerate() {
+    for _ in 0..2 * plan.samples + 1 {
+        let stages = commands.iter().map(|command| lineup.stage_build(command, plan.typical));
+        let stages: Vec<_> = stages.collect::<Result<_, _>>()?;
+        for (column, depth) in [1, 32].into_iter().enumerate() {
+            let mut loads: Vec<_> =
+                stages.iter().map(|stage| Load::at_depth(depth).on(stage)).collect::<Result<_, _>>()?;
+            loads.iter_mut().try_for_each(|load| load.run(plan.turn).map(drop))?;
+            for _ in 0..plan.long_turn.div_duration_f32(TURN).ceil() as usize {
                 let rates: Vec<_> =
-                    servers.iter_mut().map(|each| rate(each, depth)).collect::<Result<_, _>>()?;
+                    loads.iter_mut().map(|load| load.take_turn(TURN)).collect::<Result<_, _>>()?;
                 rows.iter_mut().zip(&rates).for_each(|(row, rate)| row[column].push(rate / rates[0]));
             }
         }
@@ -33,10 +36,4 @@ pub fn compare(lineup: &Lineup, plan: &Plan, commands: &[String]) -> Result<(), 
         println!("{shallow:7.3}  {deep:8.3}  {command}");
     }
     Ok(())
-}
-
-fn rate(server: &mut Loaded, depth: usize) -> Result<f64, Failure> {
-    let before = server.stage.process.exact_cpu_seconds()?;
-    let tally = all_correct(server.generator.run(Pace::Closed { depth }, TURN, |_| {})?, Contender::Waypost)?;
-    Ok(tally.correct() as f64 / (server.stage.process.exact_cpu_seconds()? - before))
 }

@@ -2,25 +2,48 @@
 
 use waypost::test_support::{Burst, Failure, Fleet};
 
-use crate::contender::{Contender, Lineup};
-use crate::figures::{BurstFigures, Figures};
+use crate::contender::Contender::{self, Java, Older, Waypost};
+use crate::contender::Lineup;
+use crate::figures::{BurstFigures, Figures, Measure};
 use crate::plan::Plan;
 
-pub fn measure(lineup: &Lineup, plan: &Plan, figures: &mut Figures) -> Result<(), Failure> {
+pub fn measure(lineup: &Lineup, plan: &Plan, figures: &mut Figures) {
     for &(burst, senders) in &plan.bursts {
-        for contender in
-            lineup.servers().into_iter().filter(|each| matches!(each, Contender::Waypost | Contender::Java))
-        {
-            let small_budget = (burst == Burst::Inflations).then_some("-DmaxBufferedBytes=67108864");
-            let process = lineup.start_with(contender, small_budget.filter(|_| !contender.is_peer()))?;
-            let outcome = match burst.run(&Fleet::new(plan.typical, process.address), senders) {
-                // What becomes of a peer is a result, and no reason to lose the others.
-                Err(failure) if contender.is_peer() => Err(failure.to_string()),
-                outcome => Ok(outcome?),
-            };
-            let figure = BurstFigures { outcome, peak_megabytes: process.peak_megabytes().ok() };
-            figures.bursts.entry(burst).or_default().insert(contender, figure);
+        // Java takes most of a minute over a burst, so it gets only the two that any cluster can meet.
+        let turns = match burst {
+            Burst::Registrations => [[Waypost, Older].repeat(plan.samples), vec![Java]].concat(),
+            Burst::Handshakes => vec![Waypost, Java],
+            _ => vec![Waypost],
+        };
+        for contender in lineup.among(&turns) {
+            let what = format!("the burst {burst:?}");
+            figures
+                .attempt(contender, &what, |figures| run(burst, senders, contender, lineup, plan, figures));
         }
     }
+}
+
+fn run(
+    burst: Burst,
+    senders: usize,
+    contender: Contender,
+    lineup: &Lineup,
+    plan: &Plan,
+    figures: &mut Figures,
+) -> Result<(), Failure> {
+    let small_budget = (burst == Burst::Inflations).then_some("maxBufferedBytes=67108864");
+    let process = lineup.start_with(contender, 1, small_budget.as_slice())?;
+    let outcome = burst.run(&Fleet::new(plan.typical, process.address), senders)?;
+    let peak_megabytes = process.peak_megabytes()?;
+    if burst == Burst::Registrations {
+        figures.add(Measure::BurstSeconds, contender, outcome.seconds);
+    }
+    figures
+        .bursts
+        .entry(burst)
+        .or_default()
+        .entry(contender)
+        .or_default()
+        .push(BurstFigures { outcome, peak_megabytes });
     Ok(())
 }

@@ -12,46 +12,55 @@ use crate::process::Process;
 
 const OWN: [Contender; 2] = [Contender::Waypost, Contender::Baseline];
 
-/// Whole fleets of each size join and leave, until as many groups have as the largest has.
-pub fn by_fleet_size(lineup: &Lineup, plan: &Plan, figures: &mut Figures) -> Result<(), Failure> {
-    for contender in lineup.servers().into_iter().filter(|&contender| contender != Contender::RocketmqRust) {
-        match join_and_leave(lineup, contender, plan, figures) {
-            // Java refuses to unregister brokers once its queue for that is full.
-            Err(error) if contender.is_peer() => {
-                let fact = format!("while a whole fleet joined or left: {error}");
-                figures.facts.push((format!("{} failed", contender.name()), fact));
-            }
-            outcome => outcome?,
-        }
+pub fn measure(lineup: &Lineup, plan: &Plan, figures: &mut Figures) -> Result<(), Failure> {
+    figures.attempt(Contender::Waypost, "joining and leaving", |figures| {
+        join_and_leave(&OWN, lineup, plan, figures)
+    });
+    // Apart, since Java leaves work for later.
+    for java in lineup.among(&[Contender::Java]) {
+        figures
+            .attempt(java, "joining and leaving", |figures| join_and_leave(&[java], lineup, plan, figures));
     }
-    Ok(())
+    changed_registrations(lineup, plan, figures)?;
+    cluster_info(lineup, plan, figures)
 }
 
+/// Whole fleets of each size join and leave the contenders in turn.
 fn join_and_leave(
+    contenders: &[Contender],
     lineup: &Lineup,
-    contender: Contender,
     plan: &Plan,
     figures: &mut Figures,
 ) -> Result<(), Failure> {
-    let process = lineup.start(contender)?;
-    // The first size comes twice, since Java needs the warm-up.
-    for groups in [100, 100, 10, 1].map(|divisor| plan.many.groups.div_ceil(divisor).next_multiple_of(4)) {
-        let fleet = Fleet::new(Workload { groups, topics: 2 * groups, ..plan.many }, process.address);
-        let (rounds, mut seconds) = (plan.many.groups.div_ceil(groups), [0.0; 2]);
+    let processes = contenders.iter().map(|&each| lineup.start(each)).collect::<Result<Vec<_>, _>>()?;
+    // The first size only warms. Java lacks the last, which overflows its queue for brokers that unregister.
+    let sizes = if contenders == [Contender::Java] { 3 } else { 4 };
+    for (step, divisor) in [10, 100, 10, 1].into_iter().take(sizes).enumerate() {
+        let groups = plan.many.groups.div_ceil(divisor).next_multiple_of(4);
+        let workload = Workload { groups, topics: 2 * groups, ..plan.many };
+        let (rounds, mut sums) = (divisor.min(plan.rounds / 2), vec![[0.0; 2]; contenders.len()]);
         for _ in 0..rounds {
-            seconds[0] += cpu_seconds(&process, || (0..groups).try_for_each(|group| fleet.join(group)))?;
-            seconds[1] += cpu_seconds(&process, || fleet.leave())?;
+            for ((&contender, process), sum) in contenders.iter().zip(&processes).zip(&mut sums) {
+                let fleet = Fleet::new(workload, process.address);
+                let join = cpu_seconds(process, || (0..groups).try_for_each(|group| fleet.join(group)))?;
+                *sum = [sum[0] + join, sum[1] + cpu_seconds(process, || fleet.leave())?];
+                if step > 0 && divisor == 10 {
+                    figures.add(Measure::GroupJoining, contender, join * 1e6 / groups as f64);
+                }
+            }
         }
-        let micros = seconds.map(|seconds| seconds * 1e6 / (rounds * groups) as f64);
-        figures.fleet_costs.entry(contender).or_default().insert(groups, micros);
+        for (&contender, sum) in contenders.iter().zip(sums).filter(|_| step > 0) {
+            let micros = sum.map(|seconds| seconds * 1e6 / (rounds * groups) as f64);
+            figures.fleet_costs.entry(contender).or_default().insert(groups, micros);
+        }
     }
     Ok(())
 }
 
-pub fn changed_registrations(lineup: &Lineup, plan: &Plan, figures: &mut Figures) -> Result<(), Failure> {
+fn changed_registrations(lineup: &Lineup, plan: &Plan, figures: &mut Figures) -> Result<(), Failure> {
     for (measure, workload) in [(Measure::TypicalChange, plan.typical), (Measure::WideChange, plan.wide)] {
         let stages = OWN.iter().map(|&each| lineup.stage(each, workload)).collect::<Result<Vec<_>, _>>()?;
-        for stage in stages.iter().cycle().take(plan.rounds * OWN.len()) {
+        for stage in stages.iter().cycle().take(plan.rounds / 2 * OWN.len()) {
             let frames = [(); 2].map(|()| stage.fleet.next_registration(0, true));
             let both = || frames.iter().try_for_each(|frame| stage.fleet.call_as_master(0, frame));
             figures.add(measure, stage.contender, cpu_seconds_each(&stage.process, plan, both)? * 1e3 / 2.0);
@@ -61,7 +70,7 @@ pub fn changed_registrations(lineup: &Lineup, plan: &Plan, figures: &mut Figures
 }
 
 /// Cluster info of the largest fleet, beside a route of the widest.
-pub fn cluster_info(lineup: &Lineup, plan: &Plan, figures: &mut Figures) -> Result<(), Failure> {
+fn cluster_info(lineup: &Lineup, plan: &Plan, figures: &mut Figures) -> Result<(), Failure> {
     let topic = Workload::topic_name(0);
     for (measure, workload, code) in [
         (Measure::ClusterInfoByte, plan.many, request::GET_BROKER_CLUSTER_INFO),
@@ -80,9 +89,9 @@ pub fn cluster_info(lineup: &Lineup, plan: &Plan, figures: &mut Figures) -> Resu
 }
 
 fn cpu_seconds(process: &Process, work: impl FnOnce() -> Result<(), Failure>) -> Result<f64, Failure> {
-    let before = process.cpu_seconds()?;
+    let before = process.exact_cpu_seconds()?;
     work()?;
-    Ok(process.cpu_seconds()? - before)
+    Ok(process.exact_cpu_seconds()? - before)
 }
 
 /// Repeats `work` for one turn.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use hdrhistogram::Histogram;
@@ -18,6 +19,13 @@ pub enum Measure {
     TypicalDepth1,
     TypicalDepth32,
     TypicalCrowd,
+    Tls,
+    NewConnections,
+    NewTlsConnections,
+    WholeZone,
+    PlainBesideWholeZone,
+    HalfZone,
+    PlainBesideHalfZone,
     LargeDepth1,
     /// Taken in turns with [`Measure::LargeDepth1`], to be divided into it.
     TypicalBesideLarge,
@@ -28,10 +36,15 @@ pub enum Measure {
     StartTime,
     TypicalMemory,
     WideMemory,
+    LargeMemory,
     IdleMemory,
     ScatteredMemory,
     ScatteredPeakMemory,
     FleetCpu,
+    LargeInTurns,
+    ScatteredInTurns,
+    GroupJoining,
+    BurstSeconds,
     UnchangedRegistration,
     Removal,
     RemovalUnderLoad,
@@ -43,21 +56,37 @@ pub enum Measure {
 
 #[derive(Serialize, Deserialize)]
 pub struct BurstFigures {
-    pub outcome: Result<BurstOutcome, String>,
-    /// `None` if the server died.
-    pub peak_megabytes: Option<f64>,
+    pub outcome: BurstOutcome,
+    pub peak_megabytes: f64,
+}
+
+/// One turn of the sweep over cores.
+#[derive(Serialize, Deserialize)]
+pub struct CoreSample {
+    pub contender: Contender,
+    pub workers: usize,
+    pub depth: usize,
+    pub per_second: f64,
+    pub per_cpu_second: f64,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Figures {
     pub facts: Vec<(String, String)>,
+    pub cores: usize,
+    /// Something failed that is no peer, so the run is no success.
+    #[serde(skip)]
+    pub has_own_failure: bool,
     /// In the order taken, so that the samples of one round stand at one index.
     samples: BTreeMap<Measure, BTreeMap<Contender, Vec<f64>>>,
     /// Resident megabytes by the number of scattered topics.
     pub memory: BTreeMap<Contender, BTreeMap<usize, f64>>,
     /// Microseconds of CPU for a group to join and to leave, by the number of groups.
     pub fleet_costs: BTreeMap<Contender, BTreeMap<usize, [f64; 2]>>,
-    pub bursts: BTreeMap<Burst, BTreeMap<Contender, BurstFigures>>,
+    pub bursts: BTreeMap<Burst, BTreeMap<Contender, Vec<BurstFigures>>>,
+    pub sweep: Vec<CoreSample>,
+    /// A condition, a number of readers, and each engine's nanoseconds for a look-up.
+    pub readers: Vec<(String, usize, Vec<f64>)>,
     /// Under churn, all windows together: how many look-ups took at most each number of nanoseconds.
     #[serde(skip)]
     pub latencies: BTreeMap<Contender, Histogram<u64>>,
@@ -65,7 +94,55 @@ pub struct Figures {
 
 impl Figures {
     pub fn add(&mut self, measure: Measure, contender: Contender, sample: f64) {
-        self.samples.entry(measure).or_default().entry(contender).or_default().push(sample);
+        // JSON has no infinity, so one such sample would make all unreadable.
+        let samples = self.samples.entry(measure).or_default().entry(contender).or_default();
+        samples.extend(sample.is_finite().then_some(sample));
+    }
+
+    /// A failure is a result, and no reason to lose the others. It is noted among the facts.
+    pub fn attempt<T>(
+        &mut self,
+        contender: Contender,
+        what: &str,
+        work: impl FnOnce(&mut Self) -> Result<T, Failure>,
+    ) -> Option<T> {
+        let outcome = catch_unwind(AssertUnwindSafe(|| work(self)));
+        let failure = match outcome.unwrap_or_else(|_| Err("the comparison panicked".into())) {
+            Ok(value) => return Some(value),
+            Err(failure) => failure.to_string(),
+        };
+        eprintln!("  {} failed in {what}: {failure}", contender.name());
+        let cause = failure.lines().next().unwrap_or_default();
+        self.facts.push((format!("{} failed", contender.name()), format!("in {what}: {cause}")));
+        self.has_own_failure |= !contender.is_peer();
+        None
+    }
+
+    pub fn sample(
+        &mut self,
+        measure: Measure,
+        contender: Contender,
+        take: impl FnOnce() -> Result<f64, Failure>,
+    ) {
+        self.attempt(contender, &format!("{measure:?}"), |figures| {
+            take().map(|sample| figures.add(measure, contender, sample))
+        });
+    }
+
+    /// The medians of a figure of the sweep, by the number of workers.
+    pub fn curve(
+        &self,
+        contender: Contender,
+        depth: usize,
+        figure: fn(&CoreSample) -> f64,
+    ) -> BTreeMap<usize, f64> {
+        let mut by_workers = BTreeMap::<_, Vec<_>>::new();
+        for sample in
+            self.sweep.iter().filter(|sample| (sample.contender, sample.depth) == (contender, depth))
+        {
+            by_workers.entry(sample.workers).or_default().push(figure(sample));
+        }
+        by_workers.into_iter().filter_map(|(workers, samples)| Some((workers, median(samples)?))).collect()
     }
 
     pub fn samples(&self, measure: Measure, contender: Contender) -> &[f64] {
@@ -79,7 +156,7 @@ impl Figures {
     /// The median of the ratios within each round. Noise that lasts a round cancels out of it.
     pub fn ratio(&self, top: (Measure, Contender), bottom: (Measure, Contender)) -> Option<f64> {
         let rounds = self.samples(top.0, top.1).iter().zip(self.samples(bottom.0, bottom.1));
-        median(rounds.map(|(top, bottom)| top / bottom).collect())
+        median(rounds.map(|(top, bottom)| top / bottom).filter(|ratio| ratio.is_finite()).collect())
     }
 
     pub fn save(&self, folder: &Path) -> Result<(), Failure> {

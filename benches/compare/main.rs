@@ -6,28 +6,41 @@
 mod builds;
 mod bursts;
 mod contender;
+mod cores;
 mod costs;
 mod figures;
 mod floor;
 mod latency;
+#[path = "../micro/lookups.rs"]
+mod lookups;
 mod plan;
 mod plots;
 #[path = "../common/process.rs"]
 mod process;
+mod readers;
 mod report;
 mod scale;
 mod targets;
 mod throughput;
+mod turns;
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use waypost::test_support::Failure;
 
-use self::contender::Lineup;
+use self::contender::Contender::{Baseline, Java, RocketmqRust, Waypost};
+use self::contender::{Entrants, Lineup};
 use self::figures::Figures;
 use self::plan::Plan;
+
+/// The server's, since the engines also run in this process.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const RAW: &str = "raw";
 
 #[derive(Parser)]
 #[command(about = "Compare name servers and write a report")]
@@ -41,18 +54,11 @@ struct Arguments {
     /// Run only these parts
     #[arg(long, value_delimiter = ',')]
     only: Vec<Part>,
-    /// Draw the report again from the raw figures in the output folder, and measure nothing
+    /// Draw the report again from the raw figures and reasons.txt in the output folder, and measure nothing
     #[arg(long)]
     redraw: bool,
-    /// The class path of the official NameServer
-    #[arg(long)]
-    java_classpath: Option<String>,
-    /// The binary of rocketmq-namesrv
-    #[arg(long)]
-    rocketmq_rust: Option<PathBuf>,
-    /// A further setting for Waypost, but not for the baseline
-    #[arg(short = 'D', value_name = "KEY=VALUE")]
-    settings: Vec<String>,
+    #[command(flatten)]
+    entrants: Entrants,
     /// Compare only these binaries of Waypost, each with its flags, and write no report
     #[arg(long = "build", value_name = "COMMAND")]
     builds: Vec<String>,
@@ -64,18 +70,25 @@ struct Arguments {
     bench: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+/// In the order of a run.
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Part {
+    Readers,
     Start,
     Typical,
     Churn,
-    Large,
+    Connections,
+    Cores,
+    Zone,
     Wide,
-    Scattered,
-    Memory,
-    Idle,
+    Large,
     Costs,
+    Idle,
     Bursts,
+    Memory,
+    Scattered,
+    /// It takes minutes, so it comes last
+    ScatteredOnRust,
 }
 
 fn main() -> Result<(), Failure> {
@@ -83,74 +96,73 @@ fn main() -> Result<(), Failure> {
     if let Some(port) = arguments.floor {
         return floor::serve(port);
     }
+    if arguments.redraw {
+        return publish(&arguments.output).map(|page| print!("{page}"));
+    }
+    rlimit::increase_nofile_limit(u64::MAX)?;
+    let (lineup, plan) = (Lineup::new(arguments.entrants.clone())?, Plan::of(arguments.tiny));
     if !arguments.builds.is_empty() {
-        return builds::compare(&Lineup::new(None, None, &[])?, &Plan::of(arguments.tiny), &arguments.builds);
+        lineup.pin_generator(0);
+        return builds::compare(&lineup, &plan, &arguments.builds);
     }
-    let raw = arguments.output.join("raw");
-    if !arguments.redraw {
-        fs::create_dir_all(&raw)?;
-        let mut figures = Figures::default();
-        let outcome = measure(&arguments, &mut figures);
-        // A late failure keeps what was measured before it, for `--redraw`.
-        figures.save(&raw)?;
-        outcome?;
-    }
-    let figures = Figures::load(&raw)?;
-    let text = report::write(&figures, &plots::draw(&figures, &arguments.output)?);
-    fs::write(arguments.output.join("README.md"), &text)?;
-    print!("{text}");
-    Ok(())
+    let figures = measure(&arguments, &lineup, &plan)?;
+    print!("{}", publish(&arguments.output)?);
+    if figures.has_own_failure { Err("not all was measured: see the failures above".into()) } else { Ok(()) }
 }
 
-fn measure(arguments: &Arguments, figures: &mut Figures) -> Result<(), Failure> {
-    rlimit::increase_nofile_limit(u64::MAX)?;
-    let Arguments { java_classpath, rocketmq_rust, settings, .. } = arguments;
-    let lineup = Lineup::new(java_classpath.clone(), rocketmq_rust.clone(), settings)?;
-    let plan = Plan::of(arguments.tiny);
-    figures.facts = [lineup.describe()?, plan.describe()].concat();
-    let wanted = |part| {
-        let is_wanted = arguments.only.is_empty() || arguments.only.contains(&part);
-        is_wanted.then(|| eprintln!("measuring: {part:?}")).is_some()
-    };
+/// Writes the report from the raw figures, and gives its text.
+fn publish(folder: &Path) -> Result<String, Failure> {
+    let figures = Figures::load(&folder.join(RAW))?;
+    let page = report::write(&figures, &targets::reasons(folder)?, &plots::draw(&figures, folder)?);
+    fs::write(folder.join("README.md"), &page)?;
+    Ok(page)
+}
 
-    if wanted(Part::Start) {
-        scale::start_times(&lineup, &plan, figures)?;
-    }
-    let (typical, churn) = (wanted(Part::Typical), wanted(Part::Churn));
-    if typical || churn {
-        let mut stages = throughput::warm_typical(&lineup, &plan)?;
-        if typical {
-            throughput::typical(&mut stages, &lineup, &plan, figures)?;
+/// Saves the figures after each part, so that an interrupted run can be drawn with `--redraw`.
+fn measure(arguments: &Arguments, lineup: &Lineup, plan: &Plan) -> Result<Figures, Failure> {
+    let mut figures = Figures::default();
+    figures.facts = [lineup.describe()?, plan.describe()].concat();
+    figures.cores = lineup.cores();
+    let raw = arguments.output.join(RAW);
+    fs::create_dir_all(&raw)?;
+    let (start, mut warm) = (Instant::now(), None);
+    let parts = Part::value_variants().iter().copied();
+    for part in parts.filter(|part| arguments.only.is_empty() || arguments.only.contains(part)) {
+        eprintln!("[{} s] measuring: {part:?}", start.elapsed().as_secs());
+        // The readers' threads need every core.
+        if part != Part::Readers {
+            lineup.pin_generator(0);
         }
-        if churn {
-            latency::churn(&mut stages, &plan, figures)?;
-        }
-        if typical {
-            throughput::crowd(&mut stages, &plan, figures)?;
-        }
+        figures.attempt(Waypost, &format!("the part {part:?}"), |figures| {
+            // These share their servers, since Java takes long to warm.
+            let stages: &[_] =
+                if matches!(part, Part::Typical | Part::Churn | Part::Connections | Part::Cores) {
+                    warm.get_or_insert_with(|| throughput::warm_typical(lineup, plan, figures))
+                } else {
+                    warm = None;
+                    &[]
+                };
+            match part {
+                Part::Readers => readers::measure(plan, &arguments.output, figures)?,
+                Part::Start => scale::start_times(lineup, plan, figures),
+                Part::Typical => throughput::typical(stages, lineup, plan, figures)?,
+                Part::Churn => latency::churn(stages, plan, figures),
+                Part::Connections => throughput::connections(stages, plan, figures)?,
+                Part::Cores => cores::sweep(stages, lineup, plan, figures),
+                Part::Zone => throughput::zone(lineup, plan, figures)?,
+                Part::Wide => throughput::wide(lineup, plan, figures)?,
+                Part::Large => scale::large(lineup, plan, figures)?,
+                Part::Costs => costs::measure(lineup, plan, figures)?,
+                Part::Idle => scale::idle_connections(lineup, plan, figures)?,
+                Part::Bursts => bursts::measure(lineup, plan, figures),
+                Part::Memory => scale::memory_by_topics(lineup, plan, figures),
+                Part::Scattered => scale::scattered(&[Waypost, Baseline, Java], lineup, plan, figures),
+                Part::ScatteredOnRust => scale::scattered(&[RocketmqRust], lineup, plan, figures),
+            }
+            Ok(())
+        });
+        figures.save(&raw)?;
     }
-    if wanted(Part::Large) {
-        throughput::large(&lineup, &plan, figures)?;
-    }
-    if wanted(Part::Wide) {
-        throughput::wide(&lineup, &plan, figures)?;
-    }
-    if wanted(Part::Scattered) {
-        scale::scattered(&lineup, &plan, figures)?;
-    }
-    if wanted(Part::Memory) {
-        scale::memory_by_topics(&lineup, &plan, figures)?;
-    }
-    if wanted(Part::Idle) {
-        scale::idle_connections(&lineup, &plan, figures)?;
-    }
-    if wanted(Part::Costs) {
-        costs::by_fleet_size(&lineup, &plan, figures)?;
-        costs::changed_registrations(&lineup, &plan, figures)?;
-        costs::cluster_info(&lineup, &plan, figures)?;
-    }
-    if wanted(Part::Bursts) {
-        bursts::measure(&lineup, &plan, figures)?;
-    }
-    Ok(())
+    eprintln!("[{} s] done", start.elapsed().as_secs());
+    Ok(figures)
 }

@@ -19,6 +19,8 @@ pub struct Plan {
     /// How often each contender takes its turn at a measurement.
     pub rounds: usize,
     pub turn: Duration,
+    /// For what is counted by the clock, or over many connections.
+    pub long_turn: Duration,
     pub churn_windows: usize,
     pub churn_window: Duration,
     pub java_warm_up: Duration,
@@ -43,8 +45,9 @@ impl Plan {
             wide: Workload::WIDE,
             many: Workload::MANY,
             bursts: Burst::value_variants().iter().map(|&burst| (burst, burst.senders())).collect(),
-            rounds: 7,
-            turn: Duration::from_secs(1),
+            rounds: 20,
+            turn: Duration::from_millis(200),
+            long_turn: Duration::from_millis(800),
             churn_windows: 21,
             churn_window: Duration::from_millis(1600),
             java_warm_up: Duration::from_secs(60),
@@ -56,7 +59,7 @@ impl Plan {
     }
 
     fn tiny() -> Self {
-        let brief = Duration::from_millis(200);
+        let brief = Duration::from_millis(50);
         Self {
             typical: Workload { topics: 1000, ..Workload::TYPICAL },
             large: Workload { topics: 2000, groups: 16, ..Workload::LARGE },
@@ -64,8 +67,9 @@ impl Plan {
             wide: Workload { topics: 100, groups: 20, ..Workload::WIDE },
             many: Workload { topics: 80, groups: 40, ..Workload::MANY },
             bursts: vec![(Burst::Registrations, 2), (Burst::Handshakes, 10)],
-            rounds: 1,
+            rounds: 2,
             turn: brief,
+            long_turn: brief,
             churn_windows: 1,
             churn_window: brief,
             java_warm_up: brief,
@@ -74,6 +78,11 @@ impl Plan {
             busy_masters: 4,
             idle_connections: 100,
         }
+    }
+
+    /// The peers are far from Waypost, so fewer windows tell them apart.
+    pub fn peer_churn_windows(&self) -> usize {
+        self.churn_windows.div_ceil(3)
     }
 
     pub fn describe(&self) -> Vec<(String, String)> {
@@ -88,8 +97,9 @@ impl Plan {
         let fleets =
             fleets.map(|(name, fleet)| format!("{name}: {} groups, {} topics", fleet.groups, fleet.topics));
         let runs = format!(
-            "throughput: {rounds} rounds of {turn:?}; churn: {churn_windows} windows of {churn_window:?}; \
-             other times: {samples} samples; Java warmed for {java_warm_up:?}"
+            "throughput: {rounds} rounds of {turn:?}; churn: {churn_windows} windows of {churn_window:?}, and {} for the peers; \
+             other times: {samples} samples; Java warmed for {java_warm_up:?}",
+            self.peer_churn_windows()
         );
         vec![("Fleets".into(), fleets.join("; ")), ("Runs".into(), runs)]
     }

@@ -1,13 +1,14 @@
-//! What a large fleet costs: time to start, to register and to forget, and memory. One server runs at a time.
+//! What a large fleet costs: time to start, to register and to forget, and memory.
 
 use std::thread;
 use std::time::{Duration, Instant};
 
-use waypost::test_support::{BlockingConnection, Failure, RouteVerifier, Workload};
+use waypost::test_support::{BlockingConnection, Failure, Fleet, RouteVerifier, Workload};
 
 use crate::contender::{Contender, Lineup, Stage};
 use crate::figures::{Figures, Measure};
 use crate::plan::Plan;
+use crate::throughput;
 
 const REMOVAL_PATIENCE: Duration = Duration::from_secs(120);
 
@@ -18,62 +19,103 @@ fn millis(duration: Duration) -> f64 {
     duration.as_secs_f64() * 1e3
 }
 
-pub fn start_times(lineup: &Lineup, plan: &Plan, figures: &mut Figures) -> Result<(), Failure> {
+pub fn start_times(lineup: &Lineup, plan: &Plan, figures: &mut Figures) {
     for _ in 0..plan.samples {
         for contender in lineup.servers() {
-            figures.add(Measure::StartTime, contender, millis(lineup.start(contender)?.start_time));
+            figures.sample(Measure::StartTime, contender, || Ok(millis(lineup.start(contender)?.start_time)));
         }
     }
-    Ok(())
 }
 
-pub fn scattered(lineup: &Lineup, plan: &Plan, figures: &mut Figures) -> Result<(), Failure> {
-    for contender in lineup.servers() {
-        let stage = lineup.stage(contender, plan.scattered)?;
-        thread::sleep(plan.settle);
-        figures.add(Measure::FleetCpu, contender, stage.process.cpu_seconds()?);
-        let megabytes = note_memory(&stage, figures)?;
-        figures.add(Measure::ScatteredMemory, contender, megabytes);
-        check_some_routes(&stage)?;
+/// The two fleets of a million topics, on Waypost and its yardsticks side by side.
+pub fn large(lineup: &Lineup, plan: &Plan, figures: &mut Figures) -> Result<(), Failure> {
+    register_in_turns(Measure::ScatteredInTurns, plan.scattered, lineup, plan, figures)?;
+    let stages = register_in_turns(Measure::LargeInTurns, plan.large, lineup, plan, figures)?;
+    throughput::note_memory(Measure::LargeMemory, &stages, figures);
+    let own = stages.iter().find(|stage| stage.contender == Contender::Waypost);
+    throughput::large(own.ok_or("Waypost has no large fleet")?, lineup, plan, figures)
+}
 
-        for group in 0..plan.samples {
-            let (frame, start) = (stage.fleet.next_registration(group, false), Instant::now());
-            stage.fleet.call_as_master(group, &frame)?;
-            figures.add(Measure::UnchangedRegistration, contender, millis(start.elapsed()));
-        }
-        let mut victims = (0..plan.scattered.groups).rev();
-        for victim in victims.by_ref().take(plan.samples) {
-            figures.add(Measure::Removal, contender, millis(removal(&stage, victim)?));
-            thread::sleep(plan.settle / 2);
-        }
-        for (number, victim) in (1..).zip(victims.take(plan.samples)) {
-            match removal_under_load(&stage, victim, HEAD_START_STEP * number, plan, figures) {
-                Ok(()) => {}
-                // A peer that drops a master under this load is a result, and no reason to lose the others.
-                Err(error) if contender.is_peer() => {
-                    let fact = format!("in burst {number} of changed registrations: {error}");
-                    figures.facts.push((format!("{} failed", contender.name()), fact));
-                    break;
-                }
-                Err(error) => return Err(error),
-            }
-        }
-        figures.add(Measure::ScatteredPeakMemory, contender, stage.process.peak_megabytes()?);
+/// Each group joins one server after the other, so that all meet the same moods of the host.
+fn register_in_turns(
+    measure: Measure,
+    workload: Workload,
+    lineup: &Lineup,
+    plan: &Plan,
+    figures: &mut Figures,
+) -> Result<Vec<Stage>, Failure> {
+    let (mut stages, what) = (Vec::new(), format!("{measure:?}"));
+    for contender in lineup.among(&[Contender::Waypost, Contender::Older, Contender::Baseline]) {
+        let Some(process) = figures.attempt(contender, &what, |_| lineup.start(contender)) else { continue };
+        let (fleet, before) = (Fleet::new(workload, process.address), process.cpu_seconds()?);
+        stages.push((Stage { contender, process, fleet }, before));
     }
+    for group in 0..workload.groups {
+        stages.retain(|(stage, _)| {
+            figures.attempt(stage.contender, &what, |_| stage.fleet.join(group)).is_some()
+        });
+    }
+    thread::sleep(plan.settle);
+    for (stage, before) in &stages {
+        figures.sample(measure, stage.contender, || {
+            let seconds = stage.process.cpu_seconds()? - before;
+            check_some_routes(stage).map(|()| seconds)
+        });
+    }
+    Ok(stages.into_iter().map(|(stage, _)| stage).collect())
+}
+
+pub fn scattered(contenders: &[Contender], lineup: &Lineup, plan: &Plan, figures: &mut Figures) {
+    for contender in lineup.among(contenders) {
+        figures.attempt(contender, "the scattered fleet", |figures| {
+            scattered_on(&lineup.stage(contender, plan.scattered)?, plan, figures)
+        });
+    }
+}
+
+fn scattered_on(stage: &Stage, plan: &Plan, figures: &mut Figures) -> Result<(), Failure> {
+    let contender = stage.contender;
+    thread::sleep(plan.settle);
+    figures.add(Measure::FleetCpu, contender, stage.process.cpu_seconds()?);
+    let megabytes = note_memory(stage, figures)?;
+    figures.add(Measure::ScatteredMemory, contender, megabytes);
+    check_some_routes(stage)?;
+
+    for group in 0..plan.samples {
+        let (frame, start) = (stage.fleet.next_registration(group, false), Instant::now());
+        stage.fleet.call_as_master(group, &frame)?;
+        figures.add(Measure::UnchangedRegistration, contender, millis(start.elapsed()));
+    }
+    let mut victims = (0..plan.scattered.groups).rev();
+    for victim in victims.by_ref().take(plan.samples) {
+        figures.add(Measure::Removal, contender, millis(removal(stage, victim)?));
+        thread::sleep(plan.settle / 2);
+    }
+    // One such burst takes Java many seconds, and rocketmq-rust longer than a broker waits.
+    let bursts = match contender {
+        Contender::RocketmqRust => return Ok(()),
+        Contender::Java => 1,
+        _ => plan.samples,
+    };
+    for (number, victim) in (1..).zip(victims.take(bursts)) {
+        removal_under_load(stage, victim, HEAD_START_STEP * number, plan, figures)?;
+    }
+    figures.add(Measure::ScatteredPeakMemory, contender, stage.process.peak_megabytes()?);
     Ok(())
 }
 
 /// The smaller tables of the memory plot. [`scattered`] adds the largest.
-pub fn memory_by_topics(lineup: &Lineup, plan: &Plan, figures: &mut Figures) -> Result<(), Failure> {
-    for contender in lineup.servers() {
-        for divisor in [100, 10] {
-            let topics = (plan.scattered.topics / divisor).max(10 * plan.scattered.groups);
-            let stage = lineup.stage(contender, Workload { topics, ..plan.scattered })?;
-            thread::sleep(plan.settle);
-            note_memory(&stage, figures)?;
+pub fn memory_by_topics(lineup: &Lineup, plan: &Plan, figures: &mut Figures) {
+    for divisor in [100, 10] {
+        let topics = (plan.scattered.topics / divisor).max(10 * plan.scattered.groups);
+        let workload = Workload { topics, ..plan.scattered };
+        let ready = |each| figures.attempt(each, "the memory plot", |_| lineup.stage(each, workload));
+        let stages: Vec<_> = lineup.servers().into_iter().filter_map(ready).collect();
+        thread::sleep(plan.settle);
+        for stage in &stages {
+            figures.attempt(stage.contender, "the memory plot", |figures| note_memory(stage, figures));
         }
     }
-    Ok(())
 }
 
 /// Each connection has made one look-up. The server has no brokers.

@@ -1,141 +1,119 @@
-//! Look-ups per second of the server's CPU time, in short turns that alternate between the contenders.
+//! The loads under which look-ups are counted.
 
 use std::thread;
-use std::time::Duration;
 
-use waypost::test_support::{BlockingConnection, Failure, Generator, Pace, RouteVerifier, Tally, Workload};
+use waypost::Config;
+use waypost::test_support::{BlockingConnection, Failure, Habits, Tls, Workload};
 
-use crate::contender::{Contender, Lineup, Stage};
+use crate::contender::Contender::{self, Baseline, Java, Older, Waypost};
+use crate::contender::{Lineup, Stage};
 use crate::figures::{Figures, Measure};
-use crate::plan::{CONNECTIONS, Plan};
+use crate::plan::Plan;
+use crate::turns::{Load, alternate};
 
-/// A stage with the generator's connections open.
-pub struct Loaded {
-    pub stage: Stage,
-    pub generator: Generator,
+/// One RSA key of 2,048 bits for all, as RocketMQ's guide makes. Left alone, each would choose another kind.
+const CERTIFICATE: [&str; 3] = [
+    "tls.test.mode.enable=false",
+    concat!("tls.server.certPath=", env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/tls/server.pem"),
+    concat!("tls.server.keyPath=", env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/tls/server.key"),
+];
+
+/// A server on `cores` with the typical fleet, after the look-ups that bring it up to speed.
+pub fn warm(lineup: &Lineup, contender: Contender, cores: usize, plan: &Plan) -> Result<Stage, Failure> {
+    let stage = Stage::register(contender, lineup.start_with(contender, cores, &CERTIFICATE)?, plan.typical)?;
+    // With a second core, Java's compiler does not compete with the look-ups.
+    let duration = if contender == Java { plan.java_warm_up / cores.min(3) as u32 } else { plan.long_turn };
+    [32, 1]
+        .into_iter()
+        .try_for_each(|depth| Load::at_depth(depth).on(&stage)?.run(duration / 2).map(drop))?;
+    Ok(stage)
 }
 
-impl Loaded {
-    pub fn new(stage: Stage) -> Result<Self, Failure> {
-        let mut generator =
-            Generator::connect(stage.process.address, CONNECTIONS, RouteVerifier::new(stage.fleet.workload))?;
-        generator.expects_fixed_reply = stage.contender == Contender::Floor;
-        Ok(Self { stage, generator })
-    }
+pub fn warm_typical(lineup: &Lineup, plan: &Plan, figures: &mut Figures) -> Vec<Stage> {
+    let ready = |contender| figures.attempt(contender, "the warm-up", |_| warm(lineup, contender, 1, plan));
+    lineup.among(&Contender::ALL[1..]).into_iter().filter_map(ready).collect()
+}
 
-    pub fn warm(mut self, duration: Duration) -> Result<Self, Failure> {
-        for depth in [32, 1] {
-            let depth = if self.stage.fleet.workload.groups_of(0).len() > 4 { 1 } else { depth };
-            all_correct(
-                self.generator.run(Pace::Closed { depth }, duration / 2, |_| {})?,
-                self.stage.contender,
-            )?;
+pub fn typical(stages: &[Stage], lineup: &Lineup, plan: &Plan, figures: &mut Figures) -> Result<(), Failure> {
+    let floor = floor_beside(stages, lineup)?;
+    for (measure, depth) in [(Measure::TypicalDepth1, 1), (Measure::TypicalDepth32, 32)] {
+        let entries = [&floor].into_iter().chain(stages).map(|stage| (measure, stage, Load::at_depth(depth)));
+        alternate(entries, plan.rounds, plan.turn, figures);
+    }
+    note_memory(Measure::TypicalMemory, stages, figures);
+    Ok(())
+}
+
+/// TLS, connections that come and go, and as many clients as the test of idle connections has.
+pub fn connections(stages: &[Stage], plan: &Plan, figures: &mut Figures) -> Result<(), Failure> {
+    let stages = || stages.iter().filter(|stage| matches!(stage.contender, Waypost | Older | Java));
+    let tls = Tls::new(&Config::default())?;
+    for (measure, tls, lookups_per_connection) in [
+        (Measure::Tls, Some(tls.clone()), None),
+        (Measure::NewConnections, None, Some(1)),
+        (Measure::NewTlsConnections, Some(tls), Some(1)),
+    ] {
+        let load = Load { habits: Habits { tls, lookups_per_connection }, ..Load::at_depth(1) };
+        for java in stages().filter(|stage| stage.contender == Java) {
+            figures.attempt(Java, "the warm-up", |_| load.on(java)?.run(plan.java_warm_up / 6));
         }
-        Ok(self)
+        alternate(stages().map(|stage| (measure, stage, load.clone())), plan.rounds / 2, plan.turn, figures);
     }
-
-    fn floor_beside(&self, lineup: &Lineup, plan: &Plan) -> Result<Self, Failure> {
-        let route = BlockingConnection::open(self.stage.process.address)?
-            .route(&Workload::topic_name(0))?
-            .ok_or("a topic is missing")?;
-        Self::new(lineup.stage_floor(self.stage.fleet.workload, &route)?)?.warm(plan.turn)
-    }
-
-    fn take_turn(
-        &mut self,
-        measure: Measure,
-        depth: usize,
-        plan: &Plan,
-        figures: &mut Figures,
-    ) -> Result<(), Failure> {
-        let Stage { contender, process, .. } = &self.stage;
-        let before = process.cpu_seconds()?;
-        let tally = all_correct(self.generator.run(Pace::Closed { depth }, plan.turn, |_| {})?, *contender)?;
-        // A tiny turn may not reach one tick of the clock.
-        let cpu_seconds = (process.cpu_seconds()? - before).max(0.01);
-        figures.add(measure, *contender, tally.correct() as f64 / cpu_seconds);
-        Ok(())
-    }
-
-    fn note_memory(&self, measure: Measure, figures: &mut Figures) -> Result<(), Failure> {
-        figures.add(measure, self.stage.contender, self.stage.process.resident_megabytes()?);
-        Ok(())
-    }
-}
-
-pub fn all_correct(tally: Tally, contender: Contender) -> Result<Tally, Failure> {
-    if tally.wrong + tally.refused == 0 {
-        return Ok(tally);
-    }
-    Err(format!("{} gave {} wrong replies and {} errors", contender.name(), tally.wrong, tally.refused)
-        .into())
-}
-
-/// Java goes first, so that the others' connections do not idle out during its warm-up.
-pub fn warm_typical(lineup: &Lineup, plan: &Plan) -> Result<Vec<Loaded>, Failure> {
-    let mut servers = lineup.servers();
-    servers.sort_by_key(|&contender| contender != Contender::Java);
-    let warm = |contender| {
-        let duration = if contender == Contender::Java { plan.java_warm_up } else { plan.turn };
-        Loaded::new(lineup.stage(contender, plan.typical)?)?.warm(duration)
-    };
-    servers.into_iter().map(warm).collect()
-}
-
-pub fn typical(
-    servers: &mut [Loaded],
-    lineup: &Lineup,
-    plan: &Plan,
-    figures: &mut Figures,
-) -> Result<(), Failure> {
-    servers.sort_by_key(|server| server.stage.contender);
-    let mut floor = servers[0].floor_beside(lineup, plan)?;
-    for _ in 0..plan.rounds {
-        for (measure, depth) in [(Measure::TypicalDepth1, 1), (Measure::TypicalDepth32, 32)] {
-            [&mut floor]
-                .into_iter()
-                .chain(&mut *servers)
-                .try_for_each(|each| each.take_turn(measure, depth, plan, figures))?;
-        }
-    }
-    servers.iter().try_for_each(|server| server.note_memory(Measure::TypicalMemory, figures))
-}
-
-/// As many clients as the test of idle connections has.
-pub fn crowd(servers: &mut [Loaded], plan: &Plan, figures: &mut Figures) -> Result<(), Failure> {
-    for server in
-        servers.iter_mut().filter(|each| matches!(each.stage.contender, Contender::Waypost | Contender::Java))
-    {
-        let crowd = Generator::connect(
-            server.stage.process.address,
-            plan.idle_connections,
-            RouteVerifier::new(plan.typical),
-        )?;
-        let usual = std::mem::replace(&mut server.generator, crowd);
-        (0..plan.rounds).try_for_each(|_| server.take_turn(Measure::TypicalCrowd, 1, plan, figures))?;
-        // Two crowds at once may pass the limit on open files.
-        server.generator = usual;
+    // Two crowds at once may pass the limit on open files.
+    for stage in stages().filter(|stage| stage.contender != Older) {
+        let crowd = Load { connections: plan.idle_connections, ..Load::at_depth(1) };
+        alternate([(Measure::TypicalCrowd, stage, crowd)], plan.samples, plan.long_turn, figures);
     }
     Ok(())
 }
 
-pub fn large(lineup: &Lineup, plan: &Plan, figures: &mut Figures) -> Result<(), Failure> {
-    let ready = |workload| Loaded::new(lineup.stage(Contender::Waypost, workload)?)?.warm(plan.turn);
-    let (mut large, mut typical) = (ready(plan.large)?, ready(plan.typical)?);
-    for _ in 0..plan.rounds {
-        large.take_turn(Measure::LargeDepth1, 1, plan, figures)?;
-        typical.take_turn(Measure::TypicalBesideLarge, 1, plan, figures)?;
+/// With one zone a route is the same as a plain one. With two it has half of its groups.
+pub fn zone(lineup: &Lineup, plan: &Plan, figures: &mut Figures) -> Result<(), Failure> {
+    for (zones, in_zone, plain) in [
+        (1, Measure::WholeZone, Measure::PlainBesideWholeZone),
+        (2, Measure::HalfZone, Measure::PlainBesideHalfZone),
+    ] {
+        let stage = lineup.stage(Waypost, Workload { zones, ..plan.typical })?;
+        let entries = [(in_zone, Some(0)), (plain, None)]
+            .map(|(measure, zone)| (measure, &stage, Load { zone, ..Load::at_depth(32) }));
+        alternate(entries, 2 * plan.rounds, plan.turn / 3, figures);
     }
+    Ok(())
+}
+
+pub fn large(stage: &Stage, lineup: &Lineup, plan: &Plan, figures: &mut Figures) -> Result<(), Failure> {
+    let typical = lineup.stage(Waypost, plan.typical)?;
+    let entries = [(Measure::LargeDepth1, stage), (Measure::TypicalBesideLarge, &typical)];
+    alternate(
+        entries.map(|(measure, stage)| (measure, stage, Load::at_depth(1))),
+        plan.rounds,
+        plan.turn,
+        figures,
+    );
     Ok(())
 }
 
 pub fn wide(lineup: &Lineup, plan: &Plan, figures: &mut Figures) -> Result<(), Failure> {
-    let ready = |contender| Loaded::new(lineup.stage(contender, plan.wide)?)?.warm(plan.turn);
-    let (waypost, baseline) = (ready(Contender::Waypost)?, ready(Contender::Baseline)?);
-    let mut all = [waypost.floor_beside(lineup, plan)?, waypost, baseline];
-    for _ in 0..plan.rounds {
-        all.iter_mut().try_for_each(|each| each.take_turn(Measure::WideDepth1, 1, plan, figures))?;
-    }
+    let ready =
+        |contender| figures.attempt(contender, "the wide fleet", |_| lineup.stage(contender, plan.wide));
+    let stages: Vec<_> = lineup.among(&[Waypost, Older, Baseline]).into_iter().filter_map(ready).collect();
+    let floor = floor_beside(&stages, lineup)?;
+    let entries =
+        [&floor].into_iter().chain(&stages).map(|stage| (Measure::WideDepth1, stage, Load::at_depth(1)));
+    alternate(entries, plan.rounds, plan.turn, figures);
     thread::sleep(plan.settle);
-    all[1..].iter().try_for_each(|server| server.note_memory(Measure::WideMemory, figures))
+    note_memory(Measure::WideMemory, &stages, figures);
+    Ok(())
+}
+
+fn floor_beside(stages: &[Stage], lineup: &Lineup) -> Result<Stage, Failure> {
+    let stage = stages.first().ok_or("no server is running")?;
+    let route = BlockingConnection::open(stage.process.address)?.route(&Workload::topic_name(0))?;
+    lineup.stage_floor(stage.fleet.workload, &route.ok_or("a topic is missing")?)
+}
+
+pub fn note_memory(measure: Measure, stages: &[Stage], figures: &mut Figures) {
+    for stage in stages {
+        figures.sample(measure, stage.contender, || stage.process.resident_megabytes());
+    }
 }

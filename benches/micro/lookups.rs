@@ -5,30 +5,43 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use criterion::{BenchmarkId, Criterion};
-use waypost::test_support::loaded_engine::{LoadedEngine, Lookups};
+use criterion::{AxisScale, BenchmarkId, Criterion, PlotConfiguration};
+use waypost::test_support::loaded_engine::{Engine, LoadedEngine, Lookups};
 use waypost::test_support::{RouteVerifier, Workload};
 
 /// Random names, stored in the order asked, so that fetching the next name is no cache miss of its own.
 const NAMES: usize = 1 << 18;
 const NAME_BYTES: usize = 20;
 
+pub const ENGINES: [(&str, Engine); 3] = [
+    ("snapshot", Engine::Snapshot),
+    ("encoded-behind-rwlock", Engine::EncodedBehindLock),
+    ("rwlock", Engine::Baseline),
+];
+pub const CONDITIONS: [&str; 2] = ["quiet", "under-writer"];
+
+pub fn group_name(condition: &str, workload: Workload) -> String {
+    format!("lookup-{condition}-{}-topics", workload.topics)
+}
+
+pub fn thread_counts() -> Vec<usize> {
+    let cores = thread::available_parallelism().map_or(1, NonZero::get);
+    (1..=cores).filter(|&count| count.is_power_of_two() || count == cores).collect()
+}
+
 pub fn measure(criterion: &mut Criterion, workload: Workload, rigs: &mut [(&str, LoadedEngine)]) {
     let mut random = fastrand::Rng::with_seed(1);
     let names: String = (0..NAMES).map(|_| Workload::topic_name(random.usize(..workload.topics))).collect();
-    let cores = thread::available_parallelism().map_or(1, NonZero::get);
-    let mut thread_counts: Vec<_> = (0..=cores.ilog2()).map(|power| 1 << power).chain([cores]).collect();
-    thread_counts.dedup();
 
-    for has_writer in [false, true] {
-        let condition = if has_writer { "under-writer" } else { "quiet" };
-        let mut group = criterion.benchmark_group(format!("lookup-{condition}-{}-topics", workload.topics));
+    for (condition, has_writer) in CONDITIONS.into_iter().zip([false, true]) {
+        let mut group = criterion.benchmark_group(group_name(condition, workload));
+        group.plot_config(PlotConfiguration::default().summary_scale(AxisScale::Logarithmic));
         for (engine, loaded) in &mut *rigs {
             let (lookups, done) = (loaded.lookups(), AtomicBool::new(!has_writer));
             assert_whole(&lookups, workload);
             thread::scope(|scope| {
                 scope.spawn(|| write_until(loaded, &done));
-                for &threads in &thread_counts {
+                for threads in thread_counts() {
                     group.bench_function(BenchmarkId::new(*engine, threads), |bencher| {
                         bencher.iter_custom(|count| look_up(&lookups, &names, count, threads));
                     });

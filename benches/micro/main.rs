@@ -11,18 +11,13 @@ use std::time::Duration;
 
 use criterion::Criterion;
 use waypost::test_support::Workload;
-use waypost::test_support::loaded_engine::{Engine, LoadedEngine};
+use waypost::test_support::loaded_engine::LoadedEngine;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const SIZES: [Workload; 3] =
     [Workload { topics: 1000, ..Workload::TYPICAL }, Workload::TYPICAL, Workload::LARGE];
-const ENGINES: [(&str, Engine); 3] = [
-    ("snapshot", Engine::Snapshot),
-    ("encoded-behind-rwlock", Engine::EncodedBehindLock),
-    ("rwlock", Engine::Baseline),
-];
 
 fn main() {
     let brief = Criterion::default()
@@ -36,7 +31,7 @@ fn main() {
     decoding::measure(&mut criterion);
     growth::measure(&mut criterion, if is_measuring { 300 } else { 40 });
     for &workload in sizes {
-        let mut rigs = ENGINES.map(|(name, engine)| (name, LoadedEngine::new(engine, workload)));
+        let mut rigs = lookups::ENGINES.map(|(name, engine)| (name, LoadedEngine::new(engine, workload)));
         lookups::measure(&mut criterion, workload, &mut rigs);
         writes::measure(&mut criterion, workload, &mut rigs);
     }

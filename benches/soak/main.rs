@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use clap::Parser;
 use waypost::test_support::code::request;
 use waypost::test_support::{
-    BlockingConnection, Burst, Failure, Fleet, Generator, Head, Pace, RouteVerifier, Workload,
+    BlockingConnection, Burst, Failure, Fleet, Generator, Habits, Head, Pace, RouteVerifier, Workload,
 };
 
 use self::process::Process;
@@ -99,7 +99,8 @@ fn main() -> Result<(), Failure> {
 }
 
 fn look_up(server: &Process, window: Duration) -> Result<Vec<Window>, Failure> {
-    let mut generator = Generator::connect(server.address, 64, RouteVerifier::new(Workload::TYPICAL))?;
+    let mut generator =
+        Generator::connect(server.address, 64, Habits::default(), RouteVerifier::new(Workload::TYPICAL))?;
     generator.verifier.allows_resized = true;
     generator.verifier.flapping_groups = MORTAL_GROUPS.to_vec();
     generator.spins = false;

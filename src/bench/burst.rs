@@ -15,11 +15,11 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
+use super::host::{Host, dial};
 use super::polling::PollingBroker;
 use super::requests::{BrokerRequests, REGISTRATION_TIMEOUT};
-use super::{BlockingConnection, Failure, Fleet, Generator, Pace, RouteVerifier, Workload};
-use crate::config::Settings;
-use crate::net::client_tls;
+use super::{BlockingConnection, Failure, Fleet, Generator, Habits, Pace, RouteVerifier, Tls, Workload};
+use crate::config::Config;
 use crate::wire::body::MASTER_ID;
 use crate::wire::code::{request, response};
 use crate::wire::{Header, frame};
@@ -84,19 +84,25 @@ impl Burst {
         if self == Self::RegistrationsUnderLookups {
             (0..fleet.workload.groups).try_for_each(|group| fleet.join(group))?;
             for _ in 0..thread::available_parallelism().map_or(1, NonZero::get) {
-                generators.push(Generator::connect(server, 64, RouteVerifier::new(fleet.workload))?);
+                let verifier = RouteVerifier::new(fleet.workload);
+                generators.push(Generator::connect(server, 64, Habits::default(), verifier)?);
             }
         }
         let body = Workload::registration_body(&[FIRST_TOPIC - 2, FIRST_TOPIC - 1], 0, 0);
         let register = requests.registration(BYSTANDER_GROUP, MASTER_ID, &body);
         let heartbeat = requests.plain(request::BROKER_HEARTBEAT, BYSTANDER_GROUP, MASTER_ID);
-        let mut connections = [BlockingConnection::open(server)?, BlockingConnection::open(server)?];
+        let bystander = Host::start(BYSTANDER_GROUP, MASTER_ID, server);
+        let open = || BlockingConnection::open_from(bystander.as_ref(), server, None);
+        let mut connections = [open()?, open()?];
         connections[1].call(&register)?;
         let groups = FIRST_GROUP..FIRST_GROUP + senders;
         let join =
             |group| PollingBroker::join(group, &requests.registration(group, MASTER_ID, &body), server);
         let registered = groups.clone().filter(|_| self == Self::Polling);
         let mut brokers = registered.clone().map(join).collect::<Result<Vec<_>, _>>()?;
+        let are_new_brokers = !matches!(self, Self::Handshakes | Self::Headers | Self::Polling);
+        let host = |group| are_new_brokers.then(|| Host::start(group, MASTER_ID, server)).flatten();
+        let hosts: Vec<_> = groups.clone().map(host).collect();
 
         let outcome = thread::scope(|scope| {
             let loads: Vec<_> =
@@ -106,7 +112,7 @@ impl Burst {
                 .map(|(connection, frame)| scope.spawn(|| longest_wait(connection, frame, is_over)));
             let sent = match self {
                 Self::Polling => PollingBroker::register_all(&mut brokers, &frames),
-                _ => self.send(server, frames.iter().cycle().take(senders)),
+                _ => self.send(server, hosts.iter().zip(frames.iter().cycle())),
             };
             is_over.store(true, Relaxed);
             loads.into_iter().try_for_each(|load| load.join().expect("a generator does not panic"))?;
@@ -165,15 +171,16 @@ impl Burst {
     fn send<'a>(
         self,
         server: SocketAddr,
-        frames: impl Iterator<Item = &'a Vec<u8>>,
+        frames: impl Iterator<Item = (&'a Option<Host>, &'a Vec<u8>)>,
     ) -> Result<(Vec<i32>, Duration), Failure> {
-        let mut settings = Settings::default();
-        settings.tls_enable = self == Self::Handshakes;
-        let tls = &client_tls(&settings)?.map(TlsConnector::from);
+        let tls = (self == Self::Handshakes).then(|| Tls::new(&Config::default())).transpose()?;
+        let tls = &tls.map(|tls| TlsConnector::from(tls.0));
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
             let mut senders = Vec::new();
-            for frame in frames {
-                senders.push((TcpStream::connect(server).await?, frame));
+            for (host, frame) in frames {
+                let socket = dial(host.as_ref(), server)?;
+                socket.set_nonblocking(true)?;
+                senders.push((TcpStream::from_std(socket)?, frame));
             }
             let start = Instant::now();
             let calls = senders.iter_mut().map(|(socket, frame)| {

@@ -4,32 +4,31 @@ use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
 
-use super::Failure;
-use super::host::{Host, dial};
+use super::host::Host;
+use super::stream::{REPLY_TIMEOUT, Stream};
+use super::{Failure, Tls};
 use crate::wire::code::response;
 use crate::wire::{Head, Header, HeaderForm, frame};
 
-/// The slowest server measured takes many seconds over a burst of large registrations.
-const REPLY_TIMEOUT: Duration = Duration::from_secs(120);
-
-pub struct BlockingConnection(TcpStream);
+pub struct BlockingConnection(Stream<TcpStream>);
 
 impl From<TcpStream> for BlockingConnection {
     fn from(stream: TcpStream) -> Self {
-        Self(stream)
+        Self(Stream::plain(stream))
     }
 }
 
 impl BlockingConnection {
     pub fn open(server: SocketAddr) -> Result<Self, Failure> {
-        Self::open_from(None, server)
+        Self::open_from(None, server, None)
     }
 
-    pub(super) fn open_from(host: Option<&Host>, server: SocketAddr) -> Result<Self, Failure> {
-        let stream = dial(host, server).map_err(|error| format!("cannot connect to {server}: {error}"))?;
-        stream.set_read_timeout(Some(REPLY_TIMEOUT))?;
-        stream.set_write_timeout(Some(REPLY_TIMEOUT))?;
-        Ok(Self(stream))
+    pub(super) fn open_from(
+        host: Option<&Host>,
+        server: SocketAddr,
+        tls: Option<&Tls>,
+    ) -> Result<Self, Failure> {
+        Stream::open(host, server, tls).map(Self)
     }
 
     pub fn frame(head: Head, body: &[u8]) -> Vec<u8> {
@@ -55,20 +54,21 @@ impl BlockingConnection {
 
     /// After a failure the connection is of no further use.
     pub(super) fn call_within(&mut self, request: &[u8], time: Duration) -> Result<(), Failure> {
-        self.0.set_read_timeout(Some(time))?;
+        self.0.socket.set_read_timeout(Some(time))?;
         self.call(request)?;
-        Ok(self.0.set_read_timeout(Some(REPLY_TIMEOUT))?)
+        Ok(self.0.socket.set_read_timeout(Some(REPLY_TIMEOUT))?)
     }
 
     pub(super) fn send(&mut self, frame: &[u8]) -> Result<(), Failure> {
-        Ok(self.0.write_all(frame)?)
+        self.0.write_all(frame)?;
+        Ok(self.0.flush()?)
     }
 
     pub(super) fn receive(&mut self) -> Result<Vec<u8>, Failure> {
         let mut frame = vec![0; 4];
         self.0.read_exact(&mut frame).map_err(|error| format!("the server did not answer: {error}"))?;
         let size = frame::announced_size(&frame, usize::MAX)?.unwrap_or_default();
-        (&self.0).take(size as u64 - 4).read_to_end(&mut frame)?;
+        (&mut self.0).take(size as u64 - 4).read_to_end(&mut frame)?;
         Ok(frame)
     }
 

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::host::{Host, POLL_INTERVAL, POLL_TIMEOUT};
 use super::requests::BrokerRequests;
-use super::{BlockingConnection, Failure, Workload};
+use super::{BlockingConnection, Failure, Tls, Workload};
 use crate::net::remoting::Credentials;
 use crate::wire::body::{ClusterInfo, MASTER_ID};
 use crate::wire::code::request;
@@ -27,6 +27,7 @@ pub struct Fleet {
     pub workload: Workload,
     pub server: SocketAddr,
     pub(super) requests: BrokerRequests,
+    tls: Option<Tls>,
     /// By group.
     pub topics: Vec<Vec<u32>>,
     /// By group. It rises with each change to the group's topics.
@@ -51,13 +52,16 @@ struct RunningBroker {
     /// `None` after a time-out, until its next call.
     connection: Option<BlockingConnection>,
     polls: bool,
+    tls: Option<Tls>,
 }
 
 impl RunningBroker {
     fn connection(&mut self, server: SocketAddr) -> Result<&mut BlockingConnection, Failure> {
         Ok(match &mut self.connection {
             Some(connection) => connection,
-            closed => closed.insert(BlockingConnection::open_from(self.host.as_ref(), server)?),
+            closed => {
+                closed.insert(BlockingConnection::open_from(self.host.as_ref(), server, self.tls.as_ref())?)
+            }
         })
     }
 }
@@ -66,11 +70,16 @@ impl Fleet {
     /// No broker is registered yet.
     #[cfg(feature = "internals")]
     pub fn new(workload: Workload, server: SocketAddr) -> Self {
-        Self::signing(workload, server, None)
+        Self::secured(workload, server, None, None)
     }
 
-    pub(crate) fn signing(workload: Workload, server: SocketAddr, credentials: Option<Credentials>) -> Self {
-        let requests = BrokerRequests { credentials };
+    pub(crate) fn secured(
+        workload: Workload,
+        server: SocketAddr,
+        credentials: Option<Credentials>,
+        tls: Option<Tls>,
+    ) -> Self {
+        let requests = BrokerRequests { credentials, workload };
         let pair = |group| [MASTER_ID, SLAVE_ID].map(|id| Broker { group, id, running: Mutex::default() });
         let brokers: Arc<[_]> = (0..workload.groups).map(pair).collect();
         let (beating, heartbeats) = (Arc::downgrade(&brokers), requests.clone());
@@ -81,6 +90,7 @@ impl Fleet {
             workload,
             server,
             requests,
+            tls,
             topics,
             revisions,
             brokers,
@@ -91,7 +101,8 @@ impl Fleet {
 
     /// The broker names that the server has now.
     pub fn names_on_server(&self) -> Result<Vec<String>, Failure> {
-        let body = BlockingConnection::open(self.server)?.call(&BrokerRequests::poll())?.unwrap_or_default();
+        let mut connection = BlockingConnection::open_from(None, self.server, self.tls.as_ref())?;
+        let body = connection.call(&BrokerRequests::poll())?.unwrap_or_default();
         Ok(json::parse::<ClusterInfo>(&body)?.broker_addr_table.into_keys().collect())
     }
 
@@ -174,6 +185,7 @@ impl Fleet {
             host: self.is_lifelike.then(|| Host::start(group, id, self.server)).flatten(),
             connection: None,
             polls: self.is_lifelike,
+            tls: self.tls.clone(),
         });
         broker.connection(self.server)?.call(frame).map(drop)
     }

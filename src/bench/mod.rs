@@ -4,19 +4,23 @@
 //! counts a reply only once it has found it to be that topic's route.
 
 mod burst;
+mod client;
 mod connection;
 mod fleet;
 mod generator;
 mod host;
 mod polling;
 mod requests;
+mod stream;
 mod verifier;
 mod workload;
 
 pub use burst::{Burst, BurstOutcome};
+pub use client::Habits;
 pub use connection::BlockingConnection;
 pub use fleet::Fleet;
 pub use generator::{Generator, Pace, Tally};
+pub use stream::Tls;
 pub use verifier::RouteVerifier;
 pub use workload::Workload;
 

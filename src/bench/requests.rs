@@ -6,6 +6,7 @@ use super::{BlockingConnection, Workload};
 use crate::net::remoting::{Credentials, Request};
 use crate::wire::Head;
 use crate::wire::code::request;
+use crate::wire::lookup_fields::ZONE_NAME;
 use crate::wire::registration::{checksum, is_compressed};
 
 /// A broker's `registerBrokerTimeoutMills`.
@@ -16,6 +17,7 @@ pub const POLL_OPAQUE: i32 = 1;
 #[derive(Clone)]
 pub struct BrokerRequests {
     pub credentials: Option<Credentials>,
+    pub workload: Workload,
 }
 
 impl BrokerRequests {
@@ -25,6 +27,8 @@ impl BrokerRequests {
             .field("bodyCrc32", checksum(body))
             .field("compressed", is_compressed(body))
             .field("enableActingMaster", false);
+        let request =
+            self.workload.zone_of(group).iter().fold(request, |request, zone| request.field(ZONE_NAME, zone));
         self.frame(request.body(body.to_vec()), group, id)
     }
 

@@ -33,6 +33,26 @@ fn the_verifier_takes_the_route_in_any_order_and_nothing_else() {
 }
 
 #[test]
+fn in_a_zone_the_verifier_takes_only_the_groups_of_that_zone() {
+    let workload = Workload { zones: 2, ..Workload::TYPICAL };
+    let mut route = route_of(workload, 0);
+    for (group, data) in route.broker_datas.iter_mut().enumerate() {
+        data.zone_name = workload.zone_of(group).map(Into::into);
+    }
+    let whole = JsonForm::Standard.encode(&route);
+    for group in [3, 1] {
+        route.broker_datas.remove(group);
+        route.queue_datas.remove(group);
+    }
+    let half = JsonForm::Standard.encode(&route);
+    let mut verifier = RouteVerifier::new(workload);
+    for (zone, verdicts) in [(None, [true, false]), (Some(0), [false, true]), (Some(1), [false, false])] {
+        verifier.zone = zone;
+        assert_eq!([&whole, &half].map(|body| verifier.is_route_of(0, body)), verdicts);
+    }
+}
+
+#[test]
 fn the_workloads_have_the_sizes_that_the_docs_give() {
     assert_eq!(Workload::topic_name(999_999).len(), 20);
     assert!((900..960).contains(&JsonForm::Standard.encode(&route_of(Workload::TYPICAL, 0)).len()));

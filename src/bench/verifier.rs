@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use twox_hash::XxHash3_64;
 
 use super::Workload;
-use super::workload::RESIZE_STEP;
+use super::workload::{RESIZE_STEP, ZONES};
 use crate::wire::body::Route;
 use crate::wire::json;
 use crate::wire::registration::QueueConfig;
@@ -31,11 +31,19 @@ pub struct RouteVerifier {
     pub allows_resized: bool,
     /// Groups that die and return, so a route may lack them or one of their members.
     pub flapping_groups: Vec<usize>,
+    /// Look-ups ask for this zone, so a route has only its groups.
+    pub zone: Option<usize>,
 }
 
 impl RouteVerifier {
     pub fn new(workload: Workload) -> Self {
-        Self { workload, shapes: HashMap::new(), allows_resized: false, flapping_groups: Vec::new() }
+        Self {
+            workload,
+            shapes: HashMap::new(),
+            allows_resized: false,
+            flapping_groups: Vec::new(),
+            zone: None,
+        }
     }
 
     pub fn topic_count(&self) -> usize {
@@ -45,7 +53,7 @@ impl RouteVerifier {
     pub fn is_route_of(&mut self, topic: usize, body: &[u8]) -> bool {
         let hash = XxHash3_64::oneshot(body);
         if !self.shapes.contains_key(&hash) {
-            let Some(shape) = shape_of(body) else { return false };
+            let Some(shape) = shape_of(body, &self.workload) else { return false };
             if self.shapes.len() == MAX_REMEMBERED {
                 self.shapes.clear();
             }
@@ -53,6 +61,9 @@ impl RouteVerifier {
         }
         let shape = &self.shapes[&hash];
         let mut expected = self.workload.groups_of(topic);
+        if let Some(zone) = self.zone {
+            expected.retain(|group| self.workload.zone_of(*group) == Some(ZONES[zone]));
+        }
         if !self.flapping_groups.is_empty() {
             expected.retain(|group| shape.groups.contains(group) || !self.flapping_groups.contains(group));
         }
@@ -64,7 +75,7 @@ impl RouteVerifier {
 }
 
 /// `None` unless the body is, in every field, a route on groups of the fleet.
-fn shape_of(body: &[u8]) -> Option<Shape> {
+fn shape_of(body: &[u8], workload: &Workload) -> Option<Shape> {
     let mut route: Route = json::parse(body).ok()?;
     let number = |name: &str| name.strip_prefix("bench-")?.parse::<usize>().ok();
     route.broker_datas.sort_by_key(|data| number(&data.broker_name));
@@ -78,6 +89,7 @@ fn shape_of(body: &[u8]) -> Option<Shape> {
     for (entry, shown) in route.queue_datas.iter().zip(&route.broker_datas) {
         let group = number(&entry.broker_name)?;
         let mut data = Workload::group(group);
+        data.zone_name = workload.zone_of(group).map(Into::into);
         let is_resized = entry.write_queue_nums != queues;
         let config = QueueConfig::read_write(queues + RESIZE_STEP * i32::from(is_resized));
         expected.queue_datas.push(config.on(&data.broker_name));

@@ -17,6 +17,8 @@ pub const RESIZE_STEP: i32 = 32;
 
 pub const TOPIC_PREFIX: &str = "bench-topic-";
 
+pub const ZONES: [&str; 2] = ["bench-zone-a", "bench-zone-b"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Spread {
     /// Each topic is on the four groups of one cluster.
@@ -33,14 +35,16 @@ pub struct Workload {
     pub groups: usize,
     pub topics: usize,
     pub spread: Spread,
+    /// The groups are dealt out to this many zones, at most two.
+    pub zones: usize,
 }
 
 impl Workload {
-    pub const TYPICAL: Self = Self { groups: 16, topics: 20_000, spread: Spread::Clustered };
-    pub const LARGE: Self = Self { groups: 100, topics: 1_000_000, spread: Spread::Clustered };
+    pub const TYPICAL: Self = Self { groups: 16, topics: 20_000, spread: Spread::Clustered, zones: 0 };
+    pub const LARGE: Self = Self { groups: 100, topics: 1_000_000, ..Self::TYPICAL };
     pub const SCATTERED: Self = Self { spread: Spread::Scattered, ..Self::LARGE };
-    pub const WIDE: Self = Self { groups: 300, topics: 10_000, spread: Spread::Everywhere };
-    pub const MANY: Self = Self { groups: 5000, topics: 10_000, spread: Spread::Clustered };
+    pub const WIDE: Self = Self { groups: 300, topics: 10_000, spread: Spread::Everywhere, zones: 0 };
+    pub const MANY: Self = Self { groups: 5000, topics: 10_000, ..Self::TYPICAL };
 
     pub fn topic_name(topic: usize) -> String {
         format!("{TOPIC_PREFIX}{topic:08}")
@@ -48,6 +52,10 @@ impl Workload {
 
     pub fn queues_of(topic: usize) -> i32 {
         [1, 4, 8, 16][fastrand::Rng::with_seed(!(topic as u64)).usize(..4)]
+    }
+
+    pub fn zone_of(&self, group: usize) -> Option<&'static str> {
+        Some(ZONES[group.checked_rem(self.zones)?])
     }
 
     /// In ascending order.

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::process::ExitCode;
+use std::thread;
 use std::time::Duration;
 
 use clap::builder::RangedU64ValueParser;
@@ -11,7 +12,9 @@ use serde::Serialize;
 
 use super::servers::{CallOptions, Outcome};
 use super::table::count;
-use crate::bench::{Burst, BurstOutcome, Fleet, Generator, Pace, RouteVerifier, Tally, Workload};
+use crate::bench::{
+    Burst, BurstOutcome, Fleet, Generator, Habits, Pace, RouteVerifier, Tally, Tls, Workload,
+};
 use crate::net::Role;
 use crate::server::Server;
 
@@ -35,6 +38,15 @@ pub(super) struct Arguments {
     /// Connections that send look-ups
     #[arg(long, default_value = "64", value_parser = within(1, 100_000))]
     connections: usize,
+    /// Threads that send look-ups, each with its share of the connections and of the rate
+    #[arg(long, default_value = "1", value_parser = within(1, 1024))]
+    threads: usize,
+    /// Brokers and clients speak TLS, by the -Dtls.client settings
+    #[arg(long)]
+    tls: bool,
+    /// Close a connection after this many look-ups, and open another
+    #[arg(long, value_name = "LOOKUPS", value_parser = within(1, 1_000_000_000))]
+    reconnect_after: Option<usize>,
     /// Closed loop: requests in flight on each connection [default: 1]
     #[arg(long, value_parser = within(1, 10_000))]
     depth: Option<usize>,
@@ -45,7 +57,9 @@ pub(super) struct Arguments {
     #[arg(long, default_value = "10", value_parser = clap::value_parser!(u64).range(1..=86_400))]
     seconds: u64,
     /// Overload the server instead, and time a small broker meanwhile
-    #[arg(long, conflicts_with_all = ["workload", "groups", "topics", "connections", "depth", "rate", "seconds"])]
+    #[arg(long, conflicts_with_all = [
+        "workload", "groups", "topics", "connections", "threads", "tls", "reconnect_after", "depth", "rate", "seconds",
+    ])]
     burst: Option<Burst>,
     /// Change the number of senders in the burst
     #[arg(long, requires = "burst", value_parser = within(1, 50_000))]
@@ -86,6 +100,9 @@ struct Summary {
     groups: usize,
     topics: usize,
     connections: usize,
+    threads: usize,
+    tls: bool,
+    reconnections: u64,
     depth: Option<usize>,
     rate: Option<u32>,
     seconds: f64,
@@ -107,6 +124,7 @@ struct Latency {
 
 pub(super) fn run(arguments: &Arguments) -> Outcome<ExitCode> {
     rlimit::increase_nofile_limit(u64::MAX)?;
+    let habits = arguments.habits()?;
     let (_own_server, address) = match &arguments.target {
         Some(target) => (None, resolve(target)?),
         None => {
@@ -118,7 +136,8 @@ pub(super) fn run(arguments: &Arguments) -> Outcome<ExitCode> {
             (Some(server), address)
         }
     };
-    let fleet = Fleet::signing(arguments.workload()?, address, arguments.options.credentials(Role::Broker)?);
+    let credentials = arguments.options.credentials(Role::Broker)?;
+    let fleet = Fleet::secured(arguments.workload()?, address, credentials, habits.tls.clone());
     check_for_brokers(arguments, &fleet)?;
     if let Some(burst) = arguments.burst {
         let outcome = burst.run(&fleet, arguments.senders.unwrap_or(burst.senders()))?;
@@ -127,8 +146,8 @@ pub(super) fn run(arguments: &Arguments) -> Outcome<ExitCode> {
         io::stdout().write_all(text.as_bytes())?;
         return Ok(ExitCode::from(u8::from(!burst.was_borne(&outcome))));
     }
-    let tally = measure(arguments, &fleet)?;
-    let summary = summarize(arguments, fleet.workload, &tally);
+    let tally = measure(arguments, &fleet, &habits)?;
+    let summary = summarize(arguments, fleet.workload, &habits, &tally);
     let text = if arguments.json { serde_json::to_string(&summary)? + "\n" } else { table(&summary) };
     io::stdout().write_all(text.as_bytes())?;
     Ok(if tally.wrong + tally.refused == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -159,6 +178,26 @@ impl Arguments {
         Ok(workload)
     }
 
+    fn habits(&self) -> Outcome<Habits> {
+        if self.threads > self.connections.min(self.rate.map_or(usize::MAX, |rate| rate as usize)) {
+            return Err(
+                "a thread would have nothing to send: --threads exceeds --connections or --rate".into()
+            );
+        }
+        if self.depth.zip(self.reconnect_after).is_some_and(|(depth, lookups)| depth > lookups) {
+            return Err("no connection would reach --depth, since it exceeds --reconnect-after".into());
+        }
+        let config = self.options.config()?;
+        let has_tls = self.burst.is_none() && (self.tls || config.settings().tls_enable);
+        let tls = has_tls.then(|| Tls::new(config)).transpose()?;
+        Ok(Habits { tls, lookups_per_connection: self.reconnect_after })
+    }
+
+    /// A thread's part of `total`. The parts add up to it.
+    fn share(&self, total: usize, thread: usize) -> usize {
+        (total + thread) / self.threads
+    }
+
     fn pace(&self) -> Pace {
         match (self.rate, self.depth) {
             (Some(per_second), _) => Pace::Open { per_second },
@@ -182,7 +221,7 @@ fn check_for_brokers(arguments: &Arguments, fleet: &Fleet) -> Outcome<()> {
 }
 
 /// On any way out the fleet's connections close, which removes its brokers too.
-fn measure(arguments: &Arguments, fleet: &Fleet) -> Outcome<Tally> {
+fn measure(arguments: &Arguments, fleet: &Fleet, habits: &Habits) -> Outcome<Tally> {
     let style = ProgressStyle::with_template("{msg:12} {wide_bar} {percent:>3}%")?;
     let bar = ProgressBar::new(fleet.workload.groups as u64).with_style(style).with_message("registering");
     bar.wrap_iter(0..fleet.workload.groups).try_for_each(|group| fleet.join(group))?;
@@ -192,18 +231,41 @@ fn measure(arguments: &Arguments, fleet: &Fleet) -> Outcome<Tally> {
     bar.set_length(duration.as_millis() as u64);
     bar.set_message("looking up");
     let has_churn = arguments.workload == Preset::Churn;
-    let mut generator =
-        Generator::connect(fleet.server, arguments.connections, RouteVerifier::new(fleet.workload))?;
-    generator.verifier.allows_resized = has_churn;
-    let mut load =
-        || generator.run(arguments.pace(), duration, |gone| bar.set_position(gone.as_millis() as u64));
+    let connect = |thread| {
+        let mut verifier = RouteVerifier::new(fleet.workload);
+        verifier.allows_resized = has_churn;
+        Generator::connect(
+            fleet.server,
+            arguments.share(arguments.connections, thread),
+            habits.clone(),
+            verifier,
+        )
+    };
+    let generators = (0..arguments.threads).map(connect).collect::<Outcome<Vec<_>>>()?;
+    let run = &|thread, mut generator: Generator| {
+        let pace = match arguments.pace() {
+            Pace::Open { per_second } => {
+                Pace::Open { per_second: arguments.share(per_second as usize, thread) as u32 }
+            }
+            closed => closed,
+        };
+        generator.run(pace, duration, |gone| bar.set_position(gone.as_millis() as u64))
+    };
+    let load = || {
+        thread::scope(|scope| {
+            let runs: Vec<_> =
+                (0..).zip(generators).map(|(thread, one)| scope.spawn(move || run(thread, one))).collect();
+            let tallies = runs.into_iter().map(|run| run.join().expect("a generator does not panic"));
+            tallies.reduce(|sum, tally| sum?.join(tally?)).expect("there is a thread")
+        })
+    };
     let tally = if has_churn { fleet.with_churn(load) } else { load() }?;
     bar.finish_and_clear();
     fleet.leave()?;
     Ok(tally)
 }
 
-fn summarize(arguments: &Arguments, workload: Workload, tally: &Tally) -> Summary {
+fn summarize(arguments: &Arguments, workload: Workload, habits: &Habits, tally: &Tally) -> Summary {
     let (depth, rate) = match arguments.pace() {
         Pace::Closed { depth } => (Some(depth), None),
         Pace::Open { per_second } => (None, Some(per_second)),
@@ -215,6 +277,9 @@ fn summarize(arguments: &Arguments, workload: Workload, tally: &Tally) -> Summar
         groups: workload.groups,
         topics: workload.topics,
         connections: arguments.connections,
+        threads: arguments.threads,
+        tls: habits.tls.is_some(),
+        reconnections: tally.reconnections,
         depth,
         rate,
         seconds,
@@ -228,7 +293,12 @@ fn summarize(arguments: &Arguments, workload: Workload, tally: &Tally) -> Summar
 
 fn table(summary: &Summary) -> String {
     let Summary { topics, seconds, correct, refused, wrong, correct_per_second, .. } = summary;
-    let (groups, connections) = (count(summary.groups, "group"), count(summary.connections, "connection"));
+    let (groups, threads) = (count(summary.groups, "group"), count(summary.threads, "thread"));
+    let mut connections =
+        count(summary.connections, if summary.tls { "TLS connection" } else { "connection" });
+    if summary.reconnections > 0 {
+        connections += &format!(" and {}", count(summary.reconnections, "reconnection"));
+    }
     let Latency { p50, p90, p99, p999, max } = summary.latency_micros;
     let pace = match summary.rate {
         Some(rate) => format!("{} a second", count(rate, "look-up")),
@@ -236,7 +306,7 @@ fn table(summary: &Summary) -> String {
     };
     format!(
         "fleet       {groups}, {topics} topics\n\
-         load        {connections}, {pace}, {seconds:.1} s\n\
+         load        {connections}, {threads}, {pace}, {seconds:.1} s\n\
          replies     {correct} correct, {refused} refused, {wrong} wrong\n\
          throughput  {correct_per_second} a second\n\
          latency     {:>10} {:>10} {:>10} {:>10} {:>10}\n\

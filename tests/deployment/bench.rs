@@ -35,6 +35,32 @@ fn an_open_loop_sends_its_rate_and_leaves_nothing_behind() {
 }
 
 #[test]
+fn threads_share_the_rate_and_reconnect_with_or_without_tls() {
+    let load = ["--threads=2", "--rate=41", "--reconnect-after=2", "--json", "-Dtls.config.file=/dev/null"];
+    for (tls, more) in [(false, &[][..]), (true, &["--tls", "-Dtls.server.mode=enforcing"])] {
+        let home = Home::new();
+        assert_eq!(bench(&home, &[&load, more].concat()), 0, "{}", home.read("stderr"));
+        // Three clients make 10 look-ups on 5 connections, and one makes 11 on 6.
+        assert_eq!(summary(&home)["correct"], 41);
+        assert_eq!(summary(&home)["reconnections"], 17);
+        assert_eq!(summary(&home)["tls"], tls);
+    }
+}
+
+#[test]
+fn a_load_that_cannot_be_made_is_refused_with_its_cause() {
+    for (flags, cause) in [
+        (&["--threads=5"][..], "--threads exceeds"),
+        (&["--depth=2", "--reconnect-after=1"], "exceeds --reconnect-after"),
+        (&["--tls", "-Dtls.server.mode=disabled", "-Dtls.config.file=/dev/null"], "cannot start TLS"),
+    ] {
+        let home = Home::new();
+        assert_ne!(bench(&home, flags), 0);
+        assert!(home.read("stderr").contains(cause), "{}", home.read("stderr"));
+    }
+}
+
+#[test]
 fn a_server_with_brokers_is_refused_unless_told_and_wrong_routes_are_not_counted() {
     let (home, server) = (Home::new(), TestServer::start(&[]));
     let target = server.address().to_string();
