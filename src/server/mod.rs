@@ -13,6 +13,8 @@ mod client_report;
 mod events;
 mod fair_share;
 mod files;
+#[cfg(feature = "internals")]
+pub mod fuzz;
 mod health;
 mod held_back;
 mod held_drains;

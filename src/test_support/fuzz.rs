@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
+use std::{env, fs, process};
 
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
@@ -16,8 +17,10 @@ pub use super::model::check as engine;
 use crate::config::{EngineKind, Settings};
 #[cfg(feature = "controller")]
 pub use crate::controller::fuzz as controller;
+use crate::kv::{Entry, KvStore, Ledger};
 use crate::net;
 use crate::routes::{Broker, Origin, Registry, RouteQuery};
+pub use crate::server::fuzz::{peers, watches};
 use crate::wire::body::Route;
 use crate::wire::registration::{BodyDigest, RegistrationBody};
 use crate::wire::{
@@ -42,6 +45,7 @@ pub fn frames(input: &[u8]) {
         let _ = Header::decode(&frame);
     }
     let rest = stream.strip_prefix(&rebuilt[..]).expect("the frames are the start of the stream");
+    let _ = Header::peek(rest);
     assert_eq!(frame::split(rest, LIMIT), whole.1.map_or(Ok(None), Err));
 }
 
@@ -131,6 +135,25 @@ pub fn registrations(input: &[u8]) {
     assert_eq!(routes[0], routes[1]);
 }
 
+/// A KV store that opens can take a peer's entries, and has the same values after a restart.
+///
+/// The input is three lines: the KV file, the file of its times, and a peer's page of entries.
+pub fn entries(input: &[u8]) {
+    let [table, times, page] = input.splitn(3, |&byte| byte == b'\n').collect::<Vec<_>>()[..] else { return };
+    let folder = env::temp_dir().join(format!("waypost-fuzz-{}", process::id()));
+    let path = folder.join("kvConfig.json");
+    fs::create_dir_all(&folder).unwrap();
+    fs::write(path.with_extension("times.json"), times).and_then(|()| fs::write(&path, table)).unwrap();
+    if let Ok(store) = KvStore::open(&path, usize::MAX) {
+        let theirs = json::parse::<Vec<Entry>>(page).unwrap_or_default();
+        store.adopt(theirs).expect("the entries are stored");
+        let reopened = KvStore::open(&path, usize::MAX).expect("its own files open");
+        assert_eq!(**reopened.table(), **store.table());
+        assert_eq!(store.adopt(store.page(0).0), Ok(Default::default()), "its own entries are news to it");
+    }
+    fs::remove_dir_all(folder).unwrap();
+}
+
 /// A client is trusted only if the CA of `tests/fixtures/tls` has signed what its certificate says.
 ///
 /// The input is a certificate in DER, and then another as the intermediate.
@@ -141,7 +164,7 @@ pub fn certificates(input: &[u8]) {
     // `renewed` is signed too, but only for servers, and `expired-v1` is signed but over.
     static GENUINE: LazyLock<[Vec<u8>; 4]> = LazyLock::new(|| {
         ["ca", "client", "client-v1", "server"].map(|name| {
-            pem::parse(std::fs::read(format!("{FIXTURES}/{name}.pem")).unwrap()).unwrap().into_contents()
+            pem::parse(fs::read(format!("{FIXTURES}/{name}.pem")).unwrap()).unwrap().into_contents()
         })
     });
     let in_2040 = UnixTime::since_unix_epoch(Duration::from_secs(70 * 365 * 24 * 3600));
@@ -171,12 +194,16 @@ mod tests {
             ("headers", super::headers),
             ("registrations", super::registrations),
             ("engine", super::engine),
+            ("peers", super::peers),
+            ("watches", super::watches),
+            ("entries", super::entries),
             ("certificates", super::certificates),
             #[cfg(feature = "controller")]
             ("controller", super::controller),
         ];
         for (target, check) in checks {
-            let seeds = fs::read_dir(format!("{}/fuzz/seeds/{target}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+            let seeds =
+                fs::read_dir(format!("{}/fuzz/corpus/{target}/seeds", env!("CARGO_MANIFEST_DIR"))).unwrap();
             let count = seeds.map(|seed| check(&fs::read(seed.unwrap().path()).unwrap())).count();
             assert!(count > 0, "{target} has no seeds");
         }

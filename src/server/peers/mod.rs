@@ -20,6 +20,8 @@ use tokio::time::{sleep, timeout};
 use tracing::warn;
 
 use self::link::{Link, Reply};
+#[cfg(feature = "internals")]
+pub use self::route_file::parse as parse_route_file;
 pub use self::route_file::{LastSave, RouteFile};
 use super::events::ServerEvent;
 use super::name_server::NameServer;

@@ -187,10 +187,13 @@ fn write(path: &Path, groups: &[GroupOffer], server: &NameServer) -> io::Result<
 
 /// `None` if there is no file.
 fn read(path: &Path) -> Result<Option<Content>, Failure> {
-    let bytes = match fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        bytes => bytes?,
-    };
+    match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        bytes => parse(&bytes?).map(Some),
+    }
+}
+
+pub fn parse(bytes: &[u8]) -> Result<Content, Failure> {
     let mut rest = bytes.strip_prefix(MAGIC).ok_or("it is damaged, or of another version")?;
     let mut take = || {
         let (length, crc32) = (rest.try_get_u32().ok()?, rest.try_get_u32().ok()?);
@@ -199,7 +202,7 @@ fn read(path: &Path) -> Result<Option<Content>, Failure> {
     let (groups, mut pages) = (serde_json::from_slice(take().ok_or("it is damaged")?)?, Vec::new());
     loop {
         match take().ok_or("it is damaged")? {
-            [] => return Ok(Some((groups, pages))),
+            [] => return Ok((groups, pages)),
             page => pages.push(PackedRoutes::decode(page)?),
         }
     }

@@ -55,8 +55,8 @@ mod tests {
     #[test]
     fn bodies_that_the_official_classes_wrote_take_the_fast_path() {
         for seed in [
-            &include_bytes!("../../../fuzz/seeds/registrations/official-4")[1..],
-            &include_bytes!("../../../fuzz/seeds/registrations/official-5")[1..],
+            &include_bytes!("../../../fuzz/corpus/registrations/seeds/official-4")[1..],
+            &include_bytes!("../../../fuzz/corpus/registrations/seeds/official-5")[1..],
         ] {
             let (topics, _) = extract_topics(seed).unwrap();
             assert!(topics.count() > 1);
