@@ -12,6 +12,7 @@ use crate::client::{self, Discovery, NameServers};
 use crate::controller::Export;
 use crate::net::remoting::Remoting;
 use crate::net::{client_tls, parse_list};
+use crate::util::quoted;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -118,8 +119,8 @@ impl Source {
         for _ in 0..self.controllers.len() {
             match Export::fetch(&self.remoting, &self.controllers[0], &self.clusters).await {
                 Ok(export) if export.groups.is_empty() => {
-                    let names = self.clusters.keys();
-                    return Err(format!("the Controller knows none of the groups {names:?}"));
+                    let names = quoted(self.clusters.keys());
+                    return Err(format!("the Controller knows none of the groups {names}"));
                 }
                 Ok(export) => return export.check().map(|()| export),
                 Err(error) => failures.push(error.to_string()),

@@ -12,9 +12,14 @@ pub(super) fn cell(text: &str) -> String {
     if text.is_empty() { NOTHING.to_owned() } else { text.escape_debug().to_string() }
 }
 
-/// As [`cell`], for a server's own words, whose quotes stay as they are.
+/// As [`cell`], for a server's own words, whose quotes and escapes stay as they are.
 pub(super) fn sentence(text: &str) -> String {
-    Vec::from_iter(text.split('"').map(|part| part.escape_debug().to_string())).join("\"")
+    let is_kept = |letter| matches!(letter, '"' | '\'' | '\\');
+    let escape = |part: &str| {
+        let words = part.trim_end_matches(is_kept);
+        format!("{}{}", words.escape_debug(), &part[words.len()..])
+    };
+    text.split_inclusive(is_kept).map(escape).collect()
 }
 
 /// As in `1 topic` and `2 topics`.

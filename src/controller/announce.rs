@@ -11,7 +11,7 @@ use super::rules::{
     BrokerAnswer, BrokerId, BrokerRole, Command, Decision, Election, Findings, Rejection, ReplicaGroup,
 };
 use super::{protocol, tasks};
-use crate::util::throttled;
+use crate::util::{listed, throttled};
 
 /// For a master that runs to step down, before its successor is told.
 const STEP_DOWN_TIME: Duration = Duration::from_secs(1);
@@ -47,16 +47,16 @@ pub fn decision(
                 )),
                 _ => throttled!(
                     INFO,
-                    "the brokers of {name:?} have shown the replicas {:?}",
-                    group.replicas.keys()
+                    "the brokers of {name:?} have shown the replicas {}",
+                    listed(group.replicas.keys())
                 ),
             }
         }
         (Command::AlterInSync { members, .. }, Ok(()), _) => {
-            throttled!(INFO, "the replicas of {name:?} that are in sync are now {members:?}");
+            throttled!(INFO, "the replicas of {name:?} that are in sync are now {}", listed(members));
         }
         (Command::Clean { ids, .. }, Ok(()), Some(_)) => {
-            throttled!(INFO, "{sender} cleaned {ids:?} of {name:?}")
+            throttled!(INFO, "{sender} cleaned the replicas {} of {name:?}", listed(ids))
         }
         (Command::Clean { .. }, Ok(()), None) => {
             throttled!(INFO, "{sender} cleaned the broker group {name:?}")

@@ -10,6 +10,7 @@ use tracing::info;
 
 use super::raft::format::{Member, NodeNumber, random_id};
 use super::raft::{Peers, Raft};
+use crate::util::{listed, quoted};
 
 /// Returns once this node has a log, its own or a leader's.
 pub async fn run(raft: &Raft, peers: &Peers) {
@@ -40,7 +41,7 @@ pub fn founders(peers: &Peers) -> Result<BTreeMap<NodeNumber, Member>, String> {
             _ if name == list.own_name => peers.store.id(),
             Some(report) if report.has_history => return Err(format!("{name} has a history")),
             Some(report) if report.list != list.names() => {
-                return Err(format!("{name} has the list {:?}", report.list));
+                return Err(format!("{name} has the list {}", quoted(&report.list)));
             }
             Some(report) => report.store,
             None if contact.refuses => return Err(contact.error.unwrap_or_default()),
@@ -53,7 +54,7 @@ pub fn founders(peers: &Peers) -> Result<BTreeMap<NodeNumber, Member>, String> {
         members.insert(store, Member { name, address, store });
     }
     if absent.len() * 2 >= list.addresses.len() {
-        return Err(format!("there is no majority without {absent:?}"));
+        return Err(format!("there is no majority without {}", listed(absent)));
     }
     Ok(members)
 }

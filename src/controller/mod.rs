@@ -144,6 +144,7 @@ async fn open(
         Port::new(Arc::clone(&node), tls, authorizer).serve(TcpListener::from_std(listener)?, address.port()),
     );
     tasks::spawn(status::log_elections_of_others(Arc::clone(&node)));
+    tasks::spawn(status::troubles::copy_the_leaders(Arc::clone(&node)));
     Ok((node, address))
 }
 

@@ -18,7 +18,8 @@ use super::leadership::Leadership;
 use super::raft::format::encode;
 use super::raft::{Peers, Proposal, RaftInbox, State};
 use super::rules::{
-    BrokerId, Command, Conditions, Decision, Election, Evidence, Rejection, ReplicaGroup, Unfit, Watch,
+    BrokerId, Command, Conditions, Decision, Election, Evidence, Rejection, ReplicaGroup, Trouble, Unfit,
+    Watch,
 };
 use super::shared_view::{self, Clusters, SharedView};
 use crate::config::LiveConfig;
@@ -54,6 +55,9 @@ pub struct Elections {
 /// Takes a line about each election that changed a group.
 pub type ElectionLog = Box<dyn Fn(String) + Send + Sync>;
 
+/// By broker name, each with the master's epoch in which it was found.
+pub type FoundTroubles = BTreeMap<String, (Trouble, i32)>;
+
 pub struct Node {
     pub config: Arc<LiveConfig>,
     pub peers: Arc<Peers>,
@@ -65,6 +69,8 @@ pub struct Node {
     pub inquiries: Arc<Inquiries>,
     /// On the leader, by broker name.
     pub watches: Mutex<BTreeMap<String, Watch>>,
+    /// On a follower: what the leader's watches have found.
+    pub leaders_troubles: Mutex<FoundTroubles>,
     /// One moment on both clocks.
     pub started: (SystemTime, Instant),
     /// Someone on another host has asked for the leader's address.

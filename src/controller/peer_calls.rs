@@ -3,11 +3,11 @@
 use openraft::async_runtime::WatchReceiver;
 use tokio::time::sleep;
 
-use super::Failure;
 use super::node::Node;
 use super::raft::Envelope;
 use super::raft::format::encode;
 use super::raft::message::{Call, NodeReport, ProbeAnswer};
+use super::{Failure, status};
 use crate::wire::json;
 
 /// Never returns.
@@ -32,6 +32,7 @@ pub async fn answer(node: &Node, envelope: &Envelope, body: &[u8]) -> Result<Vec
         }
         Call::Sightings(clusters) => encode(&node.view.own_sightings(&clusters)),
         Call::BrokerLost => encode(&node.view.news.notify_one()),
+        Call::Troubles { after } => encode(&status::troubles::page(node, after)),
         call => match node.leadership.tasks.failure() {
             Some(cause) => return Err(format!("this Controller has stopped: {cause}").into()),
             None => node.inbox.answer(envelope, call).await?,
@@ -54,6 +55,8 @@ pub fn report(node: &Node) -> ProbeAnswer {
         out_of_reach: members.keys().filter(|name| !node.peers.is_in_touch(name)).cloned().collect(),
         members,
         strangers: node.view.own_strangers(),
+        knows_troubles: leadership.is_leading() && status::troubles::any_found(node),
+        complaints: status::complaints(node),
         failure,
     };
     let last = leadership.raft.data_metrics().borrow_watched().last_log.map(Into::into);

@@ -39,6 +39,7 @@ pub async fn node(
         election_log,
         elections: Default::default(),
         watches: Default::default(),
+        leaders_troubles: Default::default(),
         has_remote_callers: Default::default(),
         turn: Default::default(),
     });

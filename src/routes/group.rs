@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::util::quoted;
 use crate::wire::body::{BrokerData, MASTER_ID};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,9 +42,9 @@ impl Group {
 
     /// A warning, if two clusters use this broker name.
     pub fn name_clash(&self) -> Option<String> {
-        let (name, clusters) = (self.name(), Vec::from_iter(&self.clusters));
-        (clusters.len() > 1).then(|| {
-            format!("the clusters {clusters:?} share the broker name {name:?}, so their routes are mixed")
+        (self.clusters.len() > 1).then(|| {
+            let (name, clusters) = (self.name(), quoted(&self.clusters));
+            format!("the clusters {clusters} share the broker name {name:?}, so their routes are mixed")
         })
     }
 

@@ -1,4 +1,4 @@
-//! What the routes do not show of brokers: groups that are gone, ids and addresses that two claim, and who
+//! What the routes do not show of brokers: groups and replicas that are gone, ids and addresses that two claim, and who
 //! was refused or accepted.
 //!
 //! Unlike an event, each entry lasts as long as its cause.
@@ -6,21 +6,24 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
 use crate::net::Peer;
-use crate::routes::{Cause, Claim, ConnectionId, Group, LeaseKey, Leases, View};
+use crate::routes::{Broker, Cause, Claim, ConnectionId, Group, LeaseKey, Leases, View};
 use crate::util::unix_millis;
 use crate::wire::Fields;
+use crate::wire::body::MASTER_ID;
 use crate::wire::state::GroupLoss;
 
 const MAX_ENTRIES: usize = 10_000;
 /// As many as `maxBrokers` can be.
 const MAX_HOSTS: usize = 65_535;
 const MAX_RIVALS: usize = 16;
+const MAX_LOST_REPLICAS: usize = 16;
 /// A group may be gone for good, and its warning has to end some time.
 const MILLIS_KEPT_AFTER_GOODBYE: u64 = 3_600_000;
 const MILLIS_KEPT_AFTER_FAULT: u64 = 24 * 3_600_000;
@@ -36,6 +39,8 @@ pub struct BrokerHistory {
     has_had_a_broker: AtomicBool,
     /// By broker name.
     losses: Mutex<BTreeMap<String, GroupLoss>>,
+    /// By broker name, the latest first.
+    lost_replicas: Mutex<BTreeMap<String, Vec<LostReplica>>>,
     /// By broker name and id.
     takeovers: Mutex<BTreeMap<(String, i64), BrokerIdContest>>,
     /// By broker name and address, until it is accepted.
@@ -44,6 +49,28 @@ pub struct BrokerHistory {
     hosts: Mutex<BTreeMap<IpAddr, Instant>>,
     /// By cluster and address.
     senders: Mutex<BTreeMap<LeaseKey, AddressContest>>,
+}
+
+/// A broker that has left its group without unregistering.
+#[derive(Clone)]
+pub struct LostReplica {
+    pub id: i64,
+    pub address: String,
+    pub cause: Cause,
+    unix_millis: u64,
+    /// The group as it was left, if anything was.
+    rest: Option<Arc<Group>>,
+}
+
+impl LostReplica {
+    /// A slave that becomes the master replaces nobody, and neither does a new master a slave.
+    fn is_replaced_by(&self, id: i64, address: &str) -> bool {
+        let is_new = !self.rest.as_ref().is_some_and(|rest| has_member(rest, address));
+        match id {
+            MASTER_ID => is_new && self.id == MASTER_ID,
+            _ => is_new || self.id == id,
+        }
+    }
 }
 
 /// The last two hosts that have registered an address. One change of host is a move.
@@ -74,7 +101,8 @@ impl RefusedBroker {
 impl fmt::Display for RefusedBroker {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Self { name, address, peer, cause } = self;
-        write!(out, "refused a registration of {address:?} of {name:?} from {peer}: {cause:?}")
+        let cause = cause.replace(char::is_control, " ");
+        write!(out, "refused a registration of {address:?} of {name:?} from {peer}: {cause}")
     }
 }
 
@@ -109,13 +137,46 @@ impl BrokerHistory {
         }
     }
 
-    pub fn note_join(&self, name: &str) {
-        self.has_had_a_broker.store(true, Relaxed);
-        self.note_return(name);
+    pub fn note_lost_replica(
+        &self,
+        name: &str,
+        id: i64,
+        address: String,
+        cause: Cause,
+        rest: Option<Arc<Group>>,
+    ) {
+        let mut groups = self.lost_replicas.lock();
+        let mut lost = groups.remove(name).unwrap_or_default();
+        lost.retain(|earlier| earlier.address != address);
+        lost.truncate(MAX_LOST_REPLICAS - 1);
+        lost.insert(0, LostReplica { id, address, cause, unix_millis: unix_millis(), rest });
+        insert_bounded(&mut groups, name.to_owned(), lost);
     }
 
-    pub fn note_return(&self, name: &str) {
+    pub fn lost_replicas(&self, group: &Group) -> Vec<LostReplica> {
+        let is_missed = |lost: &&LostReplica| {
+            unix_millis().saturating_sub(lost.unix_millis) < MILLIS_KEPT_AFTER_FAULT
+                && !has_member(group, &lost.address)
+        };
+        self.lost_replicas.lock().get(group.name()).into_iter().flatten().filter(is_missed).cloned().collect()
+    }
+
+    pub fn note_join(&self, Broker { name, id, address, .. }: &Broker) {
+        self.has_had_a_broker.store(true, Relaxed);
+        self.note_return(name, Some(*id), address);
+    }
+
+    /// A lent broker comes without an id, and makes up only for its own loss.
+    pub fn note_return(&self, name: &str, id: Option<i64>, address: &str) {
         self.losses.lock().remove(name);
+        let mut groups = self.lost_replicas.lock();
+        let Some(lost) = groups.get_mut(name) else { return };
+        let itself = lost.iter().position(|one| one.address == address);
+        let replaced = || lost.iter().position(|one| id.is_some_and(|id| one.is_replaced_by(id, address)));
+        itself.or_else(replaced).map(|index| lost.remove(index));
+        if lost.is_empty() {
+            groups.remove(name);
+        }
     }
 
     pub fn note_refusal(&self, refused: RefusedBroker) {
@@ -197,12 +258,10 @@ impl BrokerHistory {
         let mut warnings = BTreeMap::new();
         for (key @ (name, id), takeover) in self.takeovers.lock().iter().filter(|(_, last)| last.is_clash) {
             let Some(group) = routes.group(name) else { continue };
-            let members = &group.data.broker_addrs;
             let is_rival = |Claim { broker, .. }: &&Claim| {
-                !members.values().any(|member| *member == broker.address)
-                    && leases.get(&broker.cluster, &broker.address).is_some()
+                !has_member(&group, &broker.address) && leases.get(&broker.cluster, &broker.address).is_some()
             };
-            if members.get(id) == Some(&takeover.winner.broker.address)
+            if group.data.broker_addrs.get(id) == Some(&takeover.winner.broker.address)
                 && let Some(rival) = takeover.losers.iter().find(is_rival)
             {
                 warnings.entry(name.clone()).or_insert_with(|| clash_warning(key, [rival, &takeover.winner]));
@@ -217,6 +276,10 @@ impl BrokerHistory {
         };
         routes.groups().iter().map(AsRef::as_ref).filter_map(warning).collect()
     }
+}
+
+fn has_member(group: &Group, address: &str) -> bool {
+    group.data.broker_addrs.values().any(|member| member == address)
 }
 
 /// The newcomer's heartbeats keep the dead member in the routes.

@@ -24,6 +24,12 @@ const NAME_BYTES: usize = 127;
 const MISS_WINDOW: Duration = Duration::from_secs(600);
 const FORGET_AFTER: Duration = Duration::from_secs(3600);
 
+/// One in so many look-ups of a missing topic is charged to its caller. A prime, so that callers who take turns are all met.
+const SAMPLING_STEP: u64 = 17;
+const CALLERS_OF_TOPIC: usize = 4;
+/// The time constant of a caller's recent look-ups. It is short, so that a flood's problem ends soon after the flood.
+pub const FLOOD_WINDOW: Duration = Duration::from_secs(10);
+
 /// Of one connection, or of all the closed ones of an address.
 #[derive(Clone, Copy, Default)]
 pub struct ClientActivity {
@@ -46,8 +52,51 @@ pub struct MissedLookups {
     pub count: u64,
     /// The count, reduced over time and when other topics compete for this entry.
     pub weight: f64,
-    pub caller: IpAddr,
+    pub last_caller: IpAddr,
     pub at: Duration,
+    pub callers: [Option<Caller>; CALLERS_OF_TOPIC],
+}
+
+/// One address's look-ups of one missing topic, as estimated from the samples.
+#[derive(Clone, Copy)]
+pub struct Caller {
+    pub address: IpAddr,
+    pub count: u64,
+    pub recent: f32,
+}
+
+impl MissedLookups {
+    /// A new caller takes the place of the quietest.
+    #[cold]
+    fn sample(&mut self, address: IpAddr) {
+        let claim = |place: &Option<Caller>| match place {
+            Some(caller) if caller.address == address => f32::NEG_INFINITY,
+            Some(caller) => caller.recent,
+            None => -1.0,
+        };
+        let place =
+            self.callers.iter_mut().min_by(|a, b| claim(a).total_cmp(&claim(b))).expect("it has places");
+        let (count, recent) = place
+            .filter(|caller| caller.address == address)
+            .map_or((0, 0.0), |known| (known.count, known.recent));
+        *place =
+            Some(Caller { address, count: count + SAMPLING_STEP, recent: recent + SAMPLING_STEP as f32 });
+    }
+}
+
+/// The hosts that ask too much.
+#[derive(Clone, Default)]
+pub struct Excesses {
+    pub floods: Vec<Flood>,
+    pub slowed: Vec<IpAddr>,
+}
+
+/// One host asks for a topic that has no route, far more often than clients poll.
+#[derive(Clone)]
+pub struct Flood {
+    pub address: IpAddr,
+    pub topic: String,
+    pub per_second: usize,
 }
 
 /// A worker's answer when it is asked.
@@ -76,7 +125,11 @@ impl WorkerClientTable {
         let topic = &topic[..topic.floor_char_boundary(NAME_BYTES)];
         let set = &mut self.misses[self.hasher.hash_one(topic) as usize % SETS];
         if let Some(miss) = set.iter_mut().flatten().find(|miss| miss.topic == *topic) {
-            *miss = MissedLookups { count: miss.count + 1, weight: miss.weight + 1.0, caller, at, ..*miss };
+            (miss.count, miss.weight, miss.last_caller, miss.at) =
+                (miss.count + 1, miss.weight + 1.0, caller, at);
+            if miss.count.is_multiple_of(SAMPLING_STEP) {
+                miss.sample(caller);
+            }
             return;
         }
         let weight = |place: &Option<MissedLookups>| place.as_ref().map_or(0.0, |miss| miss.weight);
@@ -87,8 +140,9 @@ impl WorkerClientTable {
                     topic,
                     count: 1,
                     weight: 1.0,
-                    caller,
+                    last_caller: caller,
                     at,
+                    callers: Default::default(),
                 })
             }
         }
@@ -111,9 +165,12 @@ impl WorkerClientTable {
         self.closed.values_mut().for_each(|activity| activity.recent_lookups *= factor);
         self.closed.retain(|_, activity| activity.recent_lookups >= 0.5);
         let slower = factor.powf(RATE_WINDOW.div_duration_f64(MISS_WINDOW));
+        let faster = factor.powf(RATE_WINDOW.div_duration_f64(FLOOD_WINDOW)) as f32;
         for place in self.misses.as_flattened_mut() {
             place.take_if(|miss| now - miss.at > FORGET_AFTER);
-            place.iter_mut().for_each(|miss| miss.weight *= slower);
+            let Some(miss) = place else { continue };
+            miss.weight *= slower;
+            miss.callers.iter_mut().flatten().for_each(|caller| caller.recent *= faster);
         }
     }
 
@@ -138,6 +195,23 @@ mod tests {
         let first =
             clients.report(Vec::new()).misses.into_iter().max_by(|a, b| a.weight.total_cmp(&b.weight));
         assert_eq!(first.unwrap().topic, *"ordres");
+    }
+
+    #[test]
+    fn callers_who_take_turns_stand_out_from_a_fleet_that_polls_and_fade_when_they_stop() {
+        let (mut clients, busy) =
+            (WorkerClientTable::default(), [1, 2].map(|host| IpAddr::from([192, 0, 2, host])));
+        for number in 0..10_000u32 {
+            for caller in [busy[0], busy[1], number.to_be_bytes().into()] {
+                clients.note_miss("ordres", caller, Duration::ZERO);
+            }
+        }
+        let callers =
+            |clients: &WorkerClientTable| clients.report(Vec::new()).misses[0].callers.into_iter().flatten();
+        let heavy = Vec::from_iter(callers(&clients).filter(|caller| caller.count > 9000));
+        assert!(heavy.len() == 2 && heavy.iter().all(|caller| busy.contains(&caller.address)));
+        (0..60).for_each(|_| clients.fade(59.0 / 60.0, Duration::ZERO));
+        assert!(callers(&clients).all(|caller| caller.recent < 30.0));
     }
 
     #[test]

@@ -1,14 +1,16 @@
 //! Who asks for what, put together from the workers when someone wants to know.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use arrayvec::ArrayVec;
 use hashbrown::HashMap;
 
-use super::client_activity::{ClientActivity, MissedLookups, RATE_WINDOW, WorkerClientReport};
+use super::client_activity::{
+    ClientActivity, Excesses, FLOOD_WINDOW, Flood, MissedLookups, RATE_WINDOW, WorkerClientReport,
+};
 use super::mailbox::WorkerMessage;
 use super::name_server::NameServer;
 use crate::wire::clients::{AddressReport, ClientReport, MissingTopic, SoftwareReport};
@@ -18,6 +20,11 @@ const WORKER_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_ADDRESSES: usize = 1000;
 const MAX_SOFTWARE_OF_ADDRESS: usize = 8;
 const MAX_TOPICS: usize = 50;
+const MAX_EXCESSES: usize = 50;
+/// A client polls a topic twice a minute. A Java producer asks at each send to a topic that has no route.
+const FLOOD_PER_SECOND: usize = 20;
+/// Anyone may ask for the problems, and must not keep the workers busy by it. It outlasts a refresh of the page.
+const EXCESSES_KEPT: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 struct AddressSum {
@@ -79,14 +86,48 @@ pub fn connections_by_software(server: &NameServer) -> BTreeMap<(&'static str, S
     counts
 }
 
+/// It may block until the workers have answered.
+pub fn excesses(server: &NameServer) -> Excesses {
+    if server.excesses.lock().as_ref().is_none_or(|(at, _)| at.elapsed() > EXCESSES_KEPT) {
+        drop(ask_workers(server));
+    }
+    server.excesses.lock().clone().map(|(_, excesses)| excesses).unwrap_or_default()
+}
+
+/// Also notes the excesses, for the list of problems.
 fn ask_workers(server: &NameServer) -> Result<Vec<WorkerClientReport>, String> {
     let ((sender, answers), deadline) = (crossbeam_channel::unbounded(), Instant::now() + WORKER_TIMEOUT);
     server.workers.iter().for_each(|mailbox| mailbox.send(WorkerMessage::ReportClients(sender.clone())));
-    server
-        .workers
-        .iter()
-        .map(|_| answers.recv_deadline(deadline).or(Err("a worker is stuck".into())))
-        .collect()
+    let answer = |_| answers.recv_deadline(deadline).or(Err("a worker is stuck".to_owned()));
+    let workers: Result<Vec<_>, _> = server.workers.iter().map(answer).collect();
+    let excesses = find_excesses(server, workers.as_deref().unwrap_or_default());
+    *server.excesses.lock() = Some((Instant::now(), excesses));
+    workers
+}
+
+fn find_excesses(server: &NameServer, workers: &[WorkerClientReport]) -> Excesses {
+    let open = || workers.iter().flat_map(|worker| &worker.open);
+    let mut rates = HashMap::<(IpAddr, &str), f32>::new();
+    for miss in workers.iter().flat_map(|worker| &worker.misses) {
+        for caller in miss.callers.iter().flatten() {
+            *rates.entry((caller.address, &miss.topic)).or_default() +=
+                caller.recent / FLOOD_WINDOW.as_secs_f32();
+        }
+    }
+    let flood = |((address, topic), rate): ((IpAddr, &str), f32)| {
+        (rate as usize >= FLOOD_PER_SECOND && !server.routes.view().has_route(topic)).then(|| Flood {
+            address,
+            topic: topic.to_owned(),
+            per_second: rate as usize,
+        })
+    };
+    let mut floods = Vec::from_iter(rates.into_iter().filter_map(flood));
+    floods.sort_unstable_by_key(|flood| (Reverse(flood.per_second), flood.address));
+    floods.truncate(MAX_EXCESSES);
+    // The polls of thousands of clients behind one NAT are no flood.
+    floods.retain(|flood| flood.per_second >= open().filter(|one| one.address == flood.address).count());
+    let slowed = BTreeSet::from_iter(open().filter(|one| one.is_slowed).map(|one| one.address));
+    Excesses { floods, slowed: slowed.into_iter().take(MAX_EXCESSES).collect() }
 }
 
 fn missing_topics<'a>(
@@ -94,7 +135,11 @@ fn missing_topics<'a>(
     misses: impl Iterator<Item = &'a MissedLookups>,
 ) -> Vec<MissingTopic> {
     let mut sums = BTreeMap::<&str, MissedLookups>::new();
+    let mut counts = HashMap::<&str, BTreeMap<IpAddr, u64>>::new();
     for miss in misses {
+        for caller in miss.callers.iter().flatten() {
+            *counts.entry(&miss.topic).or_default().entry(caller.address).or_default() += caller.count;
+        }
         let add = |sum: &mut MissedLookups| {
             let latest = std::cmp::max_by_key(*sum, *miss, |miss| miss.at);
             *sum =
@@ -105,10 +150,10 @@ fn missing_topics<'a>(
     let routes = server.routes.view();
     let mut misses: Vec<_> = sums.into_values().filter(|miss| !routes.has_route(&miss.topic)).collect();
     misses.sort_by(|a, b| b.weight.total_cmp(&a.weight));
-    let describe = |MissedLookups { topic, count, caller, .. }| MissingTopic {
-        topic: topic.to_string(),
-        count,
-        last_caller: caller,
+    let describe = |MissedLookups { topic, count, last_caller, .. }| {
+        let callers = counts.get(topic.as_str()).into_iter().flatten();
+        let main_caller = callers.max_by_key(|&(_, count)| count).map(|(&address, _)| address);
+        MissingTopic { topic: topic.to_string(), count, last_caller, main_caller }
     };
     misses.into_iter().take(MAX_TOPICS).map(describe).collect()
 }

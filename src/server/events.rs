@@ -11,7 +11,7 @@ use super::broker_history::RefusedBroker;
 use crate::net::Peer;
 use crate::routes::{Broker, Cause, PermEdit, Turn};
 use crate::util::throttle::Throttle;
-use crate::util::unix_millis;
+use crate::util::{listed, unix_millis};
 
 const CAPACITY: usize = 500;
 const MAX_MESSAGE_BYTES: usize = 4096;
@@ -155,7 +155,7 @@ impl ServerEvent {
                 format!("a registration for {name:?} brought back the deleted topic {topic:?}")
             }
             Self::WarmStart { sources, millis, groups } => {
-                format!("copied the routes of {sources:?} in {millis} ms (broker groups: {groups})")
+                format!("copied the routes of {} in {millis} ms (broker groups: {groups})", listed(sources))
             }
             #[cfg(feature = "controller")]
             Self::Election(line) => line.clone(),
@@ -178,6 +178,8 @@ pub struct EventReport {
     unix_millis: u64,
     kind: &'static str,
     message: String,
+    /// A broker has left without unregistering.
+    is_fault: bool,
 }
 
 #[derive(Default)]
@@ -211,6 +213,7 @@ impl EventLog {
         let report = |(unix_millis, event): (u64, ServerEvent)| EventReport {
             unix_millis,
             kind: event.kind().0,
+            is_fault: matches!(event, ServerEvent::Left { cause, .. } if cause != Cause::Unregistered),
             message: event.message(true),
         };
         let ring = self.ring.lock().clone();

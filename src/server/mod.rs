@@ -10,6 +10,7 @@ mod broker_history;
 mod budget;
 mod client_activity;
 mod client_report;
+pub(crate) mod diagnosis;
 mod events;
 mod fair_share;
 mod files;

@@ -7,11 +7,13 @@ use std::time::Instant;
 
 use crossbeam_channel::Sender;
 use futures_util::FutureExt;
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::broker_history::BrokerHistory;
 use super::budget::{MemoryBudget, Seats};
+use super::client_activity::Excesses;
 use super::events::EventLog;
 use super::files::FollowedFiles;
 use super::held_back::HeldBackTimes;
@@ -54,6 +56,8 @@ pub struct NameServer {
     pub metrics: Metrics,
     pub events: Arc<EventLog>,
     pub history: BrokerHistory,
+    /// As of the last time that the workers were asked.
+    pub excesses: Mutex<Option<(Instant, Excesses)>>,
     #[cfg(feature = "controller")]
     pub controller: Option<Arc<crate::controller::Monitor>>,
 

@@ -1,17 +1,21 @@
 //! The one list of what is wrong. The status page, the API, the metrics and the commands all read it.
 //!
-//! To add a problem, give it a [`Kind`], a line in [`problems`], and a row in `docs/operations.md`.
+//! To add a problem, give it a [`Kind`], a line in [`problems`], a row in `docs/operations.md`,
+//! and an anchor in `docs/runbooks.md`.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
+use super::broker_history::LostReplica;
+use super::client_activity::{Excesses, Flood};
 use super::events::abridged;
-use super::health;
 use super::name_server::NameServer;
 use super::peer_state::{PeerReport, shaping_settings};
+use super::{client_report, health};
 use crate::config::Settings;
 use crate::routes::Lease;
+use crate::wire::body::MASTER_ID;
 use crate::wire::state::{Condition, Problem};
 
 /// Tools match a kind's name, so it never changes.
@@ -39,6 +43,7 @@ kinds! {
     GROUP_LOST = "group_lost", "Start its brokers again, or check their network.";
     GROUP_STOPPED = "group_stopped", "Start its brokers again. If it is retired, this ends after an hour.";
     GROUP_WITHOUT_MASTER = "group_without_master", "Start its master again: the group takes no messages.";
+    REPLICA_LOST = "replica_lost", "Start that broker again, or another in its place. If it is retired, this ends after a day.";
     BROKER_SILENT = "broker_silent", "Check that broker's host and process. If all are silent, check this server's network.";
     BROKER_DISCONNECTED = "broker_disconnected", "Wait for its next registration. If this lasts, check its namesrvAddr and its network.";
     BROKER_UNREACHABLE = "broker_unreachable", "Check its brokerIP1 and listenPort, and let this server through its firewall.";
@@ -49,6 +54,8 @@ kinds! {
     KV_DIFFERS = "kv_differs", "Set or delete that key once more, on any of the servers.";
     BAD_ORDER_CONFIG = "bad_order_config", "Set it again with `waypost kv put`, as 'broker-a:4;broker-b:4', or delete it.";
     HEARTBEAT_LATE = "heartbeat_late", "Check that broker and its network, before its lease ends.";
+    CLIENT_FLOODING = "client_flooding", "Correct the topic's name in that host's program, or create the topic.";
+    CLIENT_SLOWED = "client_slowed", "Find what that host asks for with `waypost clients`. If it needs that rate, raise the limit.";
 }
 
 impl Kind {
@@ -62,7 +69,7 @@ impl Kind {
     }
 }
 
-/// Those of one kind stand together. The subject is a broker name, a peer, or empty for the server itself.
+/// Those of one kind stand together. The subject is a broker name, a peer, a client, or empty for the server itself.
 pub fn problems(server: &NameServer) -> Vec<Problem> {
     let mut problems = Vec::from_iter(match health::liveness(server) {
         Err(cause) => Some(UNHEALTHY.problem("", cause)),
@@ -100,11 +107,25 @@ fn add_those_of_name_server(server: &NameServer, problems: &mut Vec<Problem>) {
     }
     for (kind, is_fault) in [(GROUP_LOST, true), (GROUP_STOPPED, false)] {
         for (name, loss) in losses.iter().filter(|(_, loss)| loss.is_fault == is_fault) {
-            problems.push(kind.problem(name, format!("{name:?} has no broker left, since {loss}")));
+            problems.push(kind.problem(name, format!("{name:?} has been down since {loss}")));
         }
     }
     for name in groups.iter().filter(|group| !group.has_master()).map(|group| group.name()) {
         problems.push(GROUP_WITHOUT_MASTER.problem(name, format!("{name:?} has no master")));
+    }
+    for group in &groups {
+        // A master that nobody has replaced is the problem above.
+        for lost in server
+            .history
+            .lost_replicas(group)
+            .iter()
+            .filter(|lost| lost.id != MASTER_ID || group.has_master())
+        {
+            let (name, LostReplica { address, cause, .. }) = (group.name(), lost);
+            problems.push(
+                REPLICA_LOST.problem(name, format!("{name:?} has lost its broker {address:?}: {cause}")),
+            );
+        }
     }
     let (first, shared) = (problems.len(), server.history.shared_addresses());
     let peers = server.peers.reports();
@@ -123,6 +144,34 @@ fn add_those_of_name_server(server: &NameServer, problems: &mut Vec<Problem>) {
         }
     }
     problems[first..].sort_by(|one, other| one.kind.cmp(&other.kind));
+    problems.extend(problems_with_clients(client_report::excesses(server), &settings));
+}
+
+fn problems_with_clients(Excesses { floods, slowed }: Excesses, settings: &Settings) -> Vec<Problem> {
+    let floods = floods.into_iter().map(|Flood { address, topic, per_second }| {
+        let fault =
+            format!("asks about {per_second} times a second for the topic {topic:?}, which has no route");
+        (CLIENT_FLOODING, address, fault)
+    });
+    let slowed = slowed.into_iter().filter_map(|address| {
+        let limit = settings.max_lookups_per_second_per_address?;
+        Some((
+            CLIENT_SLOWED,
+            address,
+            format!("is being slowed to {limit} look-ups a second (maxLookupsPerSecondPerAddress)"),
+        ))
+    });
+    let problem = |(kind, address, fault): (Kind, IpAddr, String)| {
+        kind.problem(&address.to_string(), format!("{address} {fault}"))
+    };
+    floods.chain(slowed).map(problem).collect()
+}
+
+/// Only an admin is told who the clients are.
+pub fn conceal_client(problem: &mut Problem) {
+    if [CLIENT_FLOODING.name, CLIENT_SLOWED.name].contains(&&*problem.kind) {
+        problem.message = problem.message.replacen(&std::mem::take(&mut problem.subject), "a client", 1);
+    }
 }
 
 fn problems_with_peer(peer: &str, report: &PeerReport, settings: &Settings) -> Vec<Problem> {
@@ -215,7 +264,7 @@ mod tests {
     #[test]
     fn the_manual_lists_every_kind() {
         for kind in super::KINDS {
-            let row = format!("\n| `{}` |", kind.name);
+            let row = format!("\n| [`{0}`](runbooks.md#{0}) |", kind.name);
             assert!(
                 include_str!("../../docs/operations.md").contains(&row),
                 "docs/operations.md lacks {row}"

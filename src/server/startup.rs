@@ -100,6 +100,7 @@ fn start(config: Config) -> Result<Server, Box<dyn Error>> {
         metrics: Metrics::new(worker_count, REQUESTS.rows.len()),
         events,
         history: Default::default(),
+        excesses: Default::default(),
         #[cfg(feature = "controller")]
         controller: controller.as_ref().map(|controller| Arc::clone(&controller.monitor)),
         workers,

@@ -19,6 +19,20 @@ pub(crate) fn typed_text(bytes: &[u8]) -> String {
     encoding_rs::UTF_8.decode(bytes).0.replace('\u{feff}', "")
 }
 
+/// As in `a, b and c`.
+pub(crate) fn listed(items: impl IntoIterator<Item: ToString>) -> String {
+    match Vec::from_iter(items.into_iter().map(|item| item.to_string())).split_last() {
+        None => "none".to_owned(),
+        Some((only, [])) => only.clone(),
+        Some((last, others)) => format!("{} and {last}", others.join(", ")),
+    }
+}
+
+/// As [`listed`], for names that a peer may have chosen.
+pub(crate) fn quoted(names: impl IntoIterator<Item: AsRef<str>>) -> String {
+    listed(names.into_iter().map(|name| format!("{:?}", name.as_ref())))
+}
+
 /// The names that a mistyped one may have meant, the likeliest first: those at most one edit in four letters away.
 pub(crate) fn nearest<'a>(typed: &str, known: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     let (typed, most) = (typed.to_lowercase(), (typed.len() / 4).max(1));

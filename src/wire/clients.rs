@@ -46,6 +46,8 @@ pub struct MissingTopic {
     /// It may fall short while many other names are asked for in vain.
     pub count: u64,
     pub last_caller: IpAddr,
+    /// Who has asked most often, by a sample. `None` while there are too few look-ups to tell.
+    pub main_caller: Option<IpAddr>,
 }
 
 /// The requests of one code from one address that lacked credentials.

@@ -25,9 +25,7 @@ fn a_master_that_answers_outlives_its_connection() {
     let cluster = Cluster::start(1, &[]);
     let [mut master, _slave] = cluster.found_pair();
     master.heartbeats.clear();
-    eventually("it is asked", || {
-        cluster.warnings(0).contains("the master runs, but no Controller gets its heartbeats")
-    });
+    eventually("it is asked", || cluster.warnings(0).contains("runs, but no Controller gets its heartbeats"));
     assert_eq!(cluster.master(), (1, 1));
     drop(master);
     eventually("the slave is elected", || cluster.master() == (2, 2));
@@ -113,6 +111,22 @@ fn elections_are_held_and_released_on_a_running_node() {
     eventually("the cause shows", || {
         http_get(&cluster, "/api/v1/changes").contains("since its process is gone")
     });
+}
+
+#[test]
+fn followers_report_the_dead_masters_that_only_the_leaders_scan_finds() {
+    let cluster = Cluster::start(3, &[("electMasterMaxRetryCount", "0")]);
+    let [master, _slave] = cluster.found_pair();
+    let all_have = |names: serde_json::Value| {
+        let masterless = |node| cluster.connect(node).call(status()).json()["groupsWithoutMaster"].take();
+        eventually("all agree", || (0..3).all(|node| masterless(node) == names));
+    };
+    drop(master);
+    all_have(serde_json::json!([NAME]));
+    assert_eq!(cluster.master(), (1, 1));
+    assert!((0..3).all(|node| cluster.warnings(node).contains("has no live master")));
+    cluster.call(update_config("electMasterMaxRetryCount=3")).assert_success();
+    all_have(serde_json::json!([]));
 }
 
 #[test]

@@ -41,7 +41,7 @@ fn a_drain_goes_to_every_server_and_a_mistyped_one_to_none() {
     );
     pair.expect("undrain broker-b", 1, &["failed: it has no topics"]);
     pair.expect("drain broker-a", 0, &["drained 2 topics", "until undrain", "until it next changes"]);
-    pair.expect("route orders", 0, &[r#"no queue is writable: "broker-a" is drained or read-only"#]);
+    pair.expect("route orders", 0, &[r#"nobody can send to it: "broker-a" is drained or read-only"#]);
     pair.expect("clusters", 0, &["drained"]);
     pair.expect("diff", 1, &[r#"drain "broker-a""#, "held", "wiped"]);
     pair.expect("undrain broker-a --json", 0, &[r#""result":"gave 2 topics"#]);
@@ -103,7 +103,7 @@ fn a_change_that_gets_no_answer_has_an_unknown_outcome() {
 #[test]
 fn route_says_what_the_servers_know_of_a_topic_that_has_none() {
     let mut pair = Pair::new();
-    pair.expect("route ordres", 1, &[r#"did you mean one of ["orders"]?"#]);
+    pair.expect("route ordres", 1, &[r#"did you mean "orders"?"#]);
     pair.expect("route payments", 1, &["create it with mqadmin updateTopic"]);
     pair.expect("delete-topic payments", 1, &["it has no topic"]);
     pair.expect("delete-topic broker-a", 0, &["deleted"]);

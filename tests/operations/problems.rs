@@ -1,11 +1,12 @@
 //! One list of problems feeds the API, the metrics and `waypost status`.
 
+use regex_lite::Regex;
 use serde_json::json;
 
 use crate::common::{Broker, Request, TestServer, connect_from, eventually};
 use crate::peers;
 use crate::process::{Home, WAYPOST, run};
-use crate::web::{HTTP, api, metric};
+use crate::web::{HTTP, api, get, metric};
 
 const READY: (&str, &str) = ("waitSecondsForService", "0");
 
@@ -61,6 +62,7 @@ fn status_needs_no_http_and_never_calls_a_server_well_that_it_could_not_ask() {
     let (server, (_socket, dead)) = (TestServer::start(&[READY]), peers::dead());
     let (code, text) = status(&server.address().to_string());
     assert!(code == 1 && text.contains("no_brokers: no broker is registered"), "{text}");
+    assert!(text.contains("runbooks.md#no_brokers"), "{text}");
     let _a = server.join(&Broker::master("a", ["t"]));
     assert_eq!(status(&format!("{};{dead}", server.address())).0, 2);
 }
@@ -91,5 +93,24 @@ fn only_an_admin_is_told_the_address_of_an_admin() {
         let [full, told] =
             [&mut admin, &mut stranger].map(|client| client.call(question.clone()).json().to_string());
         assert!(full.contains("127.0.0.7") && told.contains(words) && !told.contains("127.0.0.7"), "{told}");
+    }
+}
+
+#[test]
+fn every_kind_has_its_place_in_the_runbooks_that_the_server_serves_and_no_link_there_is_dead() {
+    let server = TestServer::start(&[HTTP]);
+    let (page, metrics) = (get(&server, "/runbooks").1, get(&server, "/metrics").1);
+    // A Controller's kinds are in the metrics only while they last.
+    let controller = include_str!("../../src/controller/status/warnings.rs");
+    for (pattern, text) in [
+        (r#"waypost_problems\{kind="(\w+)""#, &*metrics),
+        (r#""(controller_\w+)""#, controller),
+        (r##"<a href="#?([^"]{2,})""##, &page),
+    ] {
+        let pattern = Regex::new(pattern).unwrap();
+        assert!(pattern.is_match(text), "{pattern}");
+        for anchor in pattern.captures_iter(text).map(|found| format!(r#"id="{}""#, &found[1])) {
+            assert!(page.contains(&anchor), "docs/runbooks.md lacks {anchor}");
+        }
     }
 }

@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use crate::common::{Broker, Request, TestServer, eventually};
+use crate::process::{Home, WAYPOST, run};
 use crate::web::{HTTP, api, get, metric};
 
 #[test]
@@ -70,11 +71,11 @@ fn a_broker_name_in_two_clusters_is_a_warning_while_it_lasts() {
         (TestServer::start(&[HTTP, ("waitSecondsForService", "0")]), Broker::master("a", ["t"]));
     let (_first, mut second) = (server.join(&a), server.connect());
     second.call(a.slave(1).registration().field("clusterName", "other"));
-    let warning = r#"the clusters ["main", "other"] share the broker name "a", so their routes are mixed"#;
+    let warning = r#"the clusters "main" and "other" share the broker name "a", so their routes are mixed"#;
     assert_eq!(api(&server, "status")["warnings"], json!([warning]));
     assert_eq!(metric(&server, "broker_name_clashes"), 1.0);
     eventually("it is noted", || api(&server, "changes")["changes"][0]["message"] == warning);
-    drop(second);
+    second.call(a.slave(1).request(104).field("clusterName", "other")).assert_success();
     eventually("it is over", || api(&server, "status")["warnings"] == json!([]));
 }
 
@@ -141,10 +142,12 @@ fn a_group_without_a_master_and_a_lost_one_are_warnings_until_they_are_back() {
     assert_eq!(metric(&server, "broker_groups_without_master"), 1.0);
     drop(slave);
     warns(json!([
-        r#""a" has no broker left, since its last broker "a-1.invalid:10911" left: its connection closed"#
+        r#""a" has been down since its last broker "a-1.invalid:10911" left: its connection closed"#
     ]));
     assert_eq!(metric(&server, "broker_groups_lost"), 1.0);
     let _back = server.join(&a);
+    warns(json!([r#""a" has lost its broker "a-1.invalid:10911": its connection closed"#]));
+    let _slave = server.join(&a.slave(1));
     warns(json!([]));
 }
 
@@ -155,4 +158,63 @@ fn a_server_that_takes_no_more_connections_warns() {
     assert_eq!(api(&server, "status")["warnings"], json!([]));
     let _last = server.join(&Broker::master("b", ["t"]));
     assert!(api(&server, "status")["warnings"][0].to_string().contains("maxConnections"));
+}
+
+#[test]
+fn a_crashed_replica_is_a_problem_until_it_is_replaced_and_a_stopped_one_is_none() {
+    let (server, a) =
+        (TestServer::start(&[HTTP, ("waitSecondsForService", "0")]), Broker::master("a", ["t"]));
+    let lost = || metric(&server, r#"problems{kind="replica_lost"}"#);
+    let (master, crashing, mut stopping) =
+        (server.join(&a), server.join(&a.slave(1)), server.join(&a.slave(2)));
+    let awaits_departure = |address: &str, is_fault: bool| {
+        let latest = || api(&server, "changes")["changes"][0].take();
+        eventually("it has left", || latest()["kind"] == "left" && latest().to_string().contains(address));
+        assert_eq!(latest()["isFault"], is_fault);
+    };
+    stopping.call(a.slave(2).request(104)).assert_success();
+    awaits_departure("a-2", false);
+    assert_eq!(lost(), 0.0);
+    drop(crashing);
+    awaits_departure("a-1", true);
+    assert_eq!(lost(), 1.0);
+    let successor = Broker { address: "successor.invalid:1".into(), ..a.slave(1) };
+    let mut connection = server.join(&successor);
+    assert_eq!(lost(), 0.0);
+
+    // A fail-over leaves the group one short, until the old master returns as a slave.
+    drop(master);
+    awaits_departure("a-0", true);
+    assert_eq!(api(&server, "status")["warnings"], json!([r#""a" has no master"#]));
+    connection.call(Broker { id: 0, ..successor }.registration()).assert_success();
+    assert_eq!(lost(), 1.0);
+    let _back = server.join(&Broker { address: "moved.invalid:1".into(), ..a.slave(1) });
+    assert_eq!(api(&server, "status")["problems"], json!([]));
+}
+
+#[test]
+fn the_api_says_of_a_topic_what_the_route_command_says() {
+    let server = TestServer::start(&[HTTP, ("waitSecondsForService", "0")]);
+    let (a, b) = (Broker::master("a", ["orders", "refunds"]), Broker::master("b", ["logs"]));
+    let says = |topic: &str, can_send: bool, words: &[&str]| {
+        let (home, diagnosis) = (Home::new(), api(&server, &format!("diagnosis?topic={topic}")));
+        run(home.command(WAYPOST).args(["route", topic, "-n", &server.address().to_string()]));
+        let (printed, notes) = (home.read("stderr"), diagnosis["notes"].as_array().unwrap());
+        assert_eq!((&diagnosis["canSend"], notes.len()), (&json!(can_send), words.len()), "{diagnosis}");
+        for (note, words) in notes.iter().map(|note| note["message"].as_str().unwrap()).zip(words) {
+            assert!(note.contains(words) && printed.contains(note), "{diagnosis}\n{printed}");
+        }
+        diagnosis
+    };
+    let (master, _slave, only) = (server.join(&a), server.join(&a.slave(1)), server.join(&b));
+    assert_eq!(says("orders", true, &[])["route"]["queueDatas"][0]["brokerName"], "a");
+    assert_eq!(says("ordres", false, &[r#"did you mean "orders"?"#])["nearNames"], json!(["orders"]));
+    server.connect().call(Request::new(216).field("topic", "refunds")).assert_success();
+    says("refunds", false, &[r#"deleted the topic "refunds""#]);
+
+    drop((master, only));
+    eventually("both are gone", || api(&server, "status")["problems"].as_array().unwrap().len() == 2);
+    says("orders", false, &[r#"nobody can send to it: "a" has no master"#]);
+    assert!(says("logs", false, &[r#""b" served it, until its last broker"#])["route"].is_null());
+    says("payments", false, &["create it with mqadmin", r#"on a group that is missing: "b""#]);
 }

@@ -6,7 +6,7 @@ use super::{on_each, one_line};
 use crate::cli::servers::{Outcome, Servers, UNKNOWN_OUTCOME};
 use crate::cli::table::count;
 use crate::net::remoting::Request;
-use crate::util::nearest;
+use crate::util::{nearest, quoted};
 use crate::wire::AS_REGISTERED_FIELD;
 use crate::wire::body::ClusterInfo;
 use crate::wire::code::request;
@@ -64,8 +64,8 @@ pub async fn delete_topic(topic: &str, servers: &Servers) -> Outcome<ExitCode> {
     on_each(servers, one_line, async |server| {
         let route = server.route(topic).await?.ok_or_else(|| format!("it has no topic {topic:?}"))?;
         server.change(Request::new(request::DELETE_TOPIC_IN_NAMESRV).field("topic", topic)).await?;
-        let groups = Vec::from_iter(route.queue_datas.iter().map(|data| &data.broker_name));
-        Ok(format!("deleted {topic:?}; it returns unless it is deleted on {groups:?} too"))
+        let groups = quoted(route.queue_datas.iter().map(|data| &data.broker_name));
+        Ok(format!("deleted {topic:?}; it returns unless it is deleted on {groups} too"))
     })
     .await
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::client::ServerDump;
+use crate::util::quoted;
 use crate::wire::body::{BrokerData, Route};
 use crate::wire::state::Drain;
 
@@ -97,7 +98,9 @@ impl fmt::Display for Value {
         match self {
             Self::Broker { data, clusters } => {
                 parts.push(format!("cluster {:?}", data.cluster));
-                parts.extend((*clusters != [&*data.cluster]).then(|| format!("listed in {clusters:?}")));
+                parts.extend(
+                    (*clusters != [&*data.cluster]).then(|| format!("listed in {}", quoted(clusters))),
+                );
                 parts.extend(data.zone_name.iter().map(|zone| format!("zone {zone:?}")));
                 parts.extend(data.enable_acting_master.then(|| "acting master enabled".to_owned()));
                 parts.extend(data.broker_addrs.iter().map(|(id, address)| format!("id {id} at {address:?}")));

@@ -3,6 +3,7 @@
 use super::Clusters;
 use crate::cli::servers::Answer;
 use crate::cli::table::{NOTHING, cell, count, local_time, sentence, table};
+use crate::util::listed;
 use crate::wire::body::{BrokerData, MASTER_ID, Route, perm};
 use crate::wire::clients::{ClientReport, MissingTopic, Unauthorized};
 use crate::wire::state::{Drain, DrainChange, Problem};
@@ -17,7 +18,8 @@ pub(super) fn problems(Answer { server, result, error }: &Answer<Vec<Problem>>) 
     let mut text = format!("{server}: {}\n", count(problems.len(), "problem"));
     for alike in problems.chunk_by(|one, next| one.advice == next.advice) {
         alike.iter().for_each(|one| text += &format!("  {}: {}\n", cell(&one.kind), sentence(&one.message)));
-        text += &format!("    {}\n", sentence(&alike[0].advice));
+        let Problem { kind, advice, .. } = &alike[0];
+        text += &format!("    {} See docs/runbooks.md#{}\n", sentence(advice), cell(kind));
     }
     text
 }
@@ -39,9 +41,8 @@ pub(super) fn route(route: &Route) -> String {
         text += &format!("ordered: {}\n", cell(conf));
     }
     for mapping in route.topic_queue_mapping_by_broker.values() {
-        let (name, ids, epoch) =
-            (cell(&mapping.bname), Vec::from_iter(mapping.curr_id_map.keys()), mapping.epoch);
-        text += &format!("static: {name} has the logical queues {ids:?} in epoch {epoch}\n");
+        let (name, ids, epoch) = (cell(&mapping.bname), listed(mapping.curr_id_map.keys()), mapping.epoch);
+        text += &format!("static: {name} has the logical queues {ids} in epoch {epoch}\n");
     }
     text
 }
@@ -98,9 +99,12 @@ pub(super) fn clients(Answer { server, result, error }: &Answer<ClientReport>) -
     let mut text = format!("{server}: {shown} of {all}\n");
     text += &table(["ADDRESS", "CONNECTIONS", "TLS", "WATCHES", "LOOK-UPS/S", "SOFTWARE"], rows);
     if !report.missing_topics.is_empty() {
-        let row = |one: &MissingTopic| [cell(&one.topic), one.count.to_string(), one.last_caller.to_string()];
+        let row = |one: &MissingTopic| {
+            let caller = one.main_caller.unwrap_or(one.last_caller);
+            [cell(&one.topic), one.count.to_string(), caller.to_string()]
+        };
         text += "\n";
-        text += &table(["ASKED FOR IN VAIN", "TIMES", "LAST BY"], report.missing_topics.iter().map(row));
+        text += &table(["ASKED FOR IN VAIN", "TIMES", "MOSTLY BY"], report.missing_topics.iter().map(row));
     }
     if !report.unauthorized.is_empty() {
         let row = |one: &Unauthorized| {

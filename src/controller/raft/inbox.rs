@@ -42,7 +42,7 @@ impl RaftInbox {
             return Err("the leader's log lacks entries that this node has committed, as after a restore from a backup".into());
         }
         Ok(match call {
-            Call::Probe | Call::Sightings(_) | Call::BrokerLost => {
+            Call::Probe | Call::Sightings(_) | Call::BrokerLost | Call::Troubles { .. } => {
                 return Err(Malformed("it is not for Raft").into());
             }
             Call::PreVote { ballot, last } => {

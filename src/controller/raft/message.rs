@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::format::{Ballot, GroupId, NodeNumber, Position, Record, SnapshotHeader, StoreId};
 
-/// The first three are for whatever runs under a name. The others are Raft's, and for one store.
+/// The first four are for whatever runs under a name. The others are Raft's, and for one store.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Call {
@@ -16,6 +16,10 @@ pub enum Call {
     Sightings(BTreeMap<String, String>),
     /// Tells the leader that the sender has lost a broker, or that a heartbeat is overdue.
     BrokerLost,
+    /// Asks the leader for the next few troubles that its scan has found, after those of this broker name.
+    Troubles {
+        after: Option<String>,
+    },
     PreVote {
         ballot: Ballot,
         last: Option<Position>,
@@ -74,6 +78,12 @@ pub struct NodeReport {
     /// The clusters of some brokers that it hears and that its state lacks, by broker name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub strangers: BTreeMap<String, String>,
+    /// It leads, and has an answer to [`Call::Troubles`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub knows_troubles: bool,
+    /// What only the leader can tell of other nodes, by their names.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub complaints: BTreeMap<String, String>,
     /// Why it has stopped, if it has.
     pub failure: Option<String>,
 }

@@ -25,7 +25,7 @@ fn require(holds: bool, flaw: &'static str) -> Checked {
 impl Call {
     pub(super) fn ballot(&self) -> Option<Ballot> {
         match self {
-            Self::Probe | Self::Sightings(_) | Self::BrokerLost => None,
+            Self::Probe | Self::Sightings(_) | Self::BrokerLost | Self::Troubles { .. } => None,
             Self::PreVote { ballot, .. }
             | Self::Vote { ballot, .. }
             | Self::Append { ballot, .. }
@@ -81,7 +81,7 @@ impl Call {
 
     fn positions(&self) -> Vec<Position> {
         match self {
-            Self::Probe | Self::Sightings(_) | Self::BrokerLost => Vec::new(),
+            Self::Probe | Self::Sightings(_) | Self::BrokerLost | Self::Troubles { .. } => Vec::new(),
             Self::PreVote { last, .. } | Self::Vote { last, .. } | Self::TransferLeader { last, .. } => {
                 Vec::from_iter(*last)
             }

@@ -1,6 +1,7 @@
 //! What a node can tell an operator: for the status page, the metrics, the log and `waypost controller`.
 
 mod monitor;
+pub(super) mod troubles;
 mod warnings;
 
 use std::collections::BTreeMap;
@@ -12,6 +13,7 @@ use tracing::info;
 
 pub use self::monitor::Monitor;
 pub(super) use self::monitor::log_elections_of_others;
+pub(super) use self::warnings::complaints;
 use super::node::{Elections, Node, Undecided};
 use super::raft::Contact;
 use super::rules::{BrokerId, Findings, ReplicaGroup, Trouble};
@@ -32,7 +34,7 @@ pub struct Status {
     /// On this node, or on the leader.
     pub elections_held: bool,
     pub nodes: Vec<NodeStatus>,
-    /// These three are by broker name. On the leader, the first includes groups whose master shows no sign of life.
+    /// These three are by broker name. The first includes groups whose master shows no sign of life.
     pub groups_without_master: Vec<String>,
     pub groups_with_set_of_one: Vec<String>,
     pub groups_behind_brokers: Vec<String>,
@@ -110,7 +112,7 @@ pub fn status(node: &Node) -> Status {
     contacts.entry(own_name.clone()).or_default().answer = Some(peer_calls::report(node));
     let leaders_report = leader.as_ref().and_then(|leader| contacts.get(leader)?.report());
     // Without a leader, the state may be an old one.
-    let troubles = if leader.is_some() { troubles(node) } else { Vec::new() };
+    let troubles = if leader.is_some() { troubles::all(node) } else { Vec::new() };
     let groups_with = |wanted: Trouble| {
         Vec::from_iter(
             troubles.iter().filter(|(_, trouble)| *trouble == wanted).map(|(name, _)| name.clone()),
@@ -137,22 +139,15 @@ pub fn status(node: &Node) -> Status {
     status
 }
 
-/// What the state shows, and on the leader, what its last scan found in that state.
-fn troubles(node: &Node) -> Vec<(String, Trouble)> {
-    let (state, watches) = (node.state.borrow(), node.watches.lock());
-    let trouble = |(name, group): (&String, &ReplicaGroup)| {
-        let found = watches.get(name).and_then(|watch| watch.trouble(group));
-        Some((name.clone(), found.or_else(|| group.trouble())?))
-    };
-    state.groups.iter().filter_map(trouble).collect()
-}
-
 fn nodes(node: &Node, contacts: &BTreeMap<String, Contact>, leader: Option<&str>) -> Vec<NodeStatus> {
     let (members, addresses) = (node.peers.members(), node.peers.group_addresses());
     let length = |name: &String| {
         Some(contacts.get(name)?.answer.as_ref()?.last.map_or(0, |last| last.index.saturating_add(1)))
     };
     let longest = addresses.keys().filter_map(length).max().unwrap_or(0);
+    let complaints = leader
+        .and_then(|leader| Some(contacts.get(leader)?.report()?.complaints.clone()))
+        .unwrap_or_default();
     let describe = |(name, address): (String, String)| {
         let contact = contacts.get(&name).cloned().unwrap_or_default();
         let reachable = contact.error.is_none() && node.peers.is_in_touch(&name);
@@ -163,7 +158,7 @@ fn nodes(node: &Node, contacts: &BTreeMap<String, Contact>, leader: Option<&str>
             false => Role::Learner,
         };
         let problem = match contact.error.as_deref() {
-            _ if reachable => warnings::problem(node, &members, &name, &contact, role),
+            _ if reachable => warnings::problem(node, &members, &name, &contact, role, complaints.get(&name)),
             error => Some(format!("is out of reach: {}", error.unwrap_or("it has not answered lately"))),
         };
         let lag = length(&name).map(|length| longest - length);

@@ -13,6 +13,8 @@ use crate::controller::rules::Trouble;
 use crate::wire::state::Problem;
 
 const STUCK_AFTER: Duration = Duration::from_secs(10);
+/// It goes into each answer to a probe.
+const MAX_OBJECTION_CHARS: usize = 300;
 
 fn warning(kind: &str, subject: &str, message: impl Into<String>, advice: &str) -> Problem {
     Problem {
@@ -55,20 +57,42 @@ pub fn of_progress(node: &Node) -> Option<&'static str> {
     (node.peers.store.writing_since()?.elapsed() > patience).then_some("the Controller's disk is stuck")
 }
 
-/// What is wrong with a node that is in reach.
-pub fn problem(node: &Node, members: &Members, name: &str, contact: &Contact, role: Role) -> Option<String> {
-    let (report, is_leading, own_name) =
-        (contact.report()?, node.leadership.is_leading(), &node.peers.list.own_name);
+/// What the leader alone notices of the nodes that it reaches. Its report tells the others.
+pub fn complaints(node: &Node) -> BTreeMap<String, String> {
+    if !node.leadership.is_leading() {
+        return BTreeMap::new();
+    }
+    let voters = node.peers.members().all_voters();
+    let complaint = |(name, contact): (String, Contact)| {
+        let number = contact.report()?.number;
+        let complaint = match &contact.objection {
+            Some(objection) => format!("refuses the leader's messages: {objection:.MAX_OBJECTION_CHARS$}"),
+            None if !voters.contains(&number) || node.leadership.is_followed_by(number) => return None,
+            None => "does not confirm the leader's messages".into(),
+        };
+        Some((name, complaint))
+    };
+    node.peers.contacts().into_iter().filter_map(complaint).collect()
+}
+
+/// What is wrong with a node that is in reach. `complaint` is the leader's.
+pub fn problem(
+    node: &Node,
+    members: &Members,
+    name: &str,
+    contact: &Contact,
+    role: Role,
+    complaint: Option<&String>,
+) -> Option<String> {
+    let (report, own_name) = (contact.report()?, &node.peers.list.own_name);
     if let Some(cause) = &report.failure {
         Some(format!("has stopped: {cause}"))
     } else if !node.peers.may_share_a_group(report) {
         Some("has a store of another group: empty the directories of the group that has no leader".into())
-    } else if let Some(objection) = contact.objection.as_ref().filter(|_| is_leading) {
-        Some(format!("refuses the leader's messages: {objection}"))
+    } else if complaint.is_some() {
+        complaint.cloned()
     } else if role == Role::Learner {
         (name != own_name && !members.nodes.is_empty()).then(|| "does not vote yet".into())
-    } else if is_leading && !node.leadership.is_followed_by(report.number) {
-        Some("does not confirm the leader's messages".into())
     } else {
         let mut missed = report.out_of_reach.iter().filter(|other| node.peers.is_in_touch(other));
         missed.next().map(|other| format!("can be called, but cannot call {other}"))
@@ -142,37 +166,41 @@ fn of_members(status: &Status, contacts: &BTreeMap<String, Contact>) -> Vec<Prob
 }
 
 fn of_group(name: &str, trouble: &Trouble) -> Problem {
-    let (kind, trouble, advice) = match trouble {
+    let (kind, message, advice) = match trouble {
         Trouble::InDoubt => (
             "controller_behind_brokers",
-            "the Controller's state may be behind the brokers, and no master has confirmed it".into(),
+            format!(
+                "the Controller's state of {name:?} may be behind the brokers, and no master has confirmed it"
+            ),
             "Start all brokers of the group. If one is lost for good, name the master with `waypost controller elect`",
         ),
-        Trouble::NoMaster => {
-            ("controller_no_master", "there is no live master".into(), "Start a replica that is in sync")
-        }
+        Trouble::NoMaster => (
+            "controller_no_master",
+            format!("{name:?} has no live master"),
+            "Start a replica that is in sync",
+        ),
         Trouble::MasterUnheard => (
             "controller_master_unheard",
-            "the master runs, but no Controller gets its heartbeats".into(),
+            format!("the master of {name:?} runs, but no Controller gets its heartbeats"),
             "Check its controllerAddr, and the network from it to the Controllers",
         ),
         Trouble::SetOfOne => (
             "controller_no_successor",
-            "the master alone is in sync, so it cannot be replaced".into(),
+            format!("{name:?} could not fail over: the master alone is in sync"),
             "Start a slave, or let it catch up",
         ),
         Trouble::SuccessorUnheard => (
             "controller_no_successor",
-            "no Controller hears a slave that is in sync, so the master cannot be replaced".into(),
+            format!("{name:?} could not fail over: no Controller hears a slave that is in sync"),
             "Check the slaves, and the network from them to the Controllers",
         ),
         Trouble::MasterOutOfReach(cause) => (
             "controller_master_out_of_reach",
             format!(
-                "the leader cannot ask the master, and so cannot tell its death from a lost connection: {cause}"
+                "the leader cannot ask the master of {name:?}, and so cannot tell its death from a lost connection: {cause}"
             ),
             "Let the Controllers reach the address that the broker has registered",
         ),
     };
-    warning(kind, name, format!("in {name:?}, {trouble}"), advice)
+    warning(kind, name, message, advice)
 }

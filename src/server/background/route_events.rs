@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::questions;
-use crate::routes::Event;
+use crate::routes::{Cause, Event};
 use crate::server::events::{ServerEvent, abridged};
 use crate::server::mailbox::WorkerMessage;
 use crate::server::name_server::NameServer;
@@ -14,12 +14,12 @@ pub fn handle(event: Event, server: &Arc<NameServer>) {
     match event {
         Event::Joined(broker) => {
             let clash = routes.view().group(&broker.name).and_then(|group| group.name_clash());
-            history.note_join(&broker.name);
+            history.note_join(&broker);
             events.record(ServerEvent::Joined(broker));
             clash.map(record_clash);
         }
         Event::Lent { name, address } => {
-            history.note_return(&name);
+            history.note_return(&name, None, &address);
             // A warm start is one event. Later, the peers may be about to lose this broker too.
             if server.lifecycle.opened.get().is_some() {
                 events.record(ServerEvent::Lent { name, address });
@@ -28,8 +28,12 @@ pub fn handle(event: Event, server: &Arc<NameServer>) {
         }
         Event::Left { name, id, address, cause } => {
             server.metrics.writer.departures[cause as usize].add(1);
-            if routes.view().group(&name).is_none() {
+            let rest = routes.view().group(&name);
+            if rest.is_none() {
                 history.note_loss(name.clone(), address.clone(), cause);
+            }
+            if cause != Cause::Unregistered {
+                history.note_lost_replica(&name, id, address.clone(), cause, rest);
             }
             events.record(ServerEvent::Left { name, id, address, cause });
         }

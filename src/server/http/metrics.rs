@@ -17,12 +17,16 @@ use crate::wire::code::request::{GET_ROUTEINFO_BY_TOPIC, REGISTER_BROKER};
 use crate::wire::state::{Condition, Drain, Problem};
 
 pub fn render(server: &NameServer, topic_count: usize) -> String {
-    let (mut out, problems) = (PrometheusText::default(), problems(server));
+    let (mut out, has_routes) = (PrometheusText::default(), !server.config.current().controller_only);
     process(server, &mut out);
-    problem_counts(&problems, &mut out);
-    if !server.config.current().controller_only {
+    if has_routes {
         requests(&server.metrics, &mut out);
         load(server, &mut out);
+    }
+    // After `load`, whose question to the workers then serves both.
+    let problems = problems(server);
+    problem_counts(&problems, &mut out);
+    if has_routes {
         routes(server, topic_count, &problems, &mut out);
     }
     #[cfg(feature = "controller")]

@@ -7,6 +7,7 @@ mod connections;
 mod exposition;
 mod metrics;
 mod router;
+mod runbooks;
 mod status;
 mod topics;
 

@@ -1,32 +1,39 @@
 //! Which path gives what.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::Full;
 use hyper::{Method, StatusCode, Uri, header};
 use serde::Serialize;
 use tokio::sync::Mutex;
+use tokio::time::timeout;
 
 use super::topics::{self, CachedTopicCount};
-use super::{exposition, metrics, status};
-use crate::server::lookup::Lookup;
+use super::{exposition, metrics, runbooks, status};
 use crate::server::name_server::NameServer;
-use crate::server::{client_report, health};
+use crate::server::{client_report, diagnosis, health};
 
 type HttpResponse = hyper::Response<Full<Bytes>>;
 
 const TEXT: &str = "text/plain; charset=utf-8";
+const HTML: &str = "text/html; charset=utf-8";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const JSON: &str = "application/json";
 
+/// A stuck writer must not take the page with it.
+const WRITER_TIMEOUT: Duration = Duration::from_secs(2);
+
 /// Path, type and content.
-const PAGE_FILES: [(&str, &str, &str); 7] = [
-    ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
+const PAGE_FILES: [(&str, &str, &str); 9] = [
+    ("/", HTML, include_str!("page/index.html")),
     ("/status.css", "text/css; charset=utf-8", include_str!("page/status.css")),
     ("/status.js", SCRIPT, include_str!("page/status.js")),
     ("/brokers.js", SCRIPT, include_str!("page/brokers.js")),
+    ("/controller.js", SCRIPT, include_str!("page/controller.js")),
     ("/dom.js", SCRIPT, include_str!("page/dom.js")),
+    ("/problems.js", SCRIPT, include_str!("page/problems.js")),
     ("/sections.js", SCRIPT, include_str!("page/sections.js")),
     ("/topics.js", SCRIPT, include_str!("page/topics.js")),
 ];
@@ -56,7 +63,11 @@ impl Router {
         match uri.path() {
             "/healthz" => health_response(health::liveness(&self.server)),
             "/readyz" => health_response(health::readiness(&self.server)),
-            path if path == "/metrics" || path.starts_with("/api/") => self.report_on_pool(uri).await,
+            "/runbooks" => response(StatusCode::OK, HTML, runbooks::page()),
+            "/api/v1/diagnosis" => self.diagnose(&uri).await,
+            path if path == "/metrics" || path.starts_with("/api/") => {
+                self.on_pool(move |server, topic_count| report(&uri, server, topic_count)).await
+            }
             // The rest of the path is the client's subgroup and unit.
             path if path.starts_with("/rocketmq/") => match &**self.server.files.name_servers.load() {
                 list if list.is_empty() => not_found("addressServerFile is not set"),
@@ -69,10 +80,24 @@ impl Router {
         }
     }
 
+    async fn diagnose(self, uri: &Uri) -> HttpResponse {
+        let Some(topic) = parameter(uri, "topic") else { return lacks_topic() };
+        let mut past = Vec::new();
+        if !self.server.routes.view().has_route(&topic) {
+            past = timeout(WRITER_TIMEOUT, diagnosis::past(&self.server, &topic, true))
+                .await
+                .unwrap_or_default();
+        }
+        self.on_pool(move |server, _| json(&topics::diagnose(server, &topic, past))).await
+    }
+
     /// A request whose connection ends while it waits its turn leaves no work behind.
-    async fn report_on_pool(self, uri: Uri) -> HttpResponse {
+    async fn on_pool(
+        self,
+        answer: impl FnOnce(&NameServer, &mut CachedTopicCount) -> HttpResponse + Send + 'static,
+    ) -> HttpResponse {
         let mut count = self.topic_count.lock_owned().await;
-        let outcome = tokio::task::spawn_blocking(move || report(&uri, &self.server, &mut count)).await;
+        let outcome = tokio::task::spawn_blocking(move || answer(&self.server, &mut count)).await;
         outcome
             .unwrap_or_else(|error| response(StatusCode::INTERNAL_SERVER_ERROR, TEXT, format!("{error}\n")))
     }
@@ -92,9 +117,10 @@ fn report(uri: &Uri, server: &NameServer, topic_count: &mut CachedTopicCount) ->
         "/api/v1/topics" => {
             json(&topics::search(&routes.view(), &parameter(uri, "search").unwrap_or_default()))
         }
-        "/api/v1/route" => match parameter(uri, "topic") {
-            Some(topic) => route(server, &topic),
-            None => response(StatusCode::BAD_REQUEST, TEXT, "the parameter topic is missing\n"),
+        "/api/v1/route" => match parameter(uri, "topic").map(|topic| topics::route(server, &topic)) {
+            Some(Some(body)) => response(StatusCode::OK, JSON, body),
+            Some(None) => not_found("the topic has no route"),
+            None => lacks_topic(),
         },
         _ => not_found("there is no such page"),
     }
@@ -106,12 +132,8 @@ fn parameter(uri: &Uri, name: &str) -> Option<String> {
         .map(|(_, value)| value.into())
 }
 
-fn route(server: &NameServer, topic: &str) -> HttpResponse {
-    let mut body = Vec::new();
-    if server.lookup_view(&server.config.current()).write_route(&Lookup::of(topic), &mut body) {
-        return response(StatusCode::OK, JSON, body);
-    }
-    not_found("the topic has no route")
+fn lacks_topic() -> HttpResponse {
+    response(StatusCode::BAD_REQUEST, TEXT, "the parameter topic is missing\n")
 }
 
 fn health_response(check: Result<(), String>) -> HttpResponse {

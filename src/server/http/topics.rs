@@ -6,6 +6,14 @@ use memchr::memmem::Finder;
 use serde::Serialize;
 
 use crate::routes::{TopicFilter, View};
+use crate::server::diagnosis::{self, Diagnosis};
+use crate::server::lookup::Lookup;
+use crate::server::name_server::NameServer;
+use crate::server::problems::problems;
+use crate::util::nearest;
+use crate::wire::body::Route;
+use crate::wire::json;
+use crate::wire::state::PastEvent;
 
 const MAX_SHOWN: usize = 50;
 
@@ -51,4 +59,39 @@ pub fn search(routes: &View, text: &str) -> TopicMatches {
         }
     });
     TopicMatches { total, topics: best.into_sorted_vec().into_iter().map(|(_, topic)| topic).collect() }
+}
+
+/// As JSON, with the addresses that brokers registered.
+pub fn route(server: &NameServer, topic: &str) -> Option<Vec<u8>> {
+    let mut body = Vec::new();
+    server.lookup_view(&server.config.current()).write_route(&Lookup::of(topic), &mut body).then_some(body)
+}
+
+#[derive(Serialize)]
+pub struct TopicReport {
+    route: Option<Route>,
+    #[serde(flatten)]
+    diagnosis: Diagnosis,
+}
+
+/// What `waypost route` says.
+pub fn diagnose(server: &NameServer, topic: &str, past: Vec<PastEvent>) -> TopicReport {
+    let route = route(server, topic).map(|body| json::parse(&body).expect("a route reads back"));
+    let diagnosis = match &route {
+        Some(route) => Diagnosis::of_route(route, &diagnosis::hidden_groups(server, topic), problems(server)),
+        None if !past.is_empty() => Diagnosis::of_past(past),
+        None => Diagnosis::of_stranger(topic, &near_names(&server.routes.view(), topic), problems(server)),
+    };
+    TopicReport { route, diagnosis }
+}
+
+/// Shard by shard, so that it holds no copy of all names.
+fn near_names(routes: &View, topic: &str) -> Vec<String> {
+    let mut near = Vec::new();
+    for shard in 0..routes.shard_count() {
+        let mut names = Vec::new();
+        routes.for_each_topic_in(shard, &TopicFilter::All, |name| names.push(name.to_owned()));
+        near.extend(nearest(topic, names.iter().map(String::as_str)).into_iter().map(str::to_owned));
+    }
+    near
 }

@@ -43,7 +43,7 @@ from scenarios.rust_client import (
     rust_failover,
     rust_producer,
 )
-from scenarios.status_page import status_page, status_page_failover
+from scenarios.status_page import status_page, status_page_controller, status_page_failover
 from scenarios.tls import tls
 
 _WITH_REAL_BROKERS = {
@@ -94,6 +94,7 @@ SCENARIOS: dict[str, Callable[[Trial], None]] = {
 LONG_SCENARIOS: dict[str, Callable[[Trial], None]] = {
     "ecosystem": ecosystem,
     "helm-chart": helm_chart,
+    "status-page-controller": status_page_controller,
     "status-page-failover": status_page_failover,
     "mqcontroller-move-dledger": partial(controller_move, alone=True),
     "mqcontroller-move-jraft": partial(controller_move, alone=True, jraft=True),

@@ -47,7 +47,9 @@ def helm_chart(trial: Trial) -> None:
         rules = text[text.index("  groups:") :].split("\n---")[0]
         command = [installed("promtool", "prometheus"), "check", "rules", "/dev/stdin"]
         sandbox.start(command, sandbox.folder("promtool")).finish(rules)
-        expect_equal(re.findall(rf'waypost_\w+\b(?!{{namespace="{NAMESPACE}")', rules), [], "others")
+        expect_equal(
+            re.findall(rf'waypost_\w+\b(?!{{namespace="{NAMESPACE}")', rules), [], "others"
+        )
 
     with trial.check("the API server takes both, under the restricted pod security standard"):
         cluster.run("kubectl", "create", "namespace", NAMESPACE)

@@ -6,6 +6,7 @@
  */
 
 const TIMEOUT_MILLIS = 10_000;
+const GROUPS_SHOWN = 200;
 
 /** Puts `c2` before `c10`. */
 export const byName = new Intl.Collator("en", { numeric: true }).compare;
@@ -33,6 +34,16 @@ export function element(tag, className, ...children) {
  */
 export function badge(tone, text) {
   return element("span", `badge ${tone}`, text);
+}
+
+/**
+ * @param {string} target
+ * @param {string} text
+ */
+export function link(target, text) {
+  const node = element("a", "", text);
+  node.setAttribute("href", target);
+  return node;
 }
 
 /** @param {Content[]} parts */
@@ -84,14 +95,39 @@ export function show(id, ...children) {
 }
 
 /**
+ * Shows the groups that match the search box `${id}-filter`, and their number.
+ * @template Group
+ * @param {string} id
+ * @param {Group[]} groups
+ * @param {{titles: string[], ifEmpty: string, words: (group: Group) => string[], row: (group: Group) => Content[]}} form
+ */
+export function showMatching(id, groups, { titles, ifEmpty, words, row }) {
+  const wanted = byId(`${id}-filter`).value.trim().toLowerCase();
+  const matching = groups.filter((group) => words(group).some((word) => word.toLowerCase().includes(wanted)));
+  const rows = matching.slice(0, GROUPS_SHOWN).map(row);
+  show(`${id}-count`, share(rows.length, matching.length, "group"));
+  show(id, table(titles, rows, wanted ? "No group matches." : ifEmpty));
+}
+
+/**
+ * A name such as `constructor` must not find what every object has.
+ * @template T
+ * @param {Record<string, T>} record
+ * @param {string} name
+ */
+export function own(record, name) {
+  return Object.hasOwn(record, name) ? record[name] : undefined;
+}
+
+/**
  * @param {string} path
  * @param {Record<string, string>} [parameters]
- * @returns {Promise<unknown>} `null` for what does not exist.
+ * @returns {Promise<unknown>}
  */
 export async function get(path, parameters) {
   const url = `api/v1/${path}?${new URLSearchParams(parameters)}`;
   const response = await fetch(url, { signal: AbortSignal.timeout(TIMEOUT_MILLIS) });
-  return response.status === 404 ? null : response.json();
+  return response.json();
 }
 
 /** @param {number} millis */
@@ -113,4 +149,13 @@ export function time(unixMillis) {
  */
 export function count(number, noun) {
   return `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+/**
+ * @param {number} shown
+ * @param {number} total
+ * @param {string} noun
+ */
+export function share(shown, total, noun) {
+  return `${shown < total ? `First ${shown} of ` : ""}${count(total, noun)}`;
 }

@@ -1,21 +1,22 @@
 // The top of the status page, and keeping all of it fresh.
 
 import { assess, showGroups } from "./brokers.js";
-import { badge, byId, count, duration, element, get, lines, show, time } from "./dom.js";
-import { showChanges, showClients, showController } from "./sections.js";
-import { refreshMatches, refreshRoute } from "./topics.js";
+import { showController } from "./controller.js";
+import { badge, byId, count, duration, element, get, show, time } from "./dom.js";
+import { showProblems, toneOf } from "./problems.js";
+import { showChanges, showClients } from "./sections.js";
+import { openTypedTopic, refreshMatches, refreshRoute, revealRoute } from "./topics.js";
 
 /**
  * @typedef {import("./brokers.js").Fleet & {version: string, uptimeSeconds: number, ready: boolean,
  *   connections: number, topics: number, generation: number, controllerOnly: boolean,
- *   controller?: import("./sections.js").Controller,
- *   controllerGroups?: import("./sections.js").ControllerGroup[]}} Status
+ *   controller?: import("./controller.js").Controller,
+ *   controllerGroups?: import("./controller.js").ControllerGroup[]}} Status
  */
 
 const REFRESH_MILLIS = 2000;
 const SILENT_AFTER_MILLIS = 5000;
 const TYPING_PAUSE_MILLIS = 120;
-const PROBLEMS_OF_KIND_SHOWN = 5;
 
 /** @type {?{status: Status, groups: ReturnType<assess>, at: number}} */
 let last = null;
@@ -24,13 +25,6 @@ let listedGeneration = NaN;
 let askedAt = Infinity;
 let hasFailed = false;
 let typingPause = 0;
-
-/** @param {import("./brokers.js").Problem[]} ofKind */
-function listItem(ofKind) {
-  const messages = ofKind.slice(0, PROBLEMS_OF_KIND_SHOWN).map(({ message }) => message);
-  if (ofKind.length > messages.length) messages.push(`and ${ofKind.length - messages.length} more`);
-  return element("li", "", lines(...messages, element("span", "quiet", ofKind[0].advice)));
-}
 
 /**
  * @param {Status} status
@@ -41,11 +35,16 @@ function showSummary(status, groups) {
   const counts = [...new Map(states.map(({ state, tone }) => [state, tone]))].map(([state, tone]) =>
     badge(tone, `${state}: ${count(states.filter((one) => one.state === state).length, "group")}`),
   );
-  const total = status.problems.length > 0 ? [badge("warn", count(status.problems.length, "problem"))] : [];
-  const badges = [...(status.ready ? [] : [badge("warn", "not ready")]), ...counts, ...total];
-  show("state", ...(badges.length > 0 ? badges : [badge("good", "ready")]));
+  const { problems, ready } = status;
+  const tone = problems.some((problem) => toneOf(problem) === "bad") ? "bad" : "warn";
+  const total = problems.length > 0 ? [badge(tone, count(problems.length, "problem"))] : [];
+  // A server can be ready amid faults, but nothing here is green then.
+  const readiness = ready
+    ? badge(problems.length > 0 ? "quiet" : "good", "ready")
+    : badge("warn", "not ready");
+  show("state", readiness, ...total, ...counts);
   show("about", `version ${status.version}, up ${duration(status.uptimeSeconds * 1000)}`);
-  show("warnings", ...[...Map.groupBy(status.problems, ({ kind }) => kind).values()].map(listItem));
+  showProblems(problems);
   const totals = {
     Clusters: new Set(status.groups.flatMap((group) => group.clusters)).size,
     Groups: status.groups.length,
@@ -65,6 +64,7 @@ function render() {
   if (last) {
     showSummary(last.status, last.groups);
     showGroups(last.groups, Date.now() - last.at);
+    showController(last.status.controller, last.status.controllerGroups ?? []);
   }
   const since = last ? ` This is its last answer, of ${time(last.at)}.` : "";
   show("silence", ...(isSilent ? [`The server does not answer.${since}`] : []));
@@ -74,14 +74,19 @@ function render() {
 async function refresh() {
   const status = /** @type {Status} */ (await get("status"));
   const hasRestarted = last !== null && status.uptimeSeconds < last.status.uptimeSeconds;
+  const isFirst = last === null;
+  const hasNewProblems = status.problems.length !== last?.status.problems.length;
   last = { status, groups: assess(status), at: Date.now() };
   document.body.classList.toggle("controller-only", status.controllerOnly);
-  showController(status.controller, status.controllerGroups ?? []);
+  render();
   showChanges(/** @type {import("./sections.js").Changes} */ (await get("changes")));
+  if (status.controllerOnly) return;
   // A search reads every name, so it is not repeated without a reason.
-  if (hasRestarted || hasFailed || status.generation !== listedGeneration) await refreshMatches();
+  const hasNewRoutes = hasRestarted || hasFailed || status.generation !== listedGeneration;
+  if (hasNewRoutes) await refreshMatches();
   listedGeneration = status.generation;
-  await refreshRoute();
+  await refreshRoute(hasNewRoutes || hasNewProblems);
+  if (isFirst) revealRoute();
   // A stuck worker fails this one alone, and the problems then say so.
   await get("clients").then(
     (clients) => showClients(/** @type {import("./sections.js").Clients} */ (clients)),
@@ -107,11 +112,14 @@ function attempt(update) {
   update().catch(() => (hasFailed = true));
 }
 
-byId("filter").addEventListener("input", render);
+for (const id of ["brokers-filter", "replicas-filter"]) byId(id).addEventListener("input", render);
+byId("search").addEventListener("keydown", ({ key, isComposing }) => {
+  if (key === "Enter" && !isComposing) openTypedTopic();
+});
 byId("search").addEventListener("input", () => {
   clearTimeout(typingPause);
   typingPause = setTimeout(() => attempt(refreshMatches), TYPING_PAUSE_MILLIS);
 });
-window.addEventListener("hashchange", () => attempt(refreshRoute));
+window.addEventListener("hashchange", () => attempt(() => refreshRoute(true).finally(revealRoute)));
 setInterval(render, 1000);
 keepFresh();
