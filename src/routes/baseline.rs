@@ -28,6 +28,8 @@ pub struct Tables {
     pub(super) groups: BTreeMap<String, Arc<Group>>,
     topics: HashMap<String, Entries>,
     mappings: HashMap<String, BTreeMap<String, Arc<QueueMapping>>>,
+    /// By broker name.
+    entry_counts: HashMap<String, usize>,
     pair_count: usize,
     pub(super) address_map: Arc<AddressMap>,
 }
@@ -138,12 +140,14 @@ impl Tables {
                 self.group_generation = self.generation;
                 self.groups.remove(&group);
                 self.remove_entries(&group, changes, |_| true);
+                self.entry_counts.remove(&group);
             }
             Edit::PlaceTopics { group, topics, overwrite, remove_others } => {
                 if remove_others {
                     let kept: HashSet<&str> = topics.iter().map(|(name, _)| name).collect();
                     self.remove_entries(&group, changes, |topic| !kept.contains(topic));
                 }
+                let entry_count = self.entry_counts.entry_ref(&group).or_default();
                 let group = Arc::<str>::from(group);
                 for (topic, queues) in topics.iter() {
                     let entries = self.topics.entry_ref(topic).or_default();
@@ -152,6 +156,7 @@ impl Tables {
                         Some(_) => continue,
                         None => {
                             entries.insert(Arc::clone(&group), queues);
+                            *entry_count += 1;
                             self.pair_count += 1;
                         }
                     }
@@ -160,7 +165,10 @@ impl Tables {
             }
             Edit::RemoveTopic { topic, groups } => {
                 let Some(entries) = self.topics.get_mut(&topic) else { return };
-                self.pair_count -= groups.iter().filter_map(|group| entries.remove(&**group)).count();
+                for group in groups.iter().filter(|&group| entries.remove(&**group).is_some()) {
+                    *self.entry_counts.entry_ref(group).or_default() -= 1;
+                    self.pair_count -= 1;
+                }
                 if entries.is_empty() {
                     self.topics.remove(&topic);
                 }
@@ -185,8 +193,10 @@ impl Tables {
     }
 
     fn remove_entries(&mut self, group: &str, changes: &mut Changes, from: impl Fn(&str) -> bool) {
+        let entry_count = self.entry_counts.entry_ref(group).or_default();
         self.topics.retain(|topic, entries| {
             if from(topic) && entries.remove(group).is_some() {
+                *entry_count -= 1;
                 self.pair_count -= 1;
                 changes.note_topic(topic);
             }
@@ -221,7 +231,7 @@ impl RouteStore for LockedStore {
     }
 
     fn entry_count(&self, group: &str) -> usize {
-        read(&self.tables).topics.values().filter(|entries| entries.contains_key(group)).count()
+        read(&self.tables).entry_counts.get(group).copied().unwrap_or(0)
     }
 
     fn topic_count(&mut self, _exact: bool) -> usize {
