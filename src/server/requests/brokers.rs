@@ -27,6 +27,9 @@ const MAX_DATA_VERSION_BYTES: usize = 4096;
 /// A body that inflates beyond this has some 100,000 topics. Such are parsed one at a time, and no other waits for them.
 const MAX_USUAL_INFLATED_BYTES: usize = 4 << 20;
 
+/// A body up to this size is read sooner than another thread is woken.
+const SMALL_BODY_BYTES: usize = 16 << 10;
+
 pub async fn register(server: &Arc<NameServer>, call: &mut Call) -> Outcome {
     let broker = Arc::new(parse_broker(call.request.fields())?);
     // The broker is alive even if its body is refused, and may send no other heartbeat.
@@ -138,11 +141,15 @@ async fn check_body(server: &Arc<NameServer>, request: &IncomingRequest<'_>) -> 
     if request.fields().switch("compressed") == Some(true) && !body.is_empty() && !is_compressed(&body) {
         return Err(undecodable(BodyError::NotCompressed));
     }
-    let check = move |_: &_| match expected {
+    let check = move |_: &NameServer| match expected {
         Some(expected) if checksum(&body) != expected => Err(Reply::error("crc32 not match").fields([])),
         _ => Ok(BodyDigest::of(&body, version)),
     };
-    server.blocking(Work::Hash, check).await
+    if request.body.len() <= SMALL_BODY_BYTES {
+        check(server)
+    } else {
+        server.blocking(Work::Hash, check).await
+    }
 }
 
 /// Also gives the turn in which it was parsed.
@@ -150,7 +157,9 @@ async fn parse_body(server: &NameServer, call: &mut Call) -> Result<(Registratio
     let (body, version) = (std::mem::take(&mut call.request.body), call.request.header.version);
     let parse = async |body: Bytes, work, limit| {
         let turn = server.pool.turn(work).await;
-        Ok((pool::blocking(move || RegistrationBody::decode(&body, version, limit)).await?, turn))
+        let is_small = body.len() <= SMALL_BODY_BYTES && !is_compressed(&body);
+        let decode = move || RegistrationBody::decode(&body, version, limit);
+        Ok((if is_small { decode() } else { pool::blocking(decode).await }?, turn))
     };
     let limit = inflation_limit(&server.config.current());
     match parse(body.clone(), Work::Parse, limit.min(MAX_USUAL_INFLATED_BYTES)).await {
