@@ -23,12 +23,12 @@ pub fn measure(criterion: &mut Criterion, workload: Workload, rigs: &mut [(&str,
     });
     case("register-first", &|loaded| {
         loaded.remove(0);
-        loaded.sweep();
+        loaded.tidy();
         timed(|| loaded.register(0, &unchanged))
     });
     case("remove-group", &|loaded| {
         let elapsed = timed(|| loaded.remove(0));
-        loaded.sweep();
+        loaded.tidy();
         loaded.register(0, &unchanged);
         elapsed
     });

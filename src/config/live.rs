@@ -7,7 +7,7 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
 
-use arc_swap::{ArcSwap, Guard};
+use arc_swap::{ArcSwap, Cache, Guard};
 use parking_lot::Mutex;
 
 use super::key::Key;
@@ -26,6 +26,9 @@ pub(crate) struct LiveConfig {
     /// The name server and the Controller each take updates.
     updating: Mutex<()>,
 }
+
+/// Gives the current settings with one plain load. Until then it keeps the last ones alive.
+pub(crate) type SettingsCache<'a> = Cache<&'a ArcSwap<Settings>, Arc<Settings>>;
 
 #[derive(Debug)]
 pub(crate) struct Updated {
@@ -54,6 +57,10 @@ impl LiveConfig {
 
     pub(crate) fn current(&self) -> Guard<Arc<Settings>> {
         self.effective.load()
+    }
+
+    pub(crate) fn cache(&self) -> SettingsCache<'_> {
+        Cache::new(&self.effective)
     }
 
     pub(crate) fn to_properties(&self) -> String {

@@ -17,7 +17,7 @@ use std::time::Duration;
 
 pub(crate) use self::allow_list::{AllowList, parse_range};
 use self::key::Key;
-pub(crate) use self::live::{LiveConfig, UpdateError};
+pub(crate) use self::live::{LiveConfig, SettingsCache, UpdateError};
 pub(crate) use self::properties::escape;
 pub(crate) use self::table::{Settings, Update};
 pub(crate) use self::value::{ControllerType, EngineKind, ListenAddress, Secret, Word};

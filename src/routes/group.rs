@@ -64,7 +64,13 @@ impl Group {
         fn folded(text: &str) -> impl Iterator<Item = char> {
             text.chars().flat_map(char::to_lowercase)
         }
-        let matches = |own: &str| own == zone || folded(own).eq(folded(zone));
+        let matches = |own: &str| {
+            if own.is_ascii() && zone.is_ascii() {
+                own.eq_ignore_ascii_case(zone)
+            } else {
+                folded(own).eq(folded(zone))
+            }
+        };
         self.data.zone_name.as_deref().is_some_and(matches) || !(acting || self.has_master())
     }
 }

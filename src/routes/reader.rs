@@ -72,6 +72,12 @@ impl View<'_> {
         }
     }
 
+    /// What [`View::write_found`] would write, if that is at hand.
+    #[inline(always)]
+    pub fn ready_route(&self, topic: FoundTopic, query: &RouteQuery) -> Option<&[u8]> {
+        if let Self::Snapshot(snapshot) = self { snapshot.ready_route(topic, query) } else { None }
+    }
+
     /// [`View::write_route`] for a topic that [`View::find_all`] has found in this view.
     #[inline]
     pub fn write_found(&self, topic: FoundTopic, query: &RouteQuery, out: &mut Vec<u8>) -> bool {

@@ -82,7 +82,7 @@ impl Registry {
         &self.changes
     }
 
-    /// What to tell a peer, in name order. It is quick only with the snapshot engine.
+    /// What to tell a peer, in name order.
     pub fn offers(&self, now: Duration, settings: &Settings) -> Vec<GroupOffer> {
         let complete = |mut offer: GroupOffer| {
             offer.edition = self.editions.get(&offer.name).copied().unwrap_or_default();
@@ -277,9 +277,9 @@ impl Registry {
         self.changes.append(self.store.take_changes());
     }
 
-    /// Does one short step of clean-up, and says whether more remains.
-    pub fn tidy(&mut self) -> bool {
-        self.store.tidy()
+    /// Does one short step of clean-up, and says whether more remains. See [`RouteStore::tidy`].
+    pub fn tidy(&mut self, is_quiet: bool) -> bool {
+        self.store.tidy(is_quiet)
     }
 
     pub fn take_events(&mut self) -> Vec<Event> {

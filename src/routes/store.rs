@@ -118,8 +118,9 @@ pub trait RouteStore: Send {
 
     fn publish(&mut self) {}
 
-    /// Does one short step of clean-up that no reader can notice, and says whether more remains.
-    fn tidy(&mut self) -> bool {
+    /// Does one short step of clean-up that no reader can notice, and says whether more remains. What the next change
+    /// would undo is done only while the table `is_quiet`.
+    fn tidy(&mut self, _is_quiet: bool) -> bool {
         false
     }
 }

@@ -139,8 +139,13 @@ impl<'a> LookupView<'a> {
         }
     }
 
+    /// The route, if it is at hand in one piece.
+    #[inline(always)]
+    pub fn ready_route(&self, lookup: &Lookup, topic: FoundTopic) -> Option<&[u8]> {
+        self.routes.ready_route(topic, &self.query(lookup))
+    }
+
     /// Appends the whole reply, and says whether it has a route. A look-up to be forwarded gets nothing yet.
-    #[inline]
     pub fn write_reply(&self, lookup: &Lookup, topic: FoundTopic, opaque: i32, out: &mut Vec<u8>) -> bool {
         let (start, form, mut found) = (out.len(), self.settings.serialize_type, false);
         Head::response(response::SUCCESS, opaque)

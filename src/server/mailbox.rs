@@ -14,6 +14,7 @@ use super::fair_share::AddressShare;
 use super::lifecycle::Lifecycle;
 use super::metrics::RequestTimer;
 use super::watch::Watch;
+use super::worker_load::WorkerLoad;
 use crate::net::Peer;
 use crate::net::budget::Charge;
 use crate::net::reply::Reply;
@@ -41,7 +42,8 @@ pub struct NewConnection {
     pub socket: TcpStream,
     pub peer: Peer,
     pub share: Arc<AddressShare>,
-    pub seat: Charge,
+    /// Among all connections, and among its worker's.
+    pub seats: [Charge; 2],
     /// It came in beyond the limit on connections, and may stay only if it is a broker's.
     pub is_spare: bool,
 }
@@ -50,6 +52,9 @@ pub struct NewConnection {
 pub struct Mailbox {
     sender: Sender<WorkerMessage>,
     pub waker: Arc<Waker>,
+    /// A wake is on its way, so further messages need none.
+    is_woken: AtomicBool,
+    pub load: WorkerLoad,
 }
 
 /// The worker's end of its [`Mailbox`].
@@ -65,13 +70,21 @@ impl Mailbox {
     pub fn open() -> io::Result<(Arc<Self>, MailboxReceiver)> {
         let (poll, (sender, messages)) = (Poll::new()?, unbounded());
         let waker = Arc::new(Waker::new(poll.registry(), Self::TOKEN)?);
-        Ok((Arc::new(Self { sender, waker }), MailboxReceiver { poll, messages }))
+        Ok((
+            Arc::new(Self { sender, waker, is_woken: false.into(), load: WorkerLoad::default() }),
+            MailboxReceiver { poll, messages },
+        ))
     }
 
     pub fn send(&self, message: WorkerMessage) {
-        if self.sender.send(message).is_ok() {
+        if self.sender.send(message).is_ok() && !self.is_woken.swap(true, Ordering::AcqRel) {
             self.waker.wake().expect("an open waker can be woken");
         }
+    }
+
+    /// The worker calls it after a wake, before it takes its messages. Swapping shows it those sent without a wake.
+    pub fn note_wake(&self) {
+        self.is_woken.swap(false, Ordering::AcqRel);
     }
 }
 

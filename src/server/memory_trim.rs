@@ -15,7 +15,7 @@ pub fn trim() {
     TRIM_MEMORY.get().inspect(|trim| trim());
 }
 
-/// Decides when the writer trims, even if it is always busy.
+/// Decides when a thread trims, even if it is always busy.
 #[derive(Default)]
 pub struct MemoryTrimmer {
     /// The first and the last work since the last trim.

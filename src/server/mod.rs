@@ -38,6 +38,7 @@ mod shared_bodies;
 mod startup;
 mod threads;
 mod watch;
+mod worker_load;
 mod workers;
 
 pub(crate) use self::memory_trim::TRIM_MEMORY;

@@ -46,6 +46,7 @@ impl LoadedEngine {
             loaded.register(group, &loaded.body(group, 0));
             loaded.register_member(group, 1, &[]);
         }
+        loaded.tidy();
         loaded
     }
 
@@ -93,11 +94,12 @@ impl LoadedEngine {
         self.change(|registry| registry.disconnect(ConnectionId(group as u64), Close::Plain));
     }
 
-    /// Finishes the sweep that a removal leaves for later. No look-up may be running.
-    pub fn sweep(&mut self) {
-        while self.registry.tidy() {
+    /// Does all that the writer leaves for a quiet moment. No look-up may be running.
+    pub fn tidy(&mut self) {
+        while self.registry.tidy(true) {
             self.change(|_| {});
         }
+        self.change(|_| {});
     }
 
     fn change<T>(&mut self, change: impl FnOnce(&mut Registry) -> T) -> T {

@@ -2,7 +2,7 @@
 //! step. The property tests and a fuzzer supply the scripts.
 //!
 //! The universe is tiny, so that steps collide. The baseline reads every body in full; the snapshot engine takes
-//! repeats by their digest, has few shards, and sweeps only when the script says so.
+//! repeats by their digest, has few shards and few shared lists, and tidies only when the script says so.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -42,13 +42,16 @@ pub fn check(script: &[u8]) {
         let held = snapshots.view();
         pair.take(step);
         pair.snapshots.publish();
+        if step[0] > 170 {
+            pair.snapshots.tidy(true);
+        }
         assert_eq!(all_answers(&held), seen, "a held snapshot changed in step {step:?}");
         seen = all_answers(&baseline.view());
         assert_eq!(all_answers(&snapshots.view()), seen, "the engines differ after step {step:?}");
         check_changes(&pair.snapshots.changes().take(), &held, &snapshots.view());
         assert_eq!(pair.snapshots.take_events(), pair.baseline.take_events());
     }
-    assert!((0..16).any(|_| !pair.snapshots.tidy()), "the sweep does not end");
+    assert!((0..16).any(|_| !pair.snapshots.tidy(true)), "the sweep does not end");
     assert_eq!(all_answers(&snapshots.view()), seen, "the sweep changed what readers see");
 }
 
@@ -124,7 +127,7 @@ impl Pair {
                 self.settings.max_topic_group_pairs = pick([8, 100, 100], b);
                 self.settings.max_queue_mappings = pick([1, 100, 100], c);
             }
-            _ => drop(self.snapshots.tidy()),
+            _ => drop(self.snapshots.tidy(false)),
         }
     }
 
@@ -237,6 +240,7 @@ fn routes(view: &View, topic: &str) -> Vec<String> {
         acting,
         RouteQuery { zone: Some("NEAR"), client: OUTSIDER, ..plain },
         RouteQuery { zone: Some("far"), ..acting },
+        RouteQuery { zone: Some("FAR"), form: JsonForm::Legacy, acting_master: true, ..plain },
     ] {
         let mut body = Vec::new();
         assert_eq!(view.write_route(&query, &mut body), !body.is_empty());

@@ -1,5 +1,6 @@
 use std::net::TcpStream;
 use std::thread;
+use std::time::Duration;
 
 use crate::common::*;
 
@@ -56,6 +57,25 @@ fn a_deep_pipeline_of_mixed_requests_gets_each_reply_once() {
             assert!(replies.into_iter().eq((0..20_000).map(|opaque| (opaque.into(), request(opaque).1))));
         });
     });
+}
+
+#[test]
+fn long_routes_arrive_whole_and_in_order_though_the_socket_fills() {
+    let server = TestServer::start(&[]);
+    let names = (0..200).map(|number| format!("{number:0>100}"));
+    let _brokers = Vec::from_iter(names.map(|name| server.join(&Broker::master(&name, ["orders"]))));
+    let mut client = server.connect();
+    let route = client.call(Request::route("orders")).assert_success().json();
+    // Once the table is quiet, a look-up that comes alone is answered straight from the snapshot.
+    thread::sleep(Duration::from_secs(1));
+    for opaque in 0..200 {
+        client.send(Request::route("orders").with("opaque", opaque));
+        thread::sleep(Duration::from_millis(2));
+    }
+    for opaque in 0..200 {
+        let reply = client.receive();
+        assert!(reply.opaque() == opaque && reply.json() == route, "reply {opaque} is wrong");
+    }
 }
 
 #[test]

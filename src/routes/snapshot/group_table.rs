@@ -175,14 +175,18 @@ impl GroupTable {
         found
     }
 
+    pub fn is_in(&self, ids: &[PlacementId], group: GroupId, guess: &mut usize) -> bool {
+        self.position(ids, group, guess).is_ok_and(|at| group_of(ids[at]) == group)
+    }
+
     /// Whether `id` is the group's, and is to stay though the group now announces `queues`.
     #[inline]
     pub fn stays(&self, id: PlacementId, group: GroupId, queues: QueueConfig, overwrite: bool) -> bool {
         group_of(id) == group && (!overwrite || self.groups[group].placements[number_of(id)].queues == queues)
     }
 
-    /// Counts one more topic for a placement. `None` if the group has no number left, which the limits prevent.
-    pub fn acquire(&mut self, group: GroupId, queues: QueueConfig) -> Option<PlacementId> {
+    /// Counts more topics for a placement. `None` if the group has no number left, which the limits prevent.
+    pub fn acquire(&mut self, group: GroupId, queues: QueueConfig, count: usize) -> Option<PlacementId> {
         let entry = &mut self.groups[group];
         let number = match entry.numbers.get(&queues) {
             Some(&number) => number,
@@ -196,27 +200,27 @@ impl GroupTable {
             }
         };
         let entry = &mut self.groups[group];
-        entry.placements[number].topic_count += 1;
-        entry.topic_count += 1;
-        self.live_pairs += 1;
+        entry.placements[number].topic_count += count;
+        entry.topic_count += count;
+        self.live_pairs += count;
         Some(placement_id(group, number))
     }
 
-    /// Counts one topic less.
-    pub fn release(&mut self, id: PlacementId) {
+    /// Counts fewer.
+    pub fn release(&mut self, id: PlacementId, count: usize) {
         let (group, number) = (group_of(id), number_of(id));
         let entry = &mut self.groups[group];
-        entry.topic_count -= 1;
+        entry.topic_count -= count;
         if entry.group.is_none() {
-            self.dead_pairs -= 1;
+            self.dead_pairs -= count;
             if entry.topic_count == 0 {
                 self.groups.remove(group);
             }
             return;
         }
-        self.live_pairs -= 1;
+        self.live_pairs -= count;
         entry.placed.clear();
-        entry.placements[number].topic_count -= 1;
+        entry.placements[number].topic_count -= count;
         if entry.placements[number].topic_count == 0 {
             let Placement { queues, .. } = entry.placements.remove(number);
             if entry.numbers.get(&queues) == Some(&number) {

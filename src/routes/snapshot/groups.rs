@@ -287,8 +287,13 @@ impl Groups {
                 first_placement += group.placements.len() as u16;
             }
         }
-        self.has_filter_servers = self.pages.0.iter().any(|page| page.has_filter_servers);
-        self.has_hidden = self.pages.0.iter().any(|page| page.has_hidden);
+        // Both are rare, and reading every page would be much of the cost of a change.
+        let any = |had: bool, has: fn(&GroupPage) -> bool| match had {
+            true => self.pages.0.iter().any(|page| has(page)),
+            false => differing(&self.pages, &old).any(|(_, page)| has(page)),
+        };
+        self.has_filter_servers = any(self.has_filter_servers, |page| page.has_filter_servers);
+        self.has_hidden = any(self.has_hidden, |page| page.has_hidden);
     }
 }
 

@@ -1,11 +1,14 @@
 //! The route table as immutable snapshots of pre-encoded pieces.
 //!
 //! ```text
-//! topics   name -> placement ids, in broker-name order; and a static topic's mappings, as JSON
+//! topics   name -> a list; and a static topic's mappings, as JSON
+//! lists    number -> placement ids, in broker-name order
 //! groups   id -> a group and its placements, as JSON; or nothing, once the group is dead
+//! ready    number -> the whole route of a list that many topics share
 //! ```
 //!
-//! **A reader** loads the current snapshot, probes one shard, and copies two encoded pieces for each id.
+//! **A reader** loads the current snapshot, probes one shard, and takes the ready route or copies two encoded pieces
+//! for each id.
 //!
 //! **The writer** edits a draft that shares all its parts with the published snapshot, copies a part before it first
 //! changes it, and publishes with one pointer swap. A change to a group or to its write permission builds that
@@ -15,12 +18,17 @@
 //! **Neither waits for the other.** A reader keeps the snapshot that it loaded, whole. The writer keeps each replaced
 //! snapshot until no reader has it, so the cost of freeing one never falls to a worker.
 
+mod grid;
 mod group_table;
 mod groups;
+mod lists;
 mod mappings;
 mod pages;
 mod pieces;
 mod placement;
+mod placing;
+mod ready;
+mod records;
 mod reply;
 mod shard;
 mod store;
@@ -30,9 +38,13 @@ mod topics;
 use std::sync::Arc;
 
 use self::groups::Groups;
+use self::lists::Lists;
 use self::placement::PlacementId;
-pub use self::reply::{FIND_BATCH, FoundTopic, FoundTopics};
+use self::ready::ReadyRoutes;
+use self::records::Key;
+pub use self::reply::{FoundTopic, FoundTopics};
 pub(super) use self::store::SnapshotStore;
+pub use self::topics::FIND_BATCH;
 pub(super) use self::topics::SHARD_BITS;
 use self::topics::Topics;
 use super::group::Group;
@@ -46,13 +58,19 @@ pub struct Snapshot {
     pub(super) group_generation: u64,
     pub(super) address_map: Arc<AddressMap>,
     topics: Topics,
+    lists: Lists,
     groups: Groups,
+    ready: ReadyRoutes,
 }
 
 impl Snapshot {
     fn ids(&self, topic: &str) -> &[PlacementId] {
         let (shard, key) = self.topics.locate(topic);
-        self.topics[shard].ids(key)
+        self.lists.of(self.topics.shards[shard].ids(key))
+    }
+
+    fn lists_in(&self, shard: usize) -> impl Iterator<Item = (Key<'_>, &[PlacementId])> {
+        self.topics.shards[shard].records().map(|record| (record.key, self.lists.of(record.ids)))
     }
 
     fn entries<'a>(&'a self, ids: &'a [PlacementId]) -> impl TopicEntries<'a> {
@@ -72,16 +90,12 @@ impl Snapshot {
         shard: usize,
         filter: &TopicFilter,
     ) -> impl Iterator<Item = (&str, impl TopicEntries<'_>)> {
-        self.topics[shard].records().filter(move |record| filter.admits(self.entries(record.ids))).map(
-            |record| {
-                let name = str::from_utf8(record.key.name).expect("names are stored from strings");
-                (name, self.entries(record.ids))
-            },
-        )
+        let topics = self.lists_in(shard).filter(move |(_, ids)| filter.admits(self.entries(ids)));
+        topics.map(|(key, ids)| (text(key.name), self.entries(ids)))
     }
 
     pub(super) fn static_topics_in(&self, shard: usize) -> impl Iterator<Item = &str> {
-        self.topics[shard].mappings.iter().flat_map(|by_topic| by_topic.keys()).map(|name| &**name)
+        self.topics.shards[shard].mappings.iter().flat_map(|by_topic| by_topic.keys()).map(|name| text(name))
     }
 
     /// In name order.
@@ -96,4 +110,8 @@ impl Snapshot {
     pub(super) fn groups_of(&self, topic: &str) -> impl Iterator<Item = &str> {
         self.entries(self.ids(topic)).map(|(group, _)| group.name())
     }
+}
+
+fn text(name: &[u8]) -> &str {
+    str::from_utf8(name).expect("names are stored from strings")
 }

@@ -1,7 +1,6 @@
 //! Assembling a route from its pieces.
 
 use std::collections::BTreeSet;
-use std::hint::black_box;
 use std::iter::once;
 
 use arrayvec::ArrayVec;
@@ -9,12 +8,12 @@ use arrayvec::ArrayVec;
 use super::Snapshot;
 use super::groups::variant;
 use super::mappings::Mappings;
+use super::pieces::copy;
 use super::placement::PlacementId;
+use super::records::Key;
 use super::shard::Shard;
+use super::topics::FIND_BATCH;
 use crate::routes::{Group, RouteQuery};
-
-/// About as many loads as a core can have in flight.
-pub const FIND_BATCH: usize = 32;
 
 /// It is filled in place, since moving it would cost a lone look-up more than its probe.
 pub type FoundTopics<'a> = ArrayVec<FoundTopic<'a>, FIND_BATCH>;
@@ -22,14 +21,15 @@ pub type FoundTopics<'a> = ArrayVec<FoundTopic<'a>, FIND_BATCH>;
 /// What a snapshot has of a topic: nothing, if it has no such topic.
 #[derive(Clone, Copy, Default)]
 pub struct FoundTopic<'a> {
-    ids: &'a [PlacementId],
-    mappings: Option<&'a Mappings>,
+    /// The ids of its record.
+    pub(super) stored: &'a [PlacementId],
+    pub(super) mappings: Option<&'a Mappings>,
 }
 
 impl<'a> FoundTopic<'a> {
     #[inline(always)]
-    fn new(shard: &'a Shard, ids: &'a [PlacementId], topic: &str) -> Self {
-        Self { ids, mappings: shard.mappings.as_ref().and_then(|by_topic| by_topic.get(topic)) }
+    fn new(shard: &'a Shard, key: Key, stored: &'a [PlacementId]) -> Self {
+        Self { stored, mappings: shard.mappings.as_ref().and_then(|by_topic| by_topic.get(key.name)) }
     }
 }
 
@@ -38,29 +38,20 @@ impl Snapshot {
     #[inline]
     pub fn write_route(&self, query: &RouteQuery, out: &mut Vec<u8>) -> bool {
         let (shard, key) = self.topics.locate(query.topic);
-        let shard = &self.topics[shard];
-        self.write_found(FoundTopic::new(shard, shard.ids(key), query.topic), query, out)
+        let shard = &self.topics.shards[shard];
+        let topic = FoundTopic::new(shard, key, shard.ids(key));
+        self.ready_route(topic, query).map(|body| copy(body, out)).is_some()
+            || self.write_found(topic, query, out)
     }
 
-    /// Each pass is a run of loads that do not depend on each other, which the processor overlaps by itself.
     #[inline]
     pub(in crate::routes) fn find_all<'a, 't>(
         &'a self,
         topics: impl Iterator<Item = &'t str>,
         found: &mut FoundTopics<'a>,
     ) {
-        let mut probes = ArrayVec::<_, FIND_BATCH>::new();
-        for topic in topics {
-            let (shard, key) = self.topics.locate(topic);
-            probes.push((topic, key, &self.topics[shard], &[][..]));
-        }
-        probes.iter_mut().for_each(|(_, key, shard, bucket)| *bucket = shard.bucket(*key));
-        let ends =
-            probes.iter().map(|(.., bucket)| bucket.first().unwrap_or(&0) ^ bucket.last().unwrap_or(&0));
-        black_box(ends.fold(0, |sum, ends| sum ^ ends));
-        for &(topic, key, shard, bucket) in &probes {
-            found.push(FoundTopic::new(shard, key.ids_in(bucket), topic));
-        }
+        let keys = topics.map(|topic| self.topics.locate(topic));
+        self.topics.find_all(keys, |shard, key, stored| found.push(FoundTopic::new(shard, key, stored)));
     }
 
     #[inline]
@@ -70,7 +61,7 @@ impl Snapshot {
         query: &RouteQuery,
         out: &mut Vec<u8>,
     ) -> bool {
-        let FoundTopic { ids, mappings } = topic;
+        let (ids, mappings) = (self.lists.of(topic.stored), topic.mappings);
         if !ids.iter().any(|&id| self.groups.is_live(id)) {
             return false;
         }
@@ -86,7 +77,7 @@ impl Snapshot {
 
     /// A route without the groups of other zones, and without hidden brokers.
     fn write_part(&self, topic: FoundTopic, has_hidden: bool, query: &RouteQuery, out: &mut Vec<u8>) {
-        let FoundTopic { ids, mappings } = topic;
+        let (ids, mappings) = (self.lists.of(topic.stored), topic.mappings);
         let is_elsewhere = |&id: &_| query.zone.is_some_and(|zone| !self.serves_zone(id, zone, query));
         let in_zone = ids.chunks(1).filter(|id| !is_elsewhere(&id[0])).flat_map(|id| self.entries(id));
         let hides = has_hidden && query.hides(in_zone, mappings.is_some());

@@ -1,19 +1,21 @@
 //! The topic table: its shards, and which of them has a name.
 
-use std::array;
 use std::hash::{BuildHasher, Hash};
-use std::ops::{Index, IndexMut};
-use std::sync::Arc;
+use std::hint::black_box;
 
+use arrayvec::ArrayVec;
 use foldhash::quality::RandomState;
 
-use super::shard::{Key, Shard};
+use super::grid::Grid;
+use super::placement::PlacementId;
+use super::records::Key;
+use super::shard::Shard;
 
-/// With 1,024 shards, a million topics make shards of some 50 kB, which copy in microseconds.
+/// With 1,024 shards, a million topics make shards of some 30 kB, which copy in microseconds.
 pub(in crate::routes) const SHARD_BITS: u32 = 10;
 
-/// The shards stand in this many rows of this many, so that a change to one clones 64 pointers and not 1,024.
-const ROW: usize = 1 << (SHARD_BITS / 2);
+/// About as many loads as a core can have in flight.
+pub const FIND_BATCH: usize = 32;
 
 #[derive(Clone)]
 pub(super) struct Topics {
@@ -21,15 +23,12 @@ pub(super) struct Topics {
     hasher: RandomState,
     /// A power of two. Only tests use fewer than there are.
     pub shard_count: usize,
-    rows: [Arc<[Shard; ROW]>; ROW],
+    pub shards: Grid<Shard, { 1 << (SHARD_BITS / 2) }>,
 }
 
 impl Default for Topics {
     fn default() -> Self {
-        let empty = Shard::empty();
-        let row = Arc::new(array::from_fn(|_| empty.clone()));
-        let rows = array::from_fn(|_| Arc::clone(&row));
-        Self { hasher: RandomState::default(), shard_count: 1 << SHARD_BITS, rows }
+        Self { hasher: RandomState::default(), shard_count: 1 << SHARD_BITS, shards: Grid::default() }
     }
 }
 
@@ -38,7 +37,7 @@ impl Topics {
     #[inline(always)]
     pub fn locate<'a>(&self, topic: &'a str) -> (usize, Key<'a>) {
         let hash = self.hash(topic);
-        (self.shard_of(hash), Key::new(hash as u32, topic.as_bytes()))
+        (self.shard_of(hash), Key::new(hash, topic.as_bytes()))
     }
 
     #[inline(always)]
@@ -50,19 +49,25 @@ impl Topics {
     pub fn hash(&self, value: impl Hash) -> u64 {
         self.hasher.hash_one(value)
     }
-}
 
-impl Index<usize> for Topics {
-    type Output = Shard;
-
-    #[inline]
-    fn index(&self, shard: usize) -> &Shard {
-        &self.rows[shard / ROW % ROW][shard % ROW]
-    }
-}
-
-impl IndexMut<usize> for Topics {
-    fn index_mut(&mut self, shard: usize) -> &mut Shard {
-        &mut Arc::make_mut(&mut self.rows[shard / ROW])[shard % ROW]
+    /// Finds up to [`FIND_BATCH`] topics. Each pass is a run of loads that do not depend on each other, which the
+    /// processor overlaps by itself.
+    #[inline(always)]
+    pub fn find_all<'a, 'k>(
+        &'a self,
+        keys: impl Iterator<Item = (usize, Key<'k>)>,
+        mut found: impl FnMut(&'a Shard, Key<'k>, &'a [PlacementId]),
+    ) {
+        let mut probes = ArrayVec::<_, FIND_BATCH>::new();
+        for (shard, key) in keys {
+            probes.push((&self.shards[shard], key, &[][..]));
+        }
+        probes.iter_mut().for_each(|(shard, key, bucket)| *bucket = shard.bucket(*key));
+        let ends =
+            probes.iter().map(|(.., bucket)| bucket.first().unwrap_or(&0) ^ bucket.last().unwrap_or(&0));
+        black_box(ends.fold(0, |sum, ends| sum ^ ends));
+        for &(shard, key, bucket) in &probes {
+            found(shard, key, shard.ids_in(bucket, key));
+        }
     }
 }

@@ -7,7 +7,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::sim::*;
-use crate::routes::snapshot::Snapshot;
+use crate::config::EngineKind;
+use crate::routes::snapshot::{FoundTopics, Snapshot};
 use crate::routes::*;
 use crate::test_support::model::{self, STEP_BYTES};
 use crate::wire::registration::{BodyDigest, QueueConfig};
@@ -20,6 +21,59 @@ proptest! {
     fn the_snapshot_engine_agrees_with_the_baseline(shards: u8, steps in vec(any::<[u8; STEP_BYTES]>(), 0..60)) {
         model::check(&[&[shards], steps.as_flattened()].concat());
     }
+}
+
+/// The model's few topics leave a shard no room for many recent changes.
+#[test]
+fn the_engines_agree_on_hundreds_of_topics_with_more_lists_than_can_be_shared() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut sims = [Registry::with_shard_bits(2), Registry::new(EngineKind::RwLock)]
+        .map(|registry| Sim { registry, ..Sim::with(&[]) });
+    let names: Vec<_> = (0..400).map(|width| format!("{width:>width$}")).collect();
+    for round in 0..150 {
+        let one_in = random.choice([1, 2, 20, 50]).unwrap();
+        let own = Vec::from_iter(names.iter().map(String::as_str).filter(|_| random.u8(..one_in) == 0));
+        let master = member(random.choice(["a", "b", "c", "d", "e"]).unwrap(), 0, &own)
+            .queues(QueueConfig::read_write(random.i32(1..3)))
+            .version(round);
+        let (step, topic) = (random.u8(..8), &names[random.usize(..names.len())]);
+        let [snapshots, baseline] = sims.each_mut().map(|sim| {
+            sim.settings.delete_topic_with_broker_registration = step == 0;
+            match step {
+                1 => sim.disconnect(&master),
+                2 => sim.registry.delete_topic(topic, None),
+                3 => while sim.registry.tidy(true) {},
+                _ => drop(sim.register(&master)),
+            }
+            let counts =
+                sim.registry.offers(sim.now, &sim.settings).into_iter().map(|offer| offer.topic_count);
+            let routes = sim.read(|view| {
+                let mut all = Vec::new();
+                names.iter().for_each(|name| _ = view.write_route(&RouteQuery::plain(name), &mut all));
+                all
+            });
+            (routes, sim.topics(TopicFilter::All), Vec::from_iter(counts))
+        });
+        assert!(snapshots == baseline, "they differ in round {round}");
+    }
+}
+
+#[test]
+fn a_route_is_ready_once_the_table_is_quiet_and_until_the_next_change() {
+    let mut sim = Sim::with(&[&member("a", 0, &["orders", "payments"])]);
+    let is_ready = |sim: &mut Sim| {
+        sim.read(|view| {
+            let mut found = FoundTopics::new();
+            view.find_all(["orders"].into_iter(), &mut found);
+            view.ready_route(found[0], &RouteQuery::plain("orders")).is_some()
+        })
+    };
+    while sim.registry.tidy(false) {}
+    assert!(!is_ready(&mut sim));
+    while sim.registry.tidy(true) {}
+    assert!(is_ready(&mut sim));
+    sim.register(&member("a", 1, &[])).unwrap();
+    assert!(!is_ready(&mut sim));
 }
 
 fn current(sim: &mut Sim) -> Weak<Snapshot> {
@@ -114,13 +168,13 @@ fn racing_readers_see_whole_registrations_and_every_old_snapshot_is_freed() {
             published.push(current(&mut sim));
             if round % 7 == 0 {
                 sim.disconnect(&master);
-                sim.registry.tidy();
+                sim.registry.tidy(false);
             }
         }
         done.store(true, Ordering::Relaxed);
     });
     sim.disconnect(&master);
-    assert!((0..20).any(|_| !sim.registry.tidy()));
+    assert!((0..20).any(|_| !sim.registry.tidy(false)));
     assert_eq!(published.iter().filter(|snapshot| snapshot.strong_count() > 0).count(), 0);
 }
 
@@ -133,6 +187,6 @@ fn the_writer_frees_a_snapshot_that_a_reader_held_last() {
     sim.registry.publish();
     drop(view);
     assert_eq!(old.strong_count(), 1);
-    sim.registry.tidy();
+    sim.registry.tidy(false);
     assert_eq!(old.strong_count(), 0);
 }

@@ -13,8 +13,14 @@ use crate::server::threads::lower_priority;
 
 /// The pause between two steps of a sweep, which leaves the core to others.
 const TIDY_INTERVAL: Duration = Duration::from_millis(2);
-/// How often an idle writer looks at the address map.
+/// How often an idle writer looks at the address map. A table that has not changed for so long is quiet.
 const IDLE_INTERVAL: Duration = Duration::from_millis(200);
+
+/// The change of the routes that the watcher was last told of.
+struct Announced {
+    generation: u64,
+    at: Instant,
+}
 
 pub fn run(
     mut registry: Registry,
@@ -28,7 +34,7 @@ pub fn run(
     work.recv(writes);
     work.recv(registrations);
 
-    let mut announced = server.routes.view().generation();
+    let mut announced = Announced { generation: server.routes.view().generation(), at: Instant::now() };
     let (mut next_tidy, mut trimmer) = (None, MemoryTrimmer::default());
     lower_priority();
     while !server.lifecycle.is_stopped() {
@@ -47,7 +53,7 @@ pub fn run(
         }
         trimmer.trim_if_due(now);
         next_tidy = match next_tidy {
-            Some(due) if now >= due => registry.tidy().then(|| {
+            Some(due) if now >= due => registry.tidy(now >= announced.at + IDLE_INTERVAL).then(|| {
                 trimmer.note_work(now);
                 Instant::now() + TIDY_INTERVAL
             }),
@@ -57,18 +63,18 @@ pub fn run(
     }
 }
 
-/// `announced` is the generation of the routes that the watcher was last told of.
 fn apply(
     jobs: impl IntoIterator<Item = WriterJob>,
     registry: &mut Registry,
-    announced: &mut u64,
+    announced: &mut Announced,
     server: &Arc<NameServer>,
 ) {
     let began = Instant::now();
     let results = Vec::from_iter(jobs.into_iter().map(|job| job(registry, server)));
     registry.publish();
     let generation = server.routes.view().generation();
-    if std::mem::replace(announced, generation) != generation {
+    if announced.generation != generation {
+        *announced = Announced { generation, at: Instant::now() };
         server.metrics.writer.publications.record(began.elapsed());
         server.wake_watcher();
     }

@@ -14,6 +14,7 @@
 
 mod line;
 mod seats;
+mod worker_buffers;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -25,6 +26,7 @@ use mio::Token;
 use self::line::Line;
 pub use self::line::{Permit, Seniority};
 pub use self::seats::Seats;
+pub use self::worker_buffers::WorkerBuffers;
 use super::mailbox::Mailbox;
 use crate::config::Settings;
 use crate::net::budget::{Budget, Charge};
@@ -205,7 +207,7 @@ impl MemoryBudget {
         line.join(Shares::of(settings).large / size, seniority, connection)
     }
 
-    /// What a connection's buffers are charged to.
+    /// What buffers are charged to. Without a permit, a connection's go through its [`WorkerBuffers`].
     #[inline]
     pub fn buffers(&self, room: Room, has_permit: bool) -> &Budget {
         if has_permit { &self.admitted } else { &self.rooms[room as usize].buffers }

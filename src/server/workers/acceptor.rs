@@ -93,16 +93,16 @@ impl Acceptor {
             return Ok(());
         };
         metrics.accepted_connections.add(1);
-        let number = metrics.accepted_connections.get();
+        let worker = workers.iter().min_by_key(|worker| worker.load.weight()).expect("there is a worker");
         let new = NewConnection {
-            id: ConnectionId(number),
+            id: ConnectionId(metrics.accepted_connections.get()),
             socket,
             peer,
             share,
-            seat: seats.taken.charge(1),
+            seats: [seats.taken.charge(1), worker.load.connections.charge(1)],
             is_spare,
         };
-        workers[number as usize % workers.len()].send(WorkerMessage::Accepted(new));
+        worker.send(WorkerMessage::Accepted(new));
         Ok(())
     }
 }

@@ -22,7 +22,6 @@ use crate::server::client_activity::{ClientActivity, ConnectionSummary};
 use crate::server::fair_share::LookupPacer;
 use crate::server::held_back::HeldBackGuard;
 use crate::server::mailbox::{ConnectionHandle, NewConnection};
-use crate::wire::FrameError;
 
 /// A frame that grows by this much has made progress.
 const PROGRESS_BYTES: usize = 64 << 10;
@@ -56,14 +55,14 @@ pub struct Connection {
     pub is_scheduled: bool,
     /// For all that it has buffered.
     buffers: Charge,
-    _seat: Charge,
+    _seats: [Charge; 2],
     /// When it came in, if that was beyond the limit on connections.
     spare_since: Option<Instant>,
 }
 
 impl Connection {
     pub fn new(new: NewConnection, token: Token, context: &WorkerContext) -> Self {
-        let NewConnection { id, socket, peer, share, seat, is_spare } = new;
+        let NewConnection { id, socket, peer, share, seats, is_spare } = new;
         Self {
             id,
             token,
@@ -78,8 +77,8 @@ impl Connection {
             last_active: context.now,
             last_progress: context.now,
             is_scheduled: false,
-            buffers: context.server.budget.buffers(Room::Clients, false).charge(0),
-            _seat: seat,
+            buffers: context.buffers.of(Room::Clients).charge(0),
+            _seats: seats,
             spare_since: is_spare.then_some(context.now),
         }
     }
@@ -134,7 +133,7 @@ impl Connection {
 
     /// Leaves the replies in the worker's write buffer. As a rule no input is buffered, and none is copied.
     #[inline]
-    fn answer(&mut self, count: usize, context: &mut WorkerContext) -> Result<(), FrameError> {
+    fn answer(&mut self, count: usize, context: &mut WorkerContext) -> Result<(), CloseReason> {
         let held = (!self.is_paused() && self.has_frame(context)).then(|| self.input.take());
         let has_backlog = self.has_backlog(context.uptime);
         if count == 0 && held.is_none() && !has_backlog {
@@ -143,16 +142,20 @@ impl Connection {
         let (id, token, peer, was_due) = (self.id, self.token, self.transport.peer, self.pacer.due());
         let is_tls = self.transport.is_tls();
         let frame = self.large_frame.take_if(|_| held.is_some());
+        // Loaded after the read, to show every change that the peer can have heard of.
+        let settings = context.settings.load();
+        let view = context.server.lookup_view(settings);
         let mut dispatcher = Dispatcher {
             server: context.server,
             metrics: context.metrics,
-            // Loaded after the read, to show every change that the peer can have heard of.
-            settings: &context.server.config.current(),
+            settings,
+            view: &view,
             peer: Peer { is_broker: self.is_broker(), ..peer },
             permit: frame.and_then(|frame| frame.into_permit()),
             jobs: &mut self.jobs,
             new_handle: &|| ConnectionHandle::new(id, peer, is_tls, token, context.mailbox),
             out: &mut context.write_buffer,
+            tail: &[],
             pacer: &mut self.pacer,
             activity: &mut self.activity,
             clients: &mut context.clients,
@@ -163,6 +166,10 @@ impl Connection {
         }
         let input = held.as_deref().unwrap_or(&context.read_buffer[..count]);
         let used = dispatcher.run(input, held.as_ref())?;
+        if let tail @ [_, ..] = dispatcher.tail {
+            self.output.send_with_tail(dispatcher.out, tail, &mut self.transport)?;
+        }
+        drop(view);
         self.input.append(&input[used..]);
         if used > 0 || has_backlog {
             self.note_progress(context);
@@ -187,12 +194,13 @@ impl Connection {
         if let Some(jobs) = &mut self.jobs {
             jobs.start_next(self.output.is_empty(), context.server);
         }
-        if self.jobs.is_some() || !self.input.is_empty() {
+        let has_jobs = self.jobs.as_ref().is_some_and(|jobs| !jobs.is_idle());
+        if has_jobs || self.held_back.is_some() || !self.input.is_empty() {
             self.hold_back_or_release(context);
         }
         if let Some(jobs) = &mut self.jobs {
             // A large frame that was held back once counts until it is answered.
-            if self.held_back.is_some() || !jobs.is_idle() {
+            if self.held_back.is_some() || has_jobs {
                 jobs.waits.begin(context.now);
             } else if self.large_frame.is_none() {
                 jobs.waits.end(context.now);
@@ -261,7 +269,7 @@ impl Connection {
     }
 
     /// Takes the permit from a large frame whose sender is slow.
-    pub fn check_pace(&mut self, context: &WorkerContext) {
+    pub fn check_pace(&mut self, context: &mut WorkerContext) {
         let has_read_all = !self.is_scheduled;
         if has_read_all && let Some(frame) = &mut self.large_frame {
             frame.check_pace(self.input.len(), context);
@@ -269,15 +277,21 @@ impl Connection {
         }
     }
 
-    /// A connection that holds nothing touches no shared counter.
     #[inline]
-    fn charge_buffers(&mut self, context: &WorkerContext) {
+    fn charge_buffers(&mut self, context: &mut WorkerContext) {
         let bytes =
             self.input.len() + self.output.own_bytes() + self.transport.buffered_bytes() + self.pacer.bytes();
-        if bytes > 0 {
-            self.buffers.move_to(context.server.budget.buffers(self.room(), self.is_admitted()));
+        if bytes == 0 && self.buffers.amount() == 0 {
+            return;
         }
+        let (room, budget) = (self.room(), &context.server.budget);
+        self.buffers.move_to(if self.is_admitted() {
+            budget.buffers(room, true)
+        } else {
+            context.buffers.of(room)
+        });
         self.buffers.set(bytes);
+        context.buffers.report_drift(context.settings.load());
     }
 
     pub fn room(&self) -> Room {

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use hashbrown::HashSet;
 use mio::Token;
 
-use crate::server::budget::Room;
+use crate::config::SettingsCache;
+use crate::server::budget::{Room, WorkerBuffers};
 use crate::server::client_activity::WorkerClientTable;
 use crate::server::mailbox::Mailbox;
 use crate::server::metrics::WorkerMetrics;
@@ -25,6 +26,8 @@ pub struct WorkerContext<'a> {
     pub server: &'a Arc<NameServer>,
     pub mailbox: &'a Arc<Mailbox>,
     pub metrics: &'a WorkerMetrics,
+    pub settings: SettingsCache<'a>,
+    pub buffers: WorkerBuffers,
     pub read_buffer: Box<[u8]>,
     /// The replies of one turn.
     pub write_buffer: Vec<u8>,
@@ -43,8 +46,8 @@ pub struct WorkerContext<'a> {
 
 impl WorkerContext<'_> {
     pub fn update_read_limit(&mut self) {
-        let (budget, settings) = (&self.server.budget, self.server.config.current());
-        let is_short = budget.is_short(Room::Brokers, &settings) || budget.is_short(Room::Clients, &settings);
+        let (budget, settings) = (&self.server.budget, self.settings.load());
+        let is_short = budget.is_short(Room::Brokers, settings) || budget.is_short(Room::Clients, settings);
         self.read_limit = if is_short { SHORT_TURN_INPUT_BYTES } else { TURN_INPUT_BYTES };
     }
 }

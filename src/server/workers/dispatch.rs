@@ -18,20 +18,23 @@ use crate::routes::snapshot::{FIND_BATCH, FoundTopics};
 use crate::server::budget::{Class, Permit, Reservation, Room};
 use crate::server::client_activity::{ClientActivity, WorkerClientTable};
 use crate::server::fair_share::LookupPacer;
-use crate::server::lookup::Lookup;
+use crate::server::lookup::{Lookup, LookupView};
 use crate::server::mailbox::{ConnectionHandle, JobResult, LongHeader, ParkedWatch};
 use crate::server::metrics::{RefusalReason, RequestTimer, WorkerMetrics};
 use crate::server::name_server::NameServer;
 use crate::server::pool::Work;
 use crate::server::requests::{Call, Handler, REQUESTS, authorize, note_refusal};
 use crate::server::watch::Watch;
-use crate::util::throttled;
+use crate::util::{append, throttled};
 use crate::wire::code::{request, response};
 use crate::wire::software::Software;
-use crate::wire::{Frame, FrameError, Header, LookupHeader, frame};
+use crate::wire::{Frame, FrameError, Head, Header, LookupHeader, frame};
 
 /// A turn ends once its replies reach this size.
 pub const TURN_OUTPUT_BYTES: usize = 256 << 10;
+
+/// A ready route of this size goes from the snapshot to the socket, with no copy between.
+const LONG_ROUTE_BYTES: usize = 8 << 10;
 
 /// A body of this size keeps the buffer that it arrived in. A smaller one is cheaper to copy than to pin.
 const LARGE_BODY_BYTES: usize = 128 << 10;
@@ -48,6 +51,7 @@ pub struct Dispatcher<'a> {
     pub server: &'a Arc<NameServer>,
     pub metrics: &'a WorkerMetrics,
     pub settings: &'a Settings,
+    pub view: &'a LookupView<'a>,
     pub peer: Peer,
     /// That of the first frame, if it is a large one.
     pub permit: Option<Permit>,
@@ -55,6 +59,8 @@ pub struct Dispatcher<'a> {
     /// Most connections only look routes up, so their handle and `jobs` are made on demand.
     pub new_handle: &'a dyn Fn() -> ConnectionHandle,
     pub out: &'a mut Vec<u8>,
+    /// The body of the last reply in `out`, if it is not copied there. Only the input's last request gets one.
+    pub tail: &'a [u8],
     pub pacer: &'a mut LookupPacer,
     pub activity: &'a mut ClientActivity,
     pub clients: &'a mut WorkerClientTable,
@@ -104,13 +110,12 @@ impl Dispatcher<'_> {
             self.serve(header, &[], bytes, None);
         }
         let Some(jobs) = self.jobs else { return Ok(()) };
-        let view = self.server.lookup_view(self.settings);
         while let Some(ParkedWatch { watch, .. }) =
             jobs.watches_to_answer.pop_front_if(|_| self.out.len() < TURN_OUTPUT_BYTES)
         {
             jobs.watches = [jobs.watches[0] - 1, jobs.watches[1] - watch.bytes()];
-            let reply =
-                Watch::refusal(&self.server.lifecycle, self.settings).unwrap_or_else(|| watch.reply(&view).0);
+            let reply = Watch::refusal(&self.server.lifecycle, self.settings)
+                .unwrap_or_else(|| watch.reply(self.view).0);
             reply.write(watch.opaque, self.settings.serialize_type, self.out);
         }
         jobs.watches_to_answer.shrink_to(2 * jobs.watches_to_answer.len());
@@ -130,7 +135,7 @@ impl Dispatcher<'_> {
             batch.push((lookup, header.opaque, frame.size()));
             input = &input[frame.size()..];
         }
-        if batch.is_empty() { 0 } else { self.answer_lookups(&batch, self.rate()) }
+        if batch.is_empty() { 0 } else { self.answer_lookups(&batch, self.rate(), input.is_empty()) }
     }
 
     fn serve_or_set_aside(&mut self, header: Header, frame: &Frame, owner: Option<&Bytes>) {
@@ -145,7 +150,7 @@ impl Dispatcher<'_> {
     /// `size` is that of the request's frame.
     fn serve(&mut self, header: Header, body: &[u8], size: usize, owner: Option<&Bytes>) {
         if let Some(lookup) = self.plain_lookup(&header.to_lookup()) {
-            self.answer_lookups(&[(lookup, header.opaque, size)], None);
+            self.answer_lookups(&[(lookup, header.opaque, size)], None, false);
             return;
         }
         if header.is_response() {
@@ -190,10 +195,13 @@ impl Dispatcher<'_> {
 
     /// Answers as many as it has room for and `rate` allows now, and gives the size of their frames.
     #[inline(never)]
-    fn answer_lookups(&mut self, batch: &[(Lookup, i32, usize)], rate: Option<NonZero<u32>>) -> usize {
-        // Loaded after the read, so it shows every write that the peer can have heard of.
-        let view = self.server.lookup_view(self.settings);
-        let mut topics = FoundTopics::new();
+    fn answer_lookups(
+        &mut self,
+        batch: &[(Lookup, i32, usize)],
+        rate: Option<NonZero<u32>>,
+        ends_input: bool,
+    ) -> usize {
+        let (view, mut topics) = (self.view, FoundTopics::new());
         view.routes.find_all(batch.iter().map(|(lookup, ..)| &*lookup.topic), &mut topics);
         let (mut used, mut found, mut missing) = (0, 0, 0);
         for ((lookup, opaque, size), &topic) in zip(batch, &topics) {
@@ -202,7 +210,19 @@ impl Dispatcher<'_> {
             {
                 break;
             }
-            if view.write_reply(lookup, topic, *opaque, self.out) {
+            if let Some(route) = view.ready_route(lookup, topic) {
+                Head::response(response::SUCCESS, *opaque).write(
+                    self.settings.serialize_type,
+                    route.len(),
+                    self.out,
+                );
+                if route.len() >= LONG_ROUTE_BYTES && ends_input && batch.len() == 1 {
+                    self.tail = route;
+                } else {
+                    append(route, self.out);
+                }
+                found += 1;
+            } else if view.write_reply(lookup, topic, *opaque, self.out) {
                 found += 1;
             } else if lookup.may_forward {
                 self.forward(lookup, *opaque);
@@ -272,7 +292,7 @@ impl Dispatcher<'_> {
         let watch = Watch::parse(request, settings)?;
         self.activity.recent_lookups += 1.0;
         Watch::refusal(&server.lifecycle, settings).map_or(Ok(()), Err)?;
-        let (reply, has_news) = watch.reply(&server.lookup_view(settings));
+        let (reply, has_news) = watch.reply(self.view);
         if has_news || header.is_oneway() {
             return Ok(Some(reply));
         }

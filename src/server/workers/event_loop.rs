@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Receiver;
 use hashbrown::HashSet;
 use mio::{Events, Interest, Poll, Token};
+use rustix::time::{ClockId, clock_gettime};
 use slab::Slab;
 
 use super::acceptor::wait;
@@ -21,9 +22,10 @@ use super::large_frame::PACE_INTERVAL;
 use super::waits::Waits;
 use crate::net::CloseReason;
 use crate::routes::{Close, ConnectionId, keep_alive_time};
-use crate::server::budget::Room;
+use crate::server::budget::{Room, WorkerBuffers};
 use crate::server::client_activity::{RATE_WINDOW, WorkerClientTable};
 use crate::server::mailbox::{JobLane, JobResult, Mailbox, NewConnection, ParkedWatch, WorkerMessage};
+use crate::server::memory_trim::MemoryTrimmer;
 use crate::server::metrics::{RefusalReason, RoundTimer};
 use crate::server::name_server::NameServer;
 use crate::util::{PauseDetector, throttled};
@@ -54,6 +56,8 @@ pub struct Worker<'a> {
     rate: Option<NonZero<u32>>,
     /// Those of all its connections, while the worker did not run.
     waits: Waits,
+    /// The CPU time of its thread at the last check.
+    cpu_time: Duration,
 }
 
 impl<'a> Worker<'a> {
@@ -62,6 +66,8 @@ impl<'a> Worker<'a> {
             server,
             mailbox: &server.workers[index],
             metrics: &server.metrics.workers[index],
+            settings: server.config.cache(),
+            buffers: WorkerBuffers::new(&server.budget),
             read_buffer: vec![0; TURN_INPUT_BYTES].into(),
             write_buffer: Vec::with_capacity(2 * TURN_OUTPUT_BYTES),
             read_limit: TURN_INPUT_BYTES,
@@ -82,6 +88,7 @@ impl<'a> Worker<'a> {
             handshakes: VecDeque::new(),
             rate,
             waits: Waits::default(),
+            cpu_time: Duration::ZERO,
         }
     }
 
@@ -90,7 +97,7 @@ impl<'a> Worker<'a> {
         let mut next_check = self.context.now;
         let mut timer = RoundTimer::new(self.context.metrics, self.context.now);
         let (mut pauses, mut paused) = (PauseDetector::new(self.context.now), Duration::ZERO);
-        let lifecycle = &self.context.server.lifecycle;
+        let (lifecycle, mut trimmer) = (&self.context.server.lifecycle, MemoryTrimmer::default());
         while !lifecycle.is_stopped() {
             let timeout = if messages.is_empty() { self.poll_timeout() } else { Duration::ZERO };
             wait(&mut self.poll, &mut events, Some(timeout));
@@ -102,8 +109,10 @@ impl<'a> Worker<'a> {
             timer.begin(woke);
 
             let left_over = self.scheduled.len();
-            for event in events.iter().filter(|event| event.token() != Mailbox::TOKEN) {
-                if let Some(connection) = self.open(event.token()) {
+            for event in events.iter() {
+                if event.token() == Mailbox::TOKEN {
+                    self.context.mailbox.note_wake();
+                } else if let Some(connection) = self.open(event.token()) {
                     connection.transport.note_event(event);
                     self.give_turn(event.token());
                 }
@@ -119,12 +128,16 @@ impl<'a> Worker<'a> {
             // With more events waiting, a frame may seem slow only because it has not been read.
             if !self.context.admitted.is_empty() && events.iter().count() < EVENTS_PER_POLL {
                 self.check_paces();
+                trimmer.note_work(woke);
             }
             if self.context.now >= next_check {
                 next_check = self.context.now + TIMEOUT_CHECK_INTERVAL;
                 self.close_overdue();
                 self.fade_activity();
                 self.follow_rate();
+                self.note_load();
+                trimmer.trim_if_due(woke);
+                self.context.buffers.report();
                 self.context.update_read_limit();
                 self.context.metrics.progress.mark(lifecycle.uptime());
             }
@@ -218,6 +231,12 @@ impl<'a> Worker<'a> {
         }
     }
 
+    fn note_load(&mut self) {
+        let cpu_time = Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
+        let used = cpu_time.saturating_sub(std::mem::replace(&mut self.cpu_time, cpu_time));
+        self.context.mailbox.load.note_busy(used.div_duration_f64(TIMEOUT_CHECK_INTERVAL));
+    }
+
     fn fade_activity(&mut self) {
         let factor = 1.0 - TIMEOUT_CHECK_INTERVAL.div_duration_f64(RATE_WINDOW);
         self.context.clients.fade(factor, self.context.uptime);
@@ -244,7 +263,7 @@ impl<'a> Worker<'a> {
     fn check_paces(&mut self) {
         for token in std::mem::take(&mut self.context.admitted) {
             let Some(ConnectionSlot::Open(connection)) = self.slots.get_mut(token.0) else { continue };
-            connection.check_pace(&self.context);
+            connection.check_pace(&mut self.context);
             if connection.is_admitted() {
                 self.context.admitted.insert(token);
             } else if let Some(since) = connection.stuck_since(&self.context) {
@@ -359,6 +378,7 @@ impl<'a> Worker<'a> {
             Some(jobs) => self.slots[token.0] = ConnectionSlot::Closing(jobs),
             None => drop(self.slots.remove(token.0)),
         }
+        self.context.buffers.report();
     }
 
     fn close_expired(&mut self, ids: &[ConnectionId]) {

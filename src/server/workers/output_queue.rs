@@ -31,6 +31,20 @@ impl OutputQueue {
         Ok(())
     }
 
+    /// Offers the socket `bytes` and then `tail`, and leaves in `bytes` what it did not take of both.
+    pub fn send_with_tail(
+        &self,
+        bytes: &mut Vec<u8>,
+        tail: &[u8],
+        transport: &mut Transport,
+    ) -> Result<(), CloseReason> {
+        let taken = if self.is_empty() { transport.write_both(bytes, tail)? } else { 0 };
+        let from_tail = taken.saturating_sub(bytes.len());
+        bytes.drain(..taken - from_tail);
+        bytes.extend_from_slice(&tail[from_tail..]);
+        Ok(())
+    }
+
     pub fn push_shared(&mut self, body: Held) {
         self.0.push_back((body.into(), 0));
     }

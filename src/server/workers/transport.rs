@@ -1,6 +1,6 @@
 //! A socket's bytes, after an optional PROXY header and through optional TLS.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::time::Duration;
 
 use mio::net::TcpStream;
@@ -123,6 +123,14 @@ impl Transport {
             }
         }
         Ok(taken)
+    }
+
+    /// One system call for two buffers. TLS takes none of them, since it would copy them anyway.
+    pub fn write_both(&mut self, first: &[u8], second: &[u8]) -> Result<usize, CloseReason> {
+        if self.is_tls() {
+            return Ok(0);
+        }
+        Ok(unless_blocked(self.socket.write_vectored(&[first, second].map(IoSlice::new)))?.unwrap_or(0))
     }
 
     /// Sends what TLS holds back, and says whether all of it went.

@@ -74,7 +74,7 @@ impl TopicTable {
         (&self.names[start..end], queues)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&str, QueueConfig)> {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, QueueConfig)> + Clone {
         let mut start = 0;
         self.entries
             .iter()
@@ -90,7 +90,8 @@ impl TopicTable {
 
 impl<Name: AsRef<str>> FromIterator<(Name, QueueConfig)> for TopicTable {
     fn from_iter<I: IntoIterator<Item = (Name, QueueConfig)>>(topics: I) -> Self {
-        let mut table = Self::default();
+        let topics = topics.into_iter();
+        let mut table = Self { names: String::new(), entries: Vec::with_capacity(topics.size_hint().0) };
         for (name, queues) in topics {
             table.push(name.as_ref(), queues);
         }
