@@ -60,7 +60,7 @@ def _prepare(options: argparse.Namespace) -> None:
         release.compile_drivers()
     if options.record:
         return
-    if set(options.scenarios) & {"ecosystem", "failover-timing"}:
+    if set(options.scenarios) & {"ecosystem", "failover-timing", "runbooks-security"}:
         fetch_ecosystem()
     build_agent()
     build_go_client()

@@ -2,13 +2,12 @@
 
 import json
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 from harness.checks import wait_until
 from harness.connection import call_once
 from harness.far_host import FAR, NEAR, FarHost
-from harness.jvm import NO_TLS, Settings, java_command, properties_text
+from harness.jvm import NO_TLS, Settings, java_command, properties_text, property_flags
 from harness.nameserver import NameServer
 from harness.registration import Queues, topic_config_table
 from harness.requests import Status, request
@@ -86,7 +85,7 @@ class Broker:
             "haListenPort": self.port + 1,
             "namesrvAddr": address_list(servers).replace(LOOPBACK, near),
         }
-        config = folder / "broker.conf"
+        config = self._config = folder / "broker.conf"
         config.write_text(properties_text({**identity, **_SMALL_AND_PATIENT, **(settings or {})}))
         _store_topics(folder, topics)
         main = "org.apache.rocketmq.broker.BrokerStartup"
@@ -98,11 +97,20 @@ class Broker:
         # With `aclEnable`, a 4.x broker does not check anything without it.
         self.acl_file = folder / "conf" / "plain_acl.yml"
         self.acl_file.write_text(_ACCOUNTS)
-        self._launch = partial(sandbox.start, [*command, "-c", config], folder)
+        self._sandbox, self._command = sandbox, [*command, "-c", str(config)]
         self.start()
 
     def start(self) -> None:
-        self.process = self._launch()
+        self.process = self._sandbox.start(self._command, self._folder)
+
+    def restart(self, settings: Settings, properties: Settings) -> None:
+        """Stops the broker, and boots it with these added."""
+        self.process.stop()
+        self._config.write_text(self._config.read_text() + properties_text(settings))
+        at = self._command.index("-cp")
+        self._command[at:at] = property_flags(properties)
+        self.start()
+        self.process.wait_for_output("boot success")
 
     def await_registration(self) -> None:
         self.process.wait_for_output("boot success")

@@ -20,6 +20,7 @@ class Proxy:
         servers: Sequence[NameServer],
         settings: Settings | None = None,
         has_agent: bool = False,
+        properties: Settings | None = None,
     ) -> None:
         folder, grpc, remoting = sandbox.folder("proxy"), sandbox.port(), sandbox.port()
         self.grpc_address, self.remoting_address = f"{LOOPBACK}:{grpc}", f"{LOOPBACK}:{remoting}"
@@ -34,7 +35,8 @@ class Proxy:
             "localServeAddr": LOOPBACK,
         }
         (folder / "proxy.json").write_text(json.dumps({**own, **(settings or {})}))
-        program = java_command(PROXY, folder, "org.apache.rocketmq.proxy.ProxyStartup", {})
+        main = "org.apache.rocketmq.proxy.ProxyStartup"
+        program = java_command(PROXY, folder, main, properties or {})
         program = with_agent(program) if has_agent else program
         self.process = sandbox.start([*program, "-pc", "proxy.json"], folder)
         self.process.wait_for_output("startup successfully")

@@ -37,6 +37,7 @@ from scenarios.operations import operations
 from scenarios.peers import peers
 from scenarios.protected import protected
 from scenarios.restart import restart
+from scenarios.runbooks import runbooks, runbooks_security
 from scenarios.rust_client import (
     rust_address_server,
     rust_credentials,
@@ -95,6 +96,8 @@ LONG_SCENARIOS: dict[str, Callable[[Trial], None]] = {
     "ecosystem": ecosystem,
     "helm-chart": helm_chart,
     "status-page-controller": status_page_controller,
+    "runbooks": runbooks,
+    "runbooks-security": runbooks_security,
     "status-page-failover": status_page_failover,
     "mqcontroller-move-dledger": partial(controller_move, alone=True),
     "mqcontroller-move-jraft": partial(controller_move, alone=True, jraft=True),
