@@ -165,7 +165,7 @@ fn the_health_check_finds_a_server_without_brokers_and_fails_while_it_is_frozen(
     let home = image();
     // No other test takes ports of this address.
     let port = TcpListener::bind("127.0.98.76:0").unwrap().local_addr().unwrap().port();
-    home.write("conf", &format!("bindAddress=127.0.98.76\nlistenPort={port}\ntls.server.mode=enforcing\n"));
+    home.write("conf", &format!("bindAddress=127.0.98.76\nlistenPort={port}\ntls.server.mode=ENFORCING\n"));
     let server =
         home.serve(in_image(&home, "entrypoint").args(["-c", "conf", "-Dtls.config.file=/dev/null"]));
     let check = || run(in_image(&home, "healthcheck").arg(server.process.0.id().to_string()));
