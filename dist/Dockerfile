@@ -1,4 +1,4 @@
-# From the top of the repository: docker build -f dist/Dockerfile -t waypost:0.1.1 .
+# From the top of the repository: docker build -f dist/Dockerfile -t waypost:0.2.0 .
 FROM rust:1.95-slim-trixie AS build
 WORKDIR /source
 COPY . .

@@ -80,7 +80,7 @@ spec:
               weight: 100
       containers:
         - name: waypost
-          image: waypost:0.1.1
+          image: waypost:0.2.0
           command: ["waypost","-c","/etc/waypost/namesrv.properties"]
           env:
             - name: POD_NAME

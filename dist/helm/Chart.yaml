@@ -1,6 +1,6 @@
 apiVersion: v2
 name: waypost
 description: Name servers and Controllers for Apache RocketMQ
-version: 0.1.1
-appVersion: 0.1.1
+version: 0.2.0
+appVersion: 0.2.0
 kubeVersion: ">=1.25.0-0"

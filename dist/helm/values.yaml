@@ -1,5 +1,5 @@
 # Build it from dist/Dockerfile, and push it to your registry.
-image: waypost:0.1.1
+image: waypost:0.2.0
 imagePullSecrets: []
 
 # A new pod counts as ready only after this, and so a rollout waits this long before it takes the next. The pod has a
