@@ -100,7 +100,7 @@ fn replies_take_the_header_form_of_the_server() {
     let server = TestServer::start(&[("rocketmq.serialize.type", "ROCKETMQ")]);
     let mut client = server.connect();
     client.send(Request::new(206).with("opaque", 9));
-    let header = "0000 00 0201 00000009 00000001 00000000 00000000".replace(' ', "");
+    let header = "0000 00 0203 00000009 00000001 00000000 00000000".replace(' ', "");
     assert_eq!(
         hex::encode(client.receive_frame()),
         format!("0000002901000015{header}{}", hex::encode(r#"{"topicList":[]}"#))
