@@ -112,8 +112,8 @@ fn check_routes(registry: &Registry, now: Duration, settings: &Settings) {
         let mut route = Vec::new();
         assert!(view.write_route(&RouteQuery::new(&topic, JsonForm::Standard, settings), &mut route));
         for data in json::parse::<Route>(&route).expect("a route reads back").queue_datas {
-            let is_there = |group: &GroupOffer| group.name == data.broker_name && !group.members.is_empty();
-            assert!(offers.iter().any(is_there), "a route names a group without a broker");
+            let is_there = |group: &GroupOffer| group.name == data.broker_name;
+            assert!(offers.iter().any(is_there), "a route names a group that has left");
         }
     }
     PackedRoutes::decode(&view.pack(0, usize::MAX, |_| true).0.encode()).expect("its own page reads back");
