@@ -4,7 +4,7 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd, html};
 
 const MARKDOWN: &str = include_str!("../../../docs/runbooks.md");
 
-const HEAD: &str = r#"<!doctype html><html lang="en"><meta charset="utf-8"><title>Runbooks – Waypost</title>
+const HEAD: &str = r#"<!doctype html><html lang="en"><meta charset="utf-8"><title>Runbooks - Waypost</title>
 <meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">
 <link rel="stylesheet" href="status.css"><body class="prose"><a href=".">Status</a>"#;
 

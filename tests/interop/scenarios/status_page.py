@@ -135,7 +135,7 @@ def status_page(trial: Trial) -> None:
         for part in ("#brokers td", "#warnings li", "#changes td", "#route td", "#clients td"):
             await_text(part, _MARKUP)
         expect(not browser.texts("main img, main script"), "a name became an element")
-        expect_equal(browser.evaluate("document.title"), f"{_MARKUP} – Waypost", "the title")
+        expect_equal(browser.evaluate("document.title"), f"{_MARKUP} - Waypost", "the title")
         expect_equal(browser.console(), [], "the console")
 
     with trial.check(
@@ -203,7 +203,7 @@ def _check_a_large_fleet(trial: Trial, server: Waypost, browser: Browser, port: 
             browser.open(port, "#topic=audit-log")
             await_text("#route td", "logs-a")
             wait_until(lambda: browser.evaluate(_ROUTE_IS_IN_VIEW), "the route is in view")
-            expect_equal(browser.evaluate("document.title"), "audit-log – Waypost", "the title")
+            expect_equal(browser.evaluate("document.title"), "audit-log - Waypost", "the title")
             browser.screenshot(BUILD / f"status-page-link-{width}.png")
 
     with trial.check("a host that floods a misspelt topic, or is slowed, is named at the top"):
@@ -252,7 +252,7 @@ def status_page_controller(trial: Trial) -> None:
                 browser.open(ports[node.id])
                 browser.await_text("#state", "no master: 260 groups")
                 browser.await_text("#replicas-count", "First 200 of 300 groups")
-                row = f"g40 no master {dead} shows no sign of life 1 {LOOPBACK}:2 –"
+                row = f"g40 no master {dead} shows no sign of life 1 {LOOPBACK}:2"
                 browser.await_text("#replicas tr:nth-child(1)", row)
         browser.screenshot(BUILD / "status-page-held.png")
 

@@ -93,7 +93,7 @@ function describe({ brokerDatas, queueDatas, orderTopicConf, topicQueueMappingBy
 /** @param {string} ifUnknown */
 function showRoute(ifUnknown) {
   const { topic, diagnosis } = shown;
-  document.title = topic === null ? "Waypost" : `${topic} – Waypost`;
+  document.title = topic === null ? "Waypost" : `${topic} - Waypost`;
   if (topic === null) return show("route", element("p", "quiet", "Choose a topic to see its route."));
   if (!diagnosis) return show("route", element("h3", "", topic), element("p", "quiet", ifUnknown));
   const { route, canSend, notes, nearNames } = diagnosis;
