@@ -1,6 +1,6 @@
 //! What one worker knows of its clients. Only that worker touches it, and its memory is fixed.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -123,7 +123,10 @@ impl WorkerClientTable {
     /// A new name wears down the rarest of its set. So a frequent name keeps its place among millions of rare ones.
     pub fn note_miss(&mut self, topic: &str, caller: IpAddr, at: Duration) {
         let topic = &topic[..topic.floor_char_boundary(NAME_BYTES)];
-        let set = &mut self.misses[self.hasher.hash_one(topic) as usize % SETS];
+        // `hash_one` would add a round for a terminator.
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(topic.as_bytes());
+        let set = &mut self.misses[hasher.finish() as usize % SETS];
         if let Some(miss) = set.iter_mut().flatten().find(|miss| miss.topic == *topic) {
             (miss.count, miss.weight, miss.last_caller, miss.at) =
                 (miss.count + 1, miss.weight + 1.0, caller, at);
