@@ -132,8 +132,8 @@ def runbooks_security(trial: Trial) -> None:
     sandbox, host, folder = trial.sandbox, FarHost(trial.sandbox), trial.sandbox.folder("secrets")
     operator = _Operator(sandbox, Controllers.of(sandbox, Waypost, 3, _SERVER).servers)
     servers = operator.servers
-    new = Broker(sandbox, V5, servers, _NO_TIMERS, 0, [TOPIC, "unasked"], STOCK_TLS)
-    old = Broker(sandbox, V4, servers, {"brokerName": _FAR_NAME}, 0, [TOPIC], STOCK_TLS, host)
+    new = Broker(sandbox, V5, servers, _NO_TIMERS, 0, [TOPIC, "unasked"])
+    old = Broker(sandbox, V4, servers, {"brokerName": _FAR_NAME}, 0, [TOPIC], host=host)
     for broker in (new, old):
         broker.process.wait_for_output("boot success")
     operator.await_no_problems()
@@ -146,8 +146,8 @@ def runbooks_security(trial: Trial) -> None:
 
     with trial.check("name servers and then brokers take up TLS under a client without it"):
         operator.roll(files)
-        operator.restart_broker(BROKER_NAME, new, {}, calling)
-        operator.restart_broker(_FAR_NAME, old, {}, calling)
+        operator.restart_broker(BROKER_NAME, new, {}, {**STOCK_TLS, **calling})
+        operator.restart_broker(_FAR_NAME, old, {}, {**STOCK_TLS, **calling})
         operator.roll(calling)
         operator.expect_no_failed_send()
 
