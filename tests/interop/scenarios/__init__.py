@@ -37,7 +37,7 @@ from scenarios.operations import operations
 from scenarios.peers import peers
 from scenarios.protected import protected
 from scenarios.restart import restart
-from scenarios.runbooks import runbooks, runbooks_security
+from scenarios.runbooks import runbooks, runbooks_controller, runbooks_security
 from scenarios.rust_client import (
     rust_address_server,
     rust_credentials,
@@ -97,6 +97,7 @@ LONG_SCENARIOS: dict[str, Callable[[Trial], None]] = {
     "helm-chart": helm_chart,
     "status-page-controller": status_page_controller,
     "runbooks": runbooks,
+    "runbooks-controller": runbooks_controller,
     "runbooks-security": runbooks_security,
     "status-page-failover": status_page_failover,
     "mqcontroller-move-dledger": partial(controller_move, alone=True),

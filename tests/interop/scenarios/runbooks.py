@@ -16,7 +16,7 @@ from harness.jvm import STOCK_TLS, Settings, properties_text
 from harness.mqadmin import MqAdmin
 from harness.nameserver import NameServer, Waypost
 from harness.proxy import Proxy
-from harness.replica_pair import TOPIC, await_first, start_survivor
+from harness.replica_pair import TOPIC, ReplicaPair, await_first, start_survivor
 from harness.requests import Status, route
 from harness.sandbox import LOOPBACK, Sandbox
 from harness.toolchain import V4, V5
@@ -126,6 +126,24 @@ def runbooks(trial: Trial) -> None:
         stored = slave.message_count(TOPIC)
         wait_until(lambda: slave.message_count(TOPIC) > stored, "it takes messages")
         operator.await_no_problems()
+
+
+def runbooks_controller(trial: Trial) -> None:
+    controllers = Controllers.of(trial.sandbox, Waypost, 1)
+    pair, target = ReplicaPair(trial.sandbox, controllers), ("-a", controllers.addresses)
+    master, slave = pair.master_and_slave()
+
+    with trial.check("the last replica in sync is lost, and the other is elected by force"):
+        slave.process.kill()
+        state = pair.await_state("the set shrinks", lambda group: group["notInSyncReplicas"])
+        master.process.kill()
+        slave.start()
+        pair.await_state("it is heard", lambda group: group["notInSyncReplicas"][0]["alive"])
+        expect_in("no live master", waypost("controller", "status", *target).stdout)
+        slave_id = str(state["notInSyncReplicas"][0]["brokerId"])
+        done = waypost("controller", "elect", BROKER_NAME, slave_id, "--force", *target)
+        expect_equal(done.returncode, 0, done.stderr)
+        pair.await_master(slave)
 
 
 def runbooks_security(trial: Trial) -> None:
