@@ -112,9 +112,10 @@ def runbooks(trial: Trial) -> None:
 
     with trial.check("and another is retired"):
         old = operator.servers.pop(0)
+        operator.roll({"warmStartPeers": address_list(operator.servers)})
         tell_brokers(operator.servers)
         old.process.stop()
-        operator.roll({"warmStartPeers": address_list(operator.servers)})
+        operator.await_no_problems()
         operator.expect_no_failed_send()
 
     with trial.check("a master's host dies, and its slave is made the master"):
