@@ -278,8 +278,8 @@ impl Registry {
     }
 
     /// Does one short step of clean-up, and says whether more remains. See [`RouteStore::tidy`].
-    pub fn tidy(&mut self, is_quiet: bool) -> bool {
-        self.store.tidy(is_quiet)
+    pub fn tidy(&mut self, quiet_for: Duration) -> bool {
+        self.store.tidy(quiet_for)
     }
 
     pub fn take_events(&mut self) -> Vec<Event> {

@@ -1,6 +1,7 @@
 //! The edits that the rules emit, and the trait of the two stores that carry them out.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::AddressMap;
 use super::changes::Changes;
@@ -119,8 +120,8 @@ pub trait RouteStore: Send {
     fn publish(&mut self) {}
 
     /// Does one short step of clean-up that no reader can notice, and says whether more remains. What the next change
-    /// would undo is done only while the table `is_quiet`.
-    fn tidy(&mut self, _is_quiet: bool) -> bool {
+    /// would undo waits until the table has been quiet for a while.
+    fn tidy(&mut self, _quiet_for: Duration) -> bool {
         false
     }
 }

@@ -105,7 +105,7 @@ impl RouteTable {
 
     fn settle(&mut self) {
         self.registry.take_events();
-        self.registry.tidy(false);
+        self.registry.tidy(Duration::ZERO);
         self.registry.publish();
     }
 }

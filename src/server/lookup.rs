@@ -51,7 +51,7 @@ impl<'a> Lookup<'a> {
         let zone = zone.map(|zone| check_name(ZONE_NAME, zone, max_length)).transpose()?;
         Ok(Self {
             topic: check_name("topic", fields.topic.ok_or(FieldError::Missing("topic"))?, max_length)?.into(),
-            zone: zone.filter(|zone| !zone.trim().is_empty()).map(Cow::Borrowed),
+            zone: zone.filter(|zone| !zone.chars().all(char::is_whitespace)).map(Cow::Borrowed),
             form: if standard && !settings.cluster_test { JsonForm::Standard } else { JsonForm::Legacy },
             client: client_address(fields.as_client, peer),
             may_forward: settings.cluster_test && !fields.is_forwarded,

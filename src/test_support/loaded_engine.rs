@@ -96,7 +96,7 @@ impl LoadedEngine {
 
     /// Does all that the writer leaves for a quiet moment. No look-up may be running.
     pub fn tidy(&mut self) {
-        while self.registry.tidy(true) {
+        while self.registry.tidy(Duration::MAX) {
             self.change(|_| {});
         }
         self.change(|_| {});

@@ -43,7 +43,7 @@ pub fn check(script: &[u8]) {
         pair.take(step);
         pair.snapshots.publish();
         if step[0] > 170 {
-            pair.snapshots.tidy(true);
+            pair.snapshots.tidy(Duration::MAX);
         }
         assert_eq!(all_answers(&held), seen, "a held snapshot changed in step {step:?}");
         seen = all_answers(&baseline.view());
@@ -51,7 +51,7 @@ pub fn check(script: &[u8]) {
         check_changes(&pair.snapshots.changes().take(), &held, &snapshots.view());
         assert_eq!(pair.snapshots.take_events(), pair.baseline.take_events());
     }
-    assert!((0..16).any(|_| !pair.snapshots.tidy(true)), "the sweep does not end");
+    assert!((0..16).any(|_| !pair.snapshots.tidy(Duration::MAX)), "the sweep does not end");
     assert_eq!(all_answers(&snapshots.view()), seen, "the sweep changed what readers see");
 }
 
@@ -127,7 +127,7 @@ impl Pair {
                 self.settings.max_topic_group_pairs = pick([8, 100, 100], b);
                 self.settings.max_queue_mappings = pick([1, 100, 100], c);
             }
-            _ => drop(self.snapshots.tidy(false)),
+            _ => drop(self.snapshots.tidy(Duration::ZERO)),
         }
     }
 

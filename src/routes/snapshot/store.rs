@@ -1,6 +1,7 @@
 //! The writer's side of the snapshots: edit a draft, publish it, free what it replaced.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use hashbrown::HashSet;
@@ -20,6 +21,11 @@ use crate::wire::registration::{QueueConfig, TopicTable};
 /// One step of tidying reads about so many topics, or twice as many ids.
 const STEP_TOPICS: usize = 8 << 10;
 
+/// How long the table must have been quiet before routes are made ready, and before shards are settled. Settling may
+/// copy the whole table, so it does not come between the registrations of a fleet.
+const READY_AFTER: Duration = Duration::from_millis(200);
+const SETTLE_AFTER: Duration = Duration::from_millis(800);
+
 #[derive(Default)]
 pub(in crate::routes) struct SnapshotStore {
     pub(super) draft: Snapshot,
@@ -33,6 +39,7 @@ pub(in crate::routes) struct SnapshotStore {
     unswept: usize,
     /// Since the last change, the shards below this have not been settled.
     unsettled: usize,
+    lacks_ready_routes: bool,
     swept: SweptTopics,
     pub(super) scratch: Scratch,
     pub published: Arc<ArcSwap<Snapshot>>,
@@ -129,11 +136,7 @@ impl SnapshotStore {
         self.changes = changes;
     }
 
-    /// Makes look-ups quicker, and changes no route.
     fn settle_step(&mut self) {
-        if self.unsettled == self.draft.shard_count() {
-            self.draft.ready = self.draft.ready_routes(&self.lists.by_use());
-        }
         let (shards, mut copied) = (&mut self.draft.topics.shards, 0);
         while self.unsettled > 0 && copied < STEP_TOPICS {
             self.unsettled -= 1;
@@ -213,11 +216,12 @@ impl RouteStore for SnapshotStore {
         }
         self.draft.generation += 1;
         self.groups.publish(&mut self.draft.groups, &self.draft.address_map);
-        (self.draft.ready, self.unsettled) = (Arc::default(), self.draft.shard_count());
+        (self.draft.ready, self.lacks_ready_routes) = (Arc::default(), true);
+        self.unsettled = self.draft.shard_count();
         self.swap();
     }
 
-    fn tidy(&mut self, is_quiet: bool) -> bool {
+    fn tidy(&mut self, quiet_for: Duration) -> bool {
         if self.unswept == 0 && self.groups.is_worth_sweeping() {
             self.unswept = self.draft.topics.shard_count;
         }
@@ -225,10 +229,18 @@ impl RouteStore for SnapshotStore {
             self.sweep_step();
         }
         self.publish();
-        let is_sweeping = self.unswept > 0 || self.groups.is_worth_sweeping();
-        if is_quiet && !is_sweeping && self.unsettled > 0 {
+        if self.unswept > 0 || self.groups.is_worth_sweeping() {
+            return true;
+        }
+        // These two change no route, so the generation stays.
+        if quiet_for >= READY_AFTER && std::mem::take(&mut self.lacks_ready_routes) {
+            self.draft.ready = self.draft.ready_routes(&self.lists.by_use());
+            self.swap();
+        }
+        let may_settle = quiet_for >= SETTLE_AFTER;
+        if may_settle && self.unsettled > 0 {
             self.settle_step();
         }
-        is_sweeping || is_quiet && self.unsettled > 0 || !self.retired.is_empty()
+        may_settle && self.unsettled > 0 || !self.retired.is_empty()
     }
 }

@@ -1,6 +1,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Barrier, Weak};
 use std::thread;
+use std::time::Duration;
 
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -42,7 +43,7 @@ fn the_engines_agree_on_hundreds_of_topics_with_more_lists_than_can_be_shared() 
             match step {
                 1 => sim.disconnect(&master),
                 2 => sim.registry.delete_topic(topic, None),
-                3 => while sim.registry.tidy(true) {},
+                3 => while sim.registry.tidy(Duration::MAX) {},
                 _ => drop(sim.register(&master)),
             }
             let counts =
@@ -68,9 +69,9 @@ fn a_route_is_ready_once_the_table_is_quiet_and_until_the_next_change() {
             view.ready_route(found[0], &RouteQuery::plain("orders")).is_some()
         })
     };
-    while sim.registry.tidy(false) {}
+    while sim.registry.tidy(Duration::ZERO) {}
     assert!(!is_ready(&mut sim));
-    while sim.registry.tidy(true) {}
+    while sim.registry.tidy(Duration::MAX) {}
     assert!(is_ready(&mut sim));
     sim.register(&member("a", 1, &[])).unwrap();
     assert!(!is_ready(&mut sim));
@@ -168,13 +169,13 @@ fn racing_readers_see_whole_registrations_and_every_old_snapshot_is_freed() {
             published.push(current(&mut sim));
             if round % 7 == 0 {
                 sim.disconnect(&master);
-                sim.registry.tidy(false);
+                sim.registry.tidy(Duration::ZERO);
             }
         }
         done.store(true, Ordering::Relaxed);
     });
     sim.disconnect(&master);
-    assert!((0..20).any(|_| !sim.registry.tidy(false)));
+    assert!((0..20).any(|_| !sim.registry.tidy(Duration::ZERO)));
     assert_eq!(published.iter().filter(|snapshot| snapshot.strong_count() > 0).count(), 0);
 }
 
@@ -187,6 +188,6 @@ fn the_writer_frees_a_snapshot_that_a_reader_held_last() {
     sim.registry.publish();
     drop(view);
     assert_eq!(old.strong_count(), 1);
-    sim.registry.tidy(false);
+    sim.registry.tidy(Duration::ZERO);
     assert_eq!(old.strong_count(), 0);
 }

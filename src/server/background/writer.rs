@@ -13,7 +13,7 @@ use crate::server::threads::lower_priority;
 
 /// The pause between two steps of a sweep, which leaves the core to others.
 const TIDY_INTERVAL: Duration = Duration::from_millis(2);
-/// How often an idle writer looks at the address map. A table that has not changed for so long is quiet.
+/// How often an idle writer looks at the address map. It tidies as often.
 const IDLE_INTERVAL: Duration = Duration::from_millis(200);
 
 /// The change of the routes that the watcher was last told of.
@@ -53,7 +53,7 @@ pub fn run(
         }
         trimmer.trim_if_due(now);
         next_tidy = match next_tidy {
-            Some(due) if now >= due => registry.tidy(now >= announced.at + IDLE_INTERVAL).then(|| {
+            Some(due) if now >= due => registry.tidy(announced.at.elapsed()).then(|| {
                 trimmer.note_work(now);
                 Instant::now() + TIDY_INTERVAL
             }),
