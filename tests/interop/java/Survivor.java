@@ -42,7 +42,14 @@ public final class Survivor {
         consumer.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
         consumer.subscribe(topic, "*");
         consumer.registerMessageListener(listener);
-        consumer.start();
+        try {
+            consumer.start();
+        } catch (IllegalStateException e) {
+            // On a busy machine, a new JVM needs more than the 3 s that its first look-up has.
+            e.printStackTrace();
+            consumer.shutdown();
+            consume(nameServers, topic, group);
+        }
     }
 
     private static void produce(String nameServers, String topic) throws Exception {

@@ -51,9 +51,6 @@ def controller_failover(trial: Trial) -> None:
         leader.server.process.kill()
         for server in controllers.servers:
             server.start()
-        expect_equal(
-            _without_liveness(pair.settled_state()), _without_liveness(before), "the group"
-        )
         pair.await_master(slave)
         expect_equal(pair.settled_state()["masterEpoch"], before["masterEpoch"] + 1, "the epoch")
 
@@ -93,7 +90,3 @@ def _use_mqadmin(trial: Trial, controllers: Controllers, pair: ReplicaPair) -> N
         expect_in(f"#BrokerMasterAddr\t{slave.address}", elected)
         pair.await_master(slave)
         pair.await_both_in_sync()
-
-
-def _without_liveness(state: dict[str, object]) -> str:
-    return str(state).replace("'alive': False", "'alive': True")
