@@ -8,7 +8,7 @@ use regex_lite::Regex;
 /// So `net` knows no routes, KV or producer, and the Controller knows nothing of the name server.
 const CRATE: &str = "util wire config net controller routes kv client server bench cli test_support";
 const SERVER: &str = "lifecycle memory_trim threads metrics broker_history events held_back held_drains files lookup watch \
-                      fair_share client_activity mailbox budget pool shared_bodies outgoing prober peer_state name_server client_report \
+                      fair_share client_activity worker_load mailbox budget pool shared_bodies outgoing prober peer_state name_server client_report \
                       health problems diagnosis background peers requests workers http running startup fuzz";
 const BACKGROUND: &str = "expiry questions route_events writer watch_table watcher";
 const WORKERS: &str = "context acceptor tls_session transport large_frame output_queue waits jobs input_buffer dispatch \

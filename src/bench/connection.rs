@@ -19,6 +19,7 @@ impl From<TcpStream> for BlockingConnection {
 }
 
 impl BlockingConnection {
+    #[cfg(feature = "internals")]
     pub fn open(server: SocketAddr) -> Result<Self, Failure> {
         Self::open_from(None, server, None)
     }
