@@ -12,10 +12,12 @@ use crate::util::throttled;
 
 /// Interfaces come and go, but a flood of requests must not have them read each time.
 const SUBNETS_KEPT: Duration = Duration::from_secs(1);
+/// A host with thousands of interfaces is read less often, so that it takes one part in this many of the time.
+const READING_ONE_IN: u32 = 100;
 
 #[derive(Default)]
 pub struct Neighbours {
-    /// With the time of the reading. Only a public address asks for one.
+    /// With the time when a new reading is due. Only a public address asks for one.
     subnets: Mutex<(Option<Instant>, Vec<IpNet>)>,
 }
 
@@ -27,13 +29,13 @@ impl Neighbours {
     }
 
     fn is_in_own_subnet(&self, ip: IpAddr) -> bool {
-        let (read, subnets) = &mut *self.subnets.lock();
-        if read.is_none_or(|at| at.elapsed() >= SUBNETS_KEPT) {
+        let ((due, subnets), now) = (&mut *self.subnets.lock(), Instant::now());
+        if due.is_none_or(|due| now >= due) {
             match if_addrs::get_if_addrs() {
                 Ok(interfaces) => *subnets = interfaces.iter().filter_map(|one| subnet(&one.addr)).collect(),
                 Err(error) => throttled!(WARN, "cannot read this host's subnets: {error}"),
             }
-            *read = Some(Instant::now());
+            *due = Some(now + SUBNETS_KEPT.max(now.elapsed() * READING_ONE_IN));
         }
         subnets.iter().any(|subnet| subnet.contains(&ip))
     }

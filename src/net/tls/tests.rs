@@ -225,6 +225,13 @@ fn clients_of_a_p521_authority_pass_as_in_java_and_a_refusal_is_in_words() {
 }
 
 #[test]
+fn ca_true_is_no_way_round_the_name_constraints_of_an_authority() {
+    let server = server(&[FILES, MUTUAL, "tls.server.trustCertPath=@narrow-ca.pem"]);
+    let outside = client("tls.client.certPath=@p521-ca-true-outside.pem tls.client.keyPath=@p521.key");
+    assert_eq!(handshake(&server, outside).unwrap_err(), CertificateError::UnknownIssuer.into());
+}
+
+#[test]
 fn a_client_checks_the_chain_of_a_server_but_not_its_name() {
     let checking = || client("tls.client.authServer=true tls.client.trustCertPath=@ca.pem");
     handshake(&server(&[FILES]), checking()).unwrap();

@@ -12,7 +12,7 @@ use webpki::{EndEntityCert, KeyUsage, RawPublicKeyEntity};
 use x509_cert::Version;
 use x509_cert::certificate::{CertificateInner, Raw};
 use x509_cert::der::{Any, Decode, Encode};
-use x509_cert::ext::pkix::ExtendedKeyUsage;
+use x509_cert::ext::pkix::{ExtendedKeyUsage, NameConstraints};
 
 use super::{PemFile, TlsError};
 
@@ -82,10 +82,13 @@ impl TrustStore {
         }
         let signed = leaf.tbs_certificate().to_der().map_err(unreadable)?;
         let mut issuers = self.certificates.iter().map(Certificate::tbs_certificate);
+        // Only webpki applies name constraints. A certificate of version 1 has no names but its subject.
+        let is_v1 = leaf.tbs_certificate().version() == Version::V1;
         let is_trusted = issuers.any(|issuer| {
             let has_signed =
                 |key: Vec<u8>| is_signed(&key.into(), &signed, leaf.signature().raw_bytes(), &algorithms);
             issuer.subject() == leaf.tbs_certificate().issuer()
+                && (is_v1 || matches!(issuer.get_extension::<NameConstraints>(), Ok(None)))
                 && issuer.subject_public_key_info().to_der().is_ok_and(has_signed)
         });
         is_trusted.then_some(()).ok_or(CertificateError::UnknownIssuer)
