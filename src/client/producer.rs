@@ -5,9 +5,10 @@ use tokio::time::Instant;
 use tracing::debug;
 
 use super::queues::{Master, PublishQueues, Queue};
-use super::route_cache::{NEW_TOPIC_QUEUES, TEMPLATE_TOPIC};
+use super::route_cache::NEW_TOPIC_QUEUES;
 use super::{Client, Error, Message, identity, names};
 use crate::net::remoting::Request;
+use crate::wire::body::TEMPLATE_TOPIC;
 use crate::wire::code::{request, response};
 
 /// Refusals that another broker may not repeat (`DefaultMQProducer.retryResponseCodes`).

@@ -13,10 +13,8 @@ use tracing::{debug, warn};
 use super::queues::PublishQueues;
 use super::watch::ChangedTopics;
 use super::{Error, NameServers, RouteWatch};
-use crate::wire::body::Route;
+use crate::wire::body::{Route, TEMPLATE_TOPIC};
 
-/// Brokers that create topics on demand publish this one, and its route stands in for a new topic's.
-pub(super) const TEMPLATE_TOPIC: &str = "TBW102";
 pub(super) const NEW_TOPIC_QUEUES: i32 = 4;
 
 /// Topics that are first used within this time join the watch together.

@@ -13,6 +13,7 @@ use super::client_activity::{
 };
 use super::mailbox::WorkerMessage;
 use super::name_server::NameServer;
+use crate::wire::body::TEMPLATE_TOPIC;
 use crate::wire::clients::{AddressReport, ClientReport, MissingTopic, SoftwareReport};
 use crate::wire::software::Software;
 
@@ -115,7 +116,9 @@ fn find_excesses(server: &NameServer, workers: &[WorkerClientReport]) -> Excesse
         }
     }
     let flood = |((address, topic), rate): ((IpAddr, &str), f32)| {
-        (rate as usize >= FLOOD_PER_SECOND && !server.routes.view().has_route(topic)).then(|| Flood {
+        // Producers ask for the template along with a missing topic, and nobody should be told to create it.
+        let is_missing = || topic != TEMPLATE_TOPIC && !server.routes.view().has_route(topic);
+        (rate as usize >= FLOOD_PER_SECOND && is_missing()).then(|| Flood {
             address,
             topic: topic.to_owned(),
             per_second: rate as usize,

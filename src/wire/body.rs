@@ -12,6 +12,9 @@ pub const MASTER_ID: i64 = 0;
 /// The KV namespace whose values are the `orderTopicConf` of ordered topics.
 pub const ORDER_TOPIC_NAMESPACE: &str = "ORDER_TOPIC_CONFIG";
 
+/// Brokers that create topics on demand publish this one, and its route stands in for a new topic's.
+pub const TEMPLATE_TOPIC: &str = "TBW102";
+
 /// Bits of a topic's `perm`.
 pub mod perm {
     pub const WRITE: i32 = 2;

@@ -61,6 +61,7 @@ fn a_flood_is_a_problem_that_names_its_host_whoever_asked_last_and_only_to_an_ad
     let (mut flood, _a) =
         (connect_from([127, 0, 0, 2], server.address()), server.join(&Broker::master("a", ["t"])));
     (0..2000).for_each(|_| drop(flood.call(Request::route("ordres"))));
+    (0..1900).for_each(|_| drop(flood.call(Request::route("TBW102"))));
     server.connect().call(Request::route("ordres"));
     let missing = &api(&server, "clients")["missingTopics"][0];
     assert_eq!([&missing["mainCaller"], &missing["lastCaller"]], ["127.0.0.2", "127.0.0.1"]);

@@ -89,6 +89,29 @@ fn a_broker_that_one_server_loses_stays_until_both_have() {
 }
 
 #[test]
+fn a_replica_that_crashes_is_lost_to_both_and_a_lent_one_that_stops_to_neither() {
+    let (pair, a) = (Pair::new(&[]), Broker::master("a", ["t"]));
+    let servers = pair.start_both();
+    let all_show = |slave: &Broker, is_shown: bool| {
+        let route = |server: &TestServer| server.connect().call(Request::route("t")).json().to_string();
+        servers.iter().all(|server| route(server).contains(&slave.address) == is_shown)
+    };
+    let [_master, crashing] = [&a, &a.slave(1)].map(|broker| servers.each_ref().map(|one| one.join(broker)));
+    let mut stopping = servers[0].join(&a.slave(2));
+    eventually("it is lent", || all_show(&a.slave(2), true));
+    stopping.call(a.slave(2).request(104)).assert_success();
+    drop(crashing);
+    eventually("both have left", || all_show(&a.slave(1), false) && all_show(&a.slave(2), false));
+    for server in &servers {
+        let lost = || problems(server, "replica_lost");
+        eventually(
+            "one is lost",
+            || matches!(&*lost(), [one] if one.contains("a-1") && !one.contains("a-2")),
+        );
+    }
+}
+
+#[test]
 fn a_copy_of_many_pages_is_whole_and_so_is_the_list_of_topics() {
     let (pair, name) = (Pair::new(&[]), |number| format!("{number:0>500}"));
     let one = pair.start(0, TempDir::new().unwrap());

@@ -78,7 +78,9 @@ impl BrokerTable {
                 for (group, old) in before.members() {
                     let new = word.member(&group.name, &old.address);
                     if new.is_none_or(|new| old.is_registered && !new.is_registered) {
-                        self.peers.doubts.insert(old.key(), (now + DOUBT_TIME, Cause::DroppedByPeer));
+                        // What this server saw itself stays the cause.
+                        let doubt = self.peers.doubts.entry(old.key()).or_insert((now, Cause::DroppedByPeer));
+                        doubt.0 = now + DOUBT_TIME;
                     }
                 }
             }

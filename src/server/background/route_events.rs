@@ -32,7 +32,8 @@ pub fn handle(event: Event, server: &Arc<NameServer>) {
             if rest.is_none() {
                 history.note_loss(name.clone(), address.clone(), cause);
             }
-            if cause != Cause::Unregistered {
+            // Of a broker that was only lent, the peer knows whether it said goodbye.
+            if matches!(cause, Cause::Disconnected | Cause::Expired) {
                 history.note_lost_replica(&name, id, address.clone(), cause, rest);
             }
             events.record(ServerEvent::Left { name, id, address, cause });
