@@ -6,6 +6,7 @@ use std::fs;
 use std::path::Path;
 
 use criterion::{Criterion, PlottingBackend};
+use regex_lite::Regex;
 use tempfile::TempDir;
 use waypost::test_support::Failure;
 use waypost::test_support::loaded_engine::LoadedEngine;
@@ -32,6 +33,8 @@ pub fn measure(plan: &Plan, output: &Path, figures: &mut Figures) -> Result<(), 
         // criterion cannot name an axis, draws two lines in green, and leaves the background to the page.
         let plot = fs::read_to_string(group.join("report/lines.svg"))?.replace("\nInput\n", "\nReaders\n");
         let plot = plot.replace("#008B8B", "#0072B2");
+        // It also labels a tick as 0.30000000000000004.
+        let plot = Regex::new(r"(\.\d+?)0{10,}\d")?.replace_all(&plot, "$1");
         fs::write(
             output.join(plot_file(condition)),
             plot.replacen("<svg ", r#"<svg style="background:white" "#, 1),
